@@ -1,0 +1,80 @@
+// Run-time choice of the instruction set, and arithmetic that compilers can vectorise.
+#ifndef TFASR_CPU_H_
+#define TFASR_CPU_H_
+
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace tfasr {
+
+// How one call may use the processor.
+struct Cpu {
+  int threads = 1;
+  bool allow_avx2 = true;
+};
+
+#if defined(__x86_64__)
+// Flushes denormals, which cost a hundred cycles each, to zero on this thread and for this scope.
+class FlushDenormals {
+ public:
+  FlushDenormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | kFlushBits); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kFlushBits = 0x8040;
+  unsigned saved_;
+};
+
+template <typename Body>
+__attribute__((target("avx2,fma"), flatten)) void RunWithAvx2(const Body& body) {
+  body();
+}
+#endif
+
+// Runs `body`, which is compiled once for AVX2 and once for the platform's baseline.
+template <typename Body>
+void Vectorized([[maybe_unused]] const Cpu& cpu, const Body& body) {
+#if defined(__x86_64__)
+  const FlushDenormals flush;
+  if (cpu.allow_avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    RunWithAvx2(body);
+    return;
+  }
+#endif
+  body();
+}
+
+// exp(x) to about one unit in the last place, without branches or calls. It saturates outside
+// -87..87, is exactly 1 at 0, and keeps NaN.
+inline float Exp(float x) {
+  x = x < -87.0f ? -87.0f : x;
+  x = x > 87.0f ? 87.0f : x;
+  constexpr float kRounder = 12582912.0f;  // Adding 1.5 * 2^23 leaves an integer in the low bits.
+  const float shifted = x * 1.44269504f + kRounder;
+  const float n = shifted - kRounder;
+  const float r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // x - n ln 2, in two parts.
+  float series = 1.0f / 5040;
+  series = series * r + 1.0f / 720;
+  series = series * r + 1.0f / 120;
+  series = series * r + 1.0f / 24;
+  series = series * r + 1.0f / 6;
+  series = series * r + 0.5f;
+  series = series * r + 1.0f;
+  series = series * r + 1.0f;
+  uint32_t bits;
+  std::memcpy(&bits, &shifted, sizeof bits);
+  bits = (bits + 127) << 23;
+  float power_of_two;
+  std::memcpy(&power_of_two, &bits, sizeof bits);
+  return series * power_of_two;
+}
+
+inline float Sigmoid(float x) { return 1.0f / (1.0f + Exp(-x)); }
+
+}  // namespace tfasr
+
+#endif  // TFASR_CPU_H_

@@ -1,0 +1,35 @@
+"""Compiles custom_ops/ into the package. All other settings are in pyproject.toml."""
+
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+def _files(pattern: str) -> list[str]:
+    folders = (Path("custom_ops"), Path("custom_ops/tensorflow"))
+    return sorted(str(path) for folder in folders for path in folder.glob(pattern))
+
+
+class _BuildLibrary(build_ext):
+    """Builds a plain shared library, which TensorFlow loads and Python never imports."""
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return str(Path(*fullname.split("."))) + ".so"
+
+
+# TensorFlow is not linked: its symbols are found when the library is loaded.
+_LIBRARY = Extension(
+    "tfasr.ops.libtfasr",
+    sources=_files("*.cc"),
+    depends=_files("*.h"),
+    language="c++",
+    extra_compile_args=[
+        *("-std=c++17", "-O3", "-g0", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-wrapv"),
+        *("-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
+    ],
+    extra_link_args=["-pthread"] if sys.platform == "linux" else [],
+)
+
+setup(ext_modules=[_LIBRARY], cmdclass={"build_ext": _BuildLibrary})

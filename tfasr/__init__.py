@@ -1,0 +1,24 @@
+"""Speech acoustic models in TensorFlow.
+
+The public API is what each package lists in `__all__`. Packages load on first use, so that
+`import tfasr` does not wait for TensorFlow.
+"""
+
+import importlib
+from types import ModuleType
+
+from tfasr._errors import InputError
+
+__all__ = ["InputError"]
+
+# In import order: a package imports only from those before it.
+_PACKAGES = (
+    *("config", "formats", "automata", "decoding", "frontend", "ops", "sprint", "data"),
+    *("models", "inference", "training", "export", "recipes", "bin"),
+)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _PACKAGES:
+        return importlib.import_module(f"tfasr.{name}")
+    raise AttributeError(f"module 'tfasr' has no attribute {name!r}")

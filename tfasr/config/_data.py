@@ -1,0 +1,82 @@
+"""Settings for preparing data and computing features."""
+
+from dataclasses import dataclass
+
+from tfasr._errors import InputError
+from tfasr.config._base import Config, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrontendConfig(Config):
+    """How a waveform becomes normalised frames, 100 a second."""
+
+    feature_type: str = option(
+        "fbank", "The kind of features.", choices=("fbank", "mfcc", "spectrogram")
+    )
+    sample_rate: int = option(
+        0,
+        "The model's rate in Hz; all audio is resampled to it. "
+        "0 takes the commonest rate of the training audio, up to 16000.",
+        least=0,
+        most=192000,
+    )
+    num_mel_bins: int = option(40, "Mel filters, for fbank and mfcc.", least=3, most=256)
+    num_ceps: int = option(13, "Cepstral coefficients, for mfcc.", least=1)
+    delta_order: int = option(0, "1 appends deltas; 2 also their deltas.", least=0, most=3)
+    normalization: str = option(
+        "utterance",
+        "Whose mean is subtracted. Frames are then divided by their global deviation.",
+        choices=("utterance", "speaker", "global", "none"),
+    )
+
+    def _check_together(self) -> None:
+        if 0 < self.sample_rate < 4000:
+            raise InputError(f"sample_rate is in Hz, and at least 4000; got {self.sample_rate}.")
+        if self.feature_type == "mfcc" and self.num_ceps > self.num_mel_bins:
+            raise InputError(
+                f"num_ceps ({self.num_ceps}) must not exceed num_mel_bins ({self.num_mel_bins})."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareConfig(Config):
+    """How utterances are checked and put into shards."""
+
+    dev_fraction: float = option(
+        0.08, "The share of training speakers held out if there is no dev set.", least=0, most=0.5
+    )
+    max_seconds: float = option(
+        40.0,
+        "Longer training utterances are skipped and listed. "
+        "Dev and test utterances may be ten times as long.",
+        least=0.1,
+    )
+    utterances_per_shard: int = option(500, "The size of a shard.", least=1)
+    allow_pipes: bool = option(True, "Run the commands in Kaldi's `command |` entries.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobConfig(Config):
+    """One of several processes that share a task."""
+
+    job: int = option(1, "The number of this job, from 1 to num_jobs.", least=1)
+    num_jobs: int = option(1, "The number of jobs that share the work.", least=1)
+
+    def _check_together(self) -> None:
+        if self.job > self.num_jobs:
+            raise InputError(f"job ({self.job}) must not exceed num_jobs ({self.num_jobs}).")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentConfig(Config):
+    """How training utterances are varied, afresh in each epoch."""
+
+    speed_range: float = option(
+        0.12, "Speed is changed by up to this share, either way.", least=0, most=0.5
+    )
+    frequency_masks: int = option(2, "SpecAugment's masks over frequency.", least=0)
+    frequency_mask_share: float = option(
+        0.15, "The largest share of the features under one mask.", least=0, most=1
+    )
+    time_masks_per_second: float = option(1.0, "SpecAugment's masks over time.", least=0, most=100)
+    time_mask_frames: int = option(10, "The longest mask over time.", least=0)

@@ -1,0 +1,94 @@
+"""Settings for sequence models and their training."""
+
+from dataclasses import dataclass
+
+from tfasr._errors import InputError
+from tfasr.config._base import Config, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig(Config):
+    """Strided convolutions, then a stack of layers."""
+
+    encoder: str = option(
+        "conv", "The stack: residual convolutional blocks, or GRUs.", choices=("conv", "gru")
+    )
+    strides: tuple[int, ...] = option((3,), "One input convolution for each stride.", least=1)
+    input_kernel_size: int = option(7, "The frames that an input convolution spans.", least=1)
+    num_layers: int = option(7, "Blocks, or recurrent layers.", least=1)
+    num_units: int = option(192, "The width of a layer; for GRUs, of one direction.", least=1)
+    kernel_size: int = option(9, "The frames that a block's convolution spans.", least=1)
+    dropout: float = option(0.1, "The dropout rate.", least=0, most=0.9)
+    causal: bool = option(False, "Use no future frames, so that the model can stream.")
+    phone_layer: int = option(
+        0, "The layer under the phone head, if there is a text head too. 0 is 70% up.", least=0
+    )
+    isolate_phone_layers: bool = option(
+        False, "Keep the text loss from training the layers under the phone head."
+    )
+
+    def _check_together(self) -> None:
+        if not self.strides or max(self.strides) > self.input_kernel_size:
+            raise InputError(
+                f"strides must be one or more numbers up to input_kernel_size "
+                f"({self.input_kernel_size}); got {self.strides}."
+            )
+        if self.phone_layer > self.num_layers:
+            raise InputError(
+                f"phone_layer ({self.phone_layer}) must not exceed num_layers ({self.num_layers})."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Config):
+    """What every trainer does besides learning."""
+
+    seed: int = option(0, "Seeds weights, order and augmentation.", least=0, most=2**31 - 1)
+    validate_every: int = option(0, "Steps between validations within an epoch; 0: none.", least=0)
+    checkpoint_every: int = option(1000, "Steps between checkpoints; 0: epoch ends only.", least=0)
+    keep_checkpoints: int = option(3, "How many of the newest checkpoints stay.", least=2)
+    keep_best_by_training_cost: bool = option(
+        False, "Also keep the model with the lowest training cost, in best_train/."
+    )
+    distribute: str = option(
+        "auto",
+        "auto uses the workers in TF_CONFIG if it is set, or else all GPUs.",
+        choices=("auto", "none", "mirrored", "multi_worker"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Config):
+    """AdamW with a linear warm-up and a cosine decay, for sequence models."""
+
+    epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
+    batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
+    learning_rate: float = option(2e-3, "The peak learning rate.", least=0)
+    warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
+    weight_decay: float = option(0.05, "Decoupled weight decay of matrices.", least=0)
+    clip_norm: float = option(5.0, "The gradient's largest norm; 0: no clipping.", least=0)
+    averaging: float = option(
+        0.05,
+        "Validate and save a moving average of the weights over this share of the steps; 0: none.",
+        least=0,
+        most=1,
+    )
+    sortagrad_epochs: int = option(
+        1, "The first epochs go from short utterances to long ones; -1: all do.", least=-1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CtcConfig(Config):
+    """The heads of a CTC model."""
+
+    heads: tuple[str, ...] = option(
+        ("auto",),
+        "text, phones or both. auto is text, with phones if the data has them.",
+        choices=("auto", "text", "phones"),
+    )
+    phone_weight: float = option(1.0, "The weight of the phone loss beside the text loss.", least=0)
+
+    def _check_together(self) -> None:
+        if not self.heads or ("auto" in self.heads and len(self.heads) > 1):
+            raise InputError("heads must be text, phones, both of them, or auto alone.")

@@ -1,0 +1,81 @@
+"""Kaldi data directories: `wav.scp` and `text`, and optionally `utt2spk` and `segments`."""
+
+import dataclasses
+import math
+from pathlib import Path
+
+from tfasr._errors import InputError, some_of
+from tfasr.formats._audio import AudioSource
+from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
+from tfasr.formats._kaldi_streams import split_offset
+from tfasr.formats._text import find_file, read_keyed
+
+
+def read(root: Path, *, allow_pipes: bool) -> Corpus | None:
+    """Reads a folder of data directories or a single one; returns None if `root` is neither."""
+    groups = group_by_split(path.parent for path in root.glob("*/wav.scp"))
+    if (root / "wav.scp").exists():
+        groups = {"train": [root]}
+    splits = {
+        name: [utterance for folder in folders for utterance in _read(folder, allow_pipes)]
+        for name, folders in groups.items()
+    }
+    lexicon = first_file(root, "lexicon.txt", "local/dict/lexicon.txt")
+    return Corpus(splits, lexicon) if splits else None
+
+
+def read_wav_scp(path: Path, *, allow_pipes: bool) -> dict[str, AudioSource]:
+    """Relative paths are tried in the current folder, as in Kaldi, then beside and above `path`."""
+    sources = {}
+    for key, entry in read_keyed(path).items():
+        if not entry:
+            raise InputError(f"{path}: {key} names no audio.")
+        if not entry.endswith("|"):
+            name, offset = split_offset(entry.strip("\"'"))
+            entry = str(find_file(name, Path(), path.parent, path.parent.parent))
+            entry += f":{offset}" if offset else ""
+        sources[key] = AudioSource(entry, extended=True, allow_pipes=allow_pipes)
+    return sources
+
+
+def _read(folder: Path, allow_pipes: bool) -> list[Utterance]:
+    listing = folder / "wav.scp"
+    audio = read_wav_scp(listing, allow_pipes=allow_pipes)
+    if (folder / "segments").exists():
+        listing = folder / "segments"
+        audio = {k: _segment(listing, k, rest, audio) for k, rest in read_keyed(listing).items()}
+    texts = read_keyed(folder / "text")
+    has_speakers = (folder / "utt2spk").exists()
+    speakers = read_keyed(folder / "utt2spk") if has_speakers else {key: key for key in texts}
+    for name, table, keys in (
+        (listing.name, audio, texts),
+        ("text", texts, audio),
+        ("utt2spk", speakers, texts),
+    ):
+        if missing := [key for key in keys if key not in table]:
+            raise InputError(
+                f"{folder / name} has no line for {some_of(missing)}. "
+                "Add them, or remove them from the other files (Kaldi's fix_data_dir.sh does so)."
+            )
+    return [Utterance(key, speakers[key] or key, text, audio[key]) for key, text in texts.items()]
+
+
+def _segment(path: Path, key: str, rest: str, recordings: dict[str, AudioSource]) -> AudioSource:
+    try:
+        recording, first, last, *channel = rest.split()
+        start, end = float(first), math.inf if float(last) == -1 else float(last)
+        if not 0 <= start < end or channel[1:] or (channel and int(channel[0]) < 0):
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            f"{path}: {key} must be followed by a recording, a start and a later end in seconds; "
+            f"got `{rest}`."
+        ) from None
+    if recording not in recordings:
+        raise InputError(f"{path}: {key} is cut from {recording}, which is not in wav.scp.")
+    return dataclasses.replace(
+        recordings[recording],
+        start_seconds=start,
+        end_seconds=end,
+        channel=int(channel[0]) if channel else None,
+    )

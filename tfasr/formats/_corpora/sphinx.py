@@ -1,0 +1,56 @@
+"""SphinxTrain databases: lists in `etc/`, and audio in `wav/`."""
+
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from tfasr._errors import InputError
+from tfasr.formats._audio import AudioSource
+from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
+from tfasr.formats._lexicon import VARIANT_MARK, read_lexicon
+from tfasr.formats._text import as_id, find_file, fold, read_lines
+
+_SUFFIXES = (".wav", ".sph", ".flac", ".nist", ".WAV", ".SPH", ".ogg", "")
+
+
+def read(root: Path) -> Corpus | None:
+    """Returns None if `root` is not a SphinxTrain database."""
+    etc = root / "etc"
+    if not (groups := group_by_split(etc.glob("*.fileids"))):
+        return None
+    fillers = {"<s>", "</s>", "<sil>"}
+    if filler_file := first_file(etc, "*.filler"):
+        fillers.update(read_lexicon(filler_file))
+    splits = {
+        name: [utterance for path in paths for utterance in _read(path, root / "wav", fillers)]
+        for name, paths in groups.items()
+    }
+    language_model = first_file(etc, "*.lm", "*.lm.gz", "*.arpa", "*.arpa.gz")
+    return Corpus(splits, first_file(etc, "*.dic", "*.dict"), language_model)
+
+
+def _read(fileids: Path, audio_root: Path, fillers: set[str]) -> list[Utterance]:
+    names = [PurePosixPath(line.replace("\\", "/")) for _, line in read_lines(fileids)]
+    transcription = fileids.with_suffix(".transcription")
+    lines = list(read_lines(transcription))
+    if len(lines) != len(names):
+        raise InputError(
+            f"{fileids} lists {len(names)} files, but {transcription} has {len(lines)} lines."
+        )
+    uses = Counter(name.name for name in names)
+    utterances = []
+    for name, (where, line) in zip(names, lines, strict=True):
+        if tagged := re.fullmatch(r"(|.*[\s>])\(([^()]*)\)", line):
+            line, tag = tagged[1], PurePosixPath(tagged[2].strip()).name
+            if fold(tag) != fold(name.name):
+                raise InputError(
+                    f"{where} is for {tag}, but that line of {fileids.name} is {name}. "
+                    "Put both files in the same order."
+                )
+        words = [VARIANT_MARK.sub("", word) for word in line.split() if fold(word) not in fillers]
+        key = as_id(name.name if uses[name.name] == 1 else "-".join(name.parts))
+        tried = (find_file(f"{name}{suffix}", audio_root) for suffix in _SUFFIXES)
+        audio = next(filter(Path.is_file, tried), audio_root / f"{name}.wav")
+        speaker = as_id(name.parent.name) or key
+        utterances.append(Utterance(key, speaker, " ".join(words), AudioSource(str(audio))))
+    return utterances

@@ -1,0 +1,64 @@
+"""The CTC loss."""
+
+import tensorflow as tf
+
+from tfasr.ops._library import as_floats, as_indices, max_trellis_cells, run
+
+
+def ctc_loss(
+    logits: tf.Tensor,
+    logit_lengths: tf.Tensor,
+    labels: tf.Tensor,
+    label_lengths: tf.Tensor,
+    *,
+    blank: int = 0,
+) -> tf.Tensor:
+    """Connectionist temporal classification (Graves et al., 2006), differentiable by `logits`.
+
+    Padding may hold anything, and has gradient 0.
+
+    Args:
+        logits: `[batch, time, classes]` floats, before the softmax.
+        logit_lengths: `[batch]` numbers of valid frames.
+        labels: `[batch, max_labels]` classes other than the blank.
+        label_lengths: `[batch]` numbers of valid labels.
+        blank: The class of the blank. A negative one counts from the end.
+
+    Returns:
+        `[batch]` float32 negative log likelihoods. Where the labels do not fit into the frames,
+        the loss is `inf` and its gradient 0.
+
+    Raises:
+        tf.errors.InvalidArgumentError: if a shape, length or label is wrong.
+    """
+    logits = as_floats(logits)
+    labels = as_indices(labels, "labels")
+    if blank < 0:  # Rotating the classes serves where their number is not yet known.
+        if logits.shape.rank and logits.shape[-1] is not None:
+            blank += logits.shape[-1]
+        else:
+            classes = tf.shape(logits)[-1]
+            valid = (labels >= 0) & (labels < classes)
+            labels = tf.where(valid, (labels - blank) % classes, labels)
+            logits, blank = tf.roll(logits, -blank, axis=-1), 0
+    return run(
+        "ctc_loss",
+        logits,
+        as_indices(logit_lengths, "logit_lengths"),
+        labels,
+        as_indices(label_lengths, "label_lengths"),
+        blank=blank,
+        max_cells=max_trellis_cells(),
+    ).loss
+
+
+def scale_stored_gradient(
+    op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor
+) -> list[tf.Tensor | None]:
+    """The gradient of an op whose outputs are a loss and its derivative by the first input."""
+    # An `inf` loss has gradient 0, even where what follows it makes `upstream` NaN.
+    upstream = tf.where(tf.math.is_inf(op.outputs[0]), 0.0, upstream)
+    return [op.outputs[1] * upstream[:, None, None], *[None] * (len(op.inputs) - 1)]
+
+
+tf.RegisterGradient("TfasrCtcLoss")(scale_stored_gradient)

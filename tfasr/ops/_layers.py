@@ -1,0 +1,146 @@
+"""The arithmetic of the encoders, each step in two forms with the same result.
+
+With `fused`, a step is one native op, which trains faster on a CPU. Without, it is made of
+TensorFlow's own ops, which run on any device and can be exported.
+"""
+
+import tensorflow as tf
+
+from tfasr.ops._library import run
+
+_VARIANCE_FLOOR = 1e-5
+_FUSED_ACTIVATIONS = ("linear", "relu", "swish")  # In the order of the native enumeration.
+_ACTIVATIONS = {
+    "linear": lambda x: x,
+    "relu": tf.nn.relu,
+    "swish": lambda x: x * tf.sigmoid(x),
+    "sigmoid": tf.sigmoid,
+    "tanh": tf.tanh,
+}
+
+
+def without_padding(frames: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Sets the padding of `[batch, time, width]` to 0, even where it is NaN."""
+    valid = tf.sequence_mask(lengths, tf.shape(frames)[1])
+    return tf.where(valid[:, :, None], frames, 0.0)
+
+
+def depthwise_conv(
+    frames: tf.Tensor, lengths: tf.Tensor, taps: tf.Tensor, *, left: int, fused: bool
+) -> tf.Tensor:
+    """Convolves each channel of `[batch, time, width]` with `[size, width]` taps.
+
+    `left` of the taps lie before the output frame. Padding counts as 0.
+    """
+    if fused:
+        return run("depthwise_conv", frames, lengths, taps, left=left)
+    size = taps.shape[0]
+    padded = tf.pad(without_padding(frames, lengths), [[0, 0], [left, size - left], [0, 0]])
+    kernel = taps[None, :, :, None]
+    # The spare frame, cut off again here, lets `time` be 0.
+    return tf.nn.depthwise_conv2d(padded[:, None], kernel, [1, 1, 1, 1], "VALID")[:, 0, :-1]
+
+
+def layer_norm(rows: tf.Tensor, *, fused: bool) -> tf.Tensor:
+    """Gives each row of `[rows, width]` mean 0 and variance 1."""
+    if fused:
+        return run("layer_norm", rows).outputs
+    centred = rows - tf.reduce_mean(rows, axis=1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
+    return centred * tf.math.rsqrt(variance + _VARIANCE_FLOOR)
+
+
+def activate(
+    rows: tf.Tensor,
+    bias: tf.Tensor,
+    activation: str,
+    *,
+    dropout: float = 0.0,
+    seed: tf.Tensor | int = 0,
+    fused: bool,
+) -> tf.Tensor:
+    """`dropout(activation(rows + bias))`. The two forms drop different elements for one seed."""
+    if fused and activation in _FUSED_ACTIVATIONS:
+        code = _FUSED_ACTIVATIONS.index(activation)
+        return run("activate", rows, bias, float(dropout), seed, activation=code).outputs
+    outputs = _ACTIVATIONS[activation](rows + bias)
+    return tf.nn.experimental.stateless_dropout(outputs, dropout, [seed, 0]) if dropout else outputs
+
+
+def gru(
+    inputs: tf.Tensor,
+    lengths: tf.Tensor,
+    kernel: tf.Tensor,
+    bias: tf.Tensor,
+    *,
+    reverse: bool,
+    fused: bool,
+) -> tf.Tensor:
+    """Runs a GRU over projected `[batch, time, 3 * units]` inputs; padding is 0 in the result.
+
+    Args:
+        inputs: The input terms of the update gate, the reset gate and the candidate.
+        lengths: `[batch]` numbers of valid frames.
+        kernel: `[units, 3 * units]` recurrent weights.
+        bias: `[units]`, added to the candidate's recurrent term.
+        reverse: Start at each sequence's last valid frame.
+        fused: Use the native op.
+    """
+    if fused:
+        states = run("gru", inputs, lengths, kernel, bias, reverse=int(reverse)).states
+        return tf.ensure_shape(states, [None, None, bias.shape[0]])
+
+    def in_order(frames: tf.Tensor) -> tf.Tensor:
+        return tf.reverse_sequence(frames, lengths, seq_axis=1) if reverse else frames
+
+    start = tf.zeros([tf.shape(inputs)[0], bias.shape[0]])
+    states = gru_from(start, in_order(without_padding(inputs, lengths)), kernel, bias)
+    return without_padding(in_order(states), lengths)
+
+
+def gru_from(start: tf.Tensor, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    """Runs forwards over all frames from the `[batch, units]` state `start`."""
+
+    def step(state: tf.Tensor, frame: tf.Tensor) -> tf.Tensor:
+        terms, products = tf.split(frame, 3, axis=1), tf.split(tf.matmul(state, kernel), 3, axis=1)
+        update, reset = tf.sigmoid(terms[0] + products[0]), tf.sigmoid(terms[1] + products[1])
+        candidate = tf.tanh(terms[2] + reset * (products[2] + bias))
+        return candidate + update * (state - candidate)
+
+    frames = tf.pad(tf.transpose(inputs, [1, 0, 2]), [[0, 1], [0, 0], [0, 0]])  # Never empty.
+    return tf.transpose(tf.scan(step, frames, start)[:-1], [1, 0, 2])  # [batch, time, units]
+
+
+@tf.RegisterGradient("TfasrDepthwiseConv")
+def _depthwise_conv_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    by = run("depthwise_conv_gradient", *op.inputs, upstream, left=op.get_attr("left"))
+    return [by.by_inputs, None, by.by_taps]
+
+
+@tf.RegisterGradient("TfasrLayerNorm")
+def _layer_norm_gradient(op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+    return run("layer_norm_gradient", *op.outputs, upstream)
+
+
+@tf.RegisterGradient("TfasrActivate")
+def _activate_gradient(
+    op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor
+) -> list[tf.Tensor | None]:
+    by_rows = op.outputs[1] * upstream
+    return [by_rows, tf.raw_ops.BiasAddGrad(out_backprop=by_rows), None, None]
+
+
+@tf.RegisterGradient("TfasrGru")
+def _gru_gradient(op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor | None]:
+    (states, gates), reverse = op.outputs, op.get_attr("reverse")
+    by_inputs, by_products = run(
+        "gru_gradient", states, *op.inputs[1:], gates, upstream, reverse=reverse
+    )
+    units = op.inputs[3].shape[0]
+    # Padding is 0, like the state before the first step, so a plain shift serves both directions.
+    padded = tf.pad(states, [[0, 0], [0, 1] if reverse else [1, 0], [0, 0]])
+    previous = tf.reshape(padded[:, 1:] if reverse else padded[:, :-1], [-1, units])
+    by_products = tf.reshape(by_products, [-1, 3 * units])
+    by_kernel = tf.matmul(previous, by_products, transpose_a=True)
+    by_bias = tf.raw_ops.BiasAddGrad(out_backprop=by_products)[2 * units :]
+    return [tf.ensure_shape(by_inputs, op.inputs[0].shape), None, by_kernel, by_bias]
