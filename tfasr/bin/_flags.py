@@ -1,0 +1,137 @@
+"""absl flags, made from the fields of the configuration classes."""
+
+import dataclasses
+import re
+import shutil
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from absl import flags
+
+from tfasr._errors import InputError
+from tfasr.config._base import Config
+from tfasr.formats._text import find_file, read_lines
+
+C = TypeVar("C", bound=Config)
+_MAX_FLAGFILE_DEPTH = 10
+
+
+class UsageError(InputError):
+    """The command line is wrong."""
+
+
+class Flags:
+    """The flags of one command. After `parse`, each is an attribute."""
+
+    def __init__(self, *configs: type[Config] | Config) -> None:
+        self._values = flags.FlagValues()
+        self._required: list[str] = []
+        self._own: list[str] = []
+        self._groups: dict[str, list[str]] = {"Flags": self._own}
+        for config in configs:
+            defaults = config() if isinstance(config, type) else config
+            names = self._groups.setdefault((defaults.__doc__ or "").splitlines()[0][:-1], [])
+            for field in dataclasses.fields(defaults):
+                if field.name not in self._values:
+                    choices = field.metadata["choices"]
+                    doc = field.metadata["doc"]
+                    doc += f" Choices: {', '.join(map(str, choices))}." if choices else ""
+                    self._define(field.name, getattr(defaults, field.name), doc)
+                    names.append(field.name)
+
+    def add(self, name: str, doc: str, default: Any = None, *, required: bool = False) -> None:
+        """Adds a flag of its default's type. One with a list as its default may be repeated."""
+        self._define(name, default, doc)
+        self._own.append(name)
+        self._required += [name] if required else []
+
+    def _define(self, name: str, default: Any, doc: str) -> None:
+        define: Any = {
+            bool: flags.DEFINE_boolean,
+            int: flags.DEFINE_integer,
+            float: flags.DEFINE_float,
+            tuple: flags.DEFINE_list,
+            list: flags.DEFINE_multi_string,
+        }.get(type(default), flags.DEFINE_string)
+        if isinstance(default, tuple):
+            default = list(map(str, default))
+        define(name, default, doc, flag_values=self._values)
+
+    def parse(self, arguments: Sequence[str]) -> list[str]:
+        """Sets the flags, and returns the positional arguments."""
+        try:
+            positional = self._values(["", *_expanded(arguments, Path(), 0)])[1:]
+        except flags.Error as error:
+            raise UsageError(str(error).rstrip(".?") + ".") from None
+        if missing := [f"--{name}" for name in self._required if not self._values[name].value]:
+            raise UsageError(f"Give {' and '.join(missing)}.")
+        return positional
+
+    def __getattr__(self, name: str) -> Any:
+        return self._values[name].value
+
+    def given(self, name: str) -> bool:
+        """Whether the user set this flag."""
+        return bool(self._values[name].present)
+
+    def config(self, defaults: type[C] | C) -> C:
+        """`defaults`, with the values that the user set."""
+        base = defaults() if isinstance(defaults, type) else defaults
+        changes = {}
+        for name in (field.name for field in dataclasses.fields(base)):
+            if name in self._values and self.given(name):
+                changes[name] = value = self._values[name].value
+                if isinstance(value, list):
+                    kind = type(next(iter(getattr(type(base), name)), ""))
+                    try:
+                        changes[name] = tuple(map(kind, value))
+                    except ValueError:
+                        raise UsageError(f"--{name} takes numbers with commas between.") from None
+        return dataclasses.replace(base, **changes)
+
+    def help(self) -> str:
+        """All flags, in their groups."""
+        width, lines = min(shutil.get_terminal_size().columns, 100), []
+        for title, names in self._groups.items():
+            lines += [f"\n{title}:"] if names else []
+            for flag in (self._values[name] for name in names):
+                default = flag.default
+                shown = ",".join(default) if isinstance(default, list) else default
+                shown = str(shown).lower() if isinstance(shown, bool) else shown
+                suffix = "" if shown in (None, "") else f"={shown}"
+                suffix = " (required)" if flag.name in self._required else suffix
+                lines.append(f"  --{flag.name}{suffix}")
+                lines += [" " * 6 + line for line in textwrap.wrap(flag.help or "", width - 6)]
+        return "\n".join([*lines, "\n--flagfile=FILE reads flags from a file, one on each line."])
+
+
+def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[str]:
+    """Replaces each `--flagfile` by its content. absl's own reader trips on a byte-order mark."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, _, value = argument.partition("=")
+        if argument == "--":
+            yield from (argument, *remaining)
+        elif name not in ("--flagfile", "-flagfile"):
+            yield argument
+        elif depth == _MAX_FLAGFILE_DEPTH:
+            raise UsageError(f"The flag files in {folder} include each other in a circle.")
+        else:
+            path = find_file(value or next(remaining, ""), Path(), folder)
+            yield from _expanded(list(_read_flag_file(path)), path.parent, depth + 1)
+
+
+def _read_flag_file(path: Path) -> Iterator[str]:
+    for where, line in read_lines(path):
+        if line.startswith(("#", "//")):
+            continue
+        if not (match := re.fullmatch(r"(--?\w+)(?:(?:\s*=\s*|\s+)(.*?))?(?:\s+#.*)?", line)):
+            raise UsageError(f"{where}: write `--name=value`; got `{line}`.")
+        name, value = match.groups()
+        if value is None or value.startswith("#"):
+            yield name
+        else:
+            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
+            yield f"{name}={value[1:-1] if quoted else value}"

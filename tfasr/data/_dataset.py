@@ -1,0 +1,113 @@
+"""Opens a data directory."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfasr._errors import InputError
+from tfasr.config import FrontendConfig
+from tfasr.config._base import PathLike
+from tfasr.data import _storage as storage
+from tfasr.data._records import parse_waveform, read_at, verify
+from tfasr.formats._lexicon import Lexicon, decode_lexicon
+from tfasr.frontend._frontend import Frontend
+
+_BYTES_VERIFIED_AT_ONCE = 1 << 30  # In larger sets, damage shows when the record is first used.
+
+
+class Row(NamedTuple):
+    """What is known of an utterance without reading it. `length` counts samples, or else frames."""
+
+    id: str
+    speaker: str
+    text: str
+    phones: list[str] | None
+    offset: int
+    length: int
+    path: str
+
+
+@dataclass(frozen=True)
+class Split:
+    """The index of train, dev or test. `digest` identifies the content of its records."""
+
+    rows: list[Row]
+    digest: str
+    speaker_means: dict[str, list[float]]
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        """`[utterances]`."""
+        return np.array([row.length for row in self.rows], np.int64)
+
+
+def read_waveform(row: Row) -> np.ndarray:
+    """One utterance's `[samples]`."""
+    record = read_at(row.path, np.array(row.offset, np.int64)).get_single_element()
+    return parse_waveform(record).numpy()
+
+
+class Dataset:
+    """What `tfasr_prepare` wrote."""
+
+    def __init__(self, directory: PathLike) -> None:
+        self.directory = directory
+        if not storage.exists(path := storage.join(directory, "dataset.json")):
+            raise InputError(
+                f"{directory} holds no prepared data: dataset.json is missing. "
+                "Run tfasr_prepare, which also finishes a preparation that was interrupted."
+            )
+        self.description = storage.read_document("dataset", path)
+        path = storage.join(directory, "statistics.json")
+        self.statistics = storage.read_document("statistics", path)
+
+    @property
+    def frontend(self) -> Frontend:
+        """The features of this data, with the statistics of its training set."""
+        if not self.description["frontend"]:
+            raise InputError(
+                f"{self.directory} holds Kaldi tables, not audio. Prepare it with --corpus."
+            )
+        inputs = self.statistics["streams"]["inputs"]
+        config = FrontendConfig(**self.description["frontend"])
+        return Frontend(config, tuple(inputs["mean"]), tuple(inputs["deviation"]))
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon | None:
+        """The lexicon that the data was prepared with."""
+        if "lexicon.json" not in self.description["files"]:
+            return None
+        return decode_lexicon(storage.read(storage.join(self.directory, "lexicon.json")))
+
+    @functools.cached_property
+    def train(self) -> Split:
+        """The training set."""
+        return self.split("train")
+
+    @functools.cached_property
+    def dev(self) -> Split | None:
+        """The dev set, if there is one."""
+        return self.split("dev") if "dev" in self.description["splits"] else None
+
+    def split(self, name: str) -> Split:
+        """Reads a set's indexes, and checks that its shards are whole."""
+        if name not in self.description["splits"]:
+            raise InputError(f"{self.directory} has no {name} set.")
+        described: dict[str, Any] = self.description["splits"][name]
+        rows, sizes = [], {}
+        for number in range(described["shards"]):
+            stem = storage.join(self.directory, name, f"{number:05}")
+            index, path = storage.read_document("shard index", f"{stem}.json"), f"{stem}.tfrecord"
+            sizes[path] = storage.size(path)
+            if sizes[path] != index["bytes"]:
+                found = f"has {sizes[path]} of {index['bytes']} bytes"
+                raise InputError(
+                    f"The shard {path} {found if sizes[path] >= 0 else 'is missing'}. "
+                    "Run tfasr_prepare again to restore it."
+                )
+            rows += [Row._make([*columns, path]) for columns in index["utterances"]]
+        if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE:
+            verify(sizes)
+        return Split(rows, described["digest"], self.statistics["speaker_means"][name])

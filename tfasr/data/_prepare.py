@@ -1,0 +1,122 @@
+"""Prepares a corpus of audio and transcripts."""
+
+import dataclasses
+import functools
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import tensorflow as tf
+
+from tfasr._errors import InputError, some_of
+from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
+from tfasr.config._base import PathLike
+from tfasr.data._records import Record
+from tfasr.data._shards import Entry, Loaded, Unusable, file_signature
+from tfasr.data._writing import hold_out, write_dataset
+from tfasr.formats._audio import native_rate, read_audio
+from tfasr.formats._corpora import Utterance, read_corpus
+from tfasr.formats._kaldi_streams import split_offset
+from tfasr.formats._lexicon import Lexicon, encode_lexicon, missing_words, read_lexicon
+from tfasr.formats._text import fold
+from tfasr.frontend._frontend import Frontend
+
+_HIGHEST_DEFAULT_RATE = 16000
+_FILES_ASKED_FOR_RATE = 25
+_EVALUATION_LENGTH_FACTOR = 10
+
+
+def prepare_corpus(
+    corpus: PathLike,
+    output: PathLike,
+    *,
+    lexicon: PathLike | None = None,
+    frontend: FrontendConfig | None = None,
+    config: PrepareConfig | None = None,
+    job: JobConfig | None = None,
+) -> None:
+    """Writes shards, statistics and a summary. Shards that are already right are kept.
+
+    Args:
+        corpus: In any of the layouts in docs/data.md.
+        output: The data directory.
+        lexicon: Pronunciations; by default the corpus's own, if it has any.
+        frontend: The features that models of this data will use.
+        config: Limits, the size of shards, and the share held out.
+        job: This process's share of the shards.
+    """
+    frontend, config = frontend or FrontendConfig(), config or PrepareConfig()
+    source = read_corpus(corpus, allow_pipes=config.allow_pipes)
+    if "train" not in source.splits:
+        raise InputError(f"{corpus} has no training set, only {' and '.join(source.splits)}.")
+    train = source.splits["train"]
+    lexicon = lexicon or source.lexicon
+    words = read_lexicon(lexicon) if lexicon else None
+    rate = frontend.sample_rate or _default_rate(train)
+    frontend = dataclasses.replace(frontend, sample_rate=rate)
+    uppercase = 2 * sum(u.text.isupper() for u in train) > sum(bool(u.text) for u in train)
+    loader = _Loader(Frontend(frontend), words, uppercase, config.max_seconds)
+
+    splits = {name: loader.entries(own, name) for name, own in source.splits.items()}
+    if "dev" not in splits:
+        splits |= hold_out(splits["train"], config.dev_fraction)
+        held = {entry.id for entry in splits.get("dev", ())}
+        if held:
+            splits["dev"] = loader.entries([u for u in train if u.id in held], "dev")
+    write_dataset(
+        output,
+        {name: splits[name] for name in ("train", "dev", "test") if name in splits},
+        {"frontend": dataclasses.asdict(frontend), "uppercase": uppercase},
+        config,
+        job or JobConfig(),
+        files={"lexicon.json": encode_lexicon(words)} if words else {},
+    )
+
+
+def _default_rate(utterances: Sequence[Utterance]) -> int:
+    rates: Counter[int] = Counter()
+    for utterance in utterances[:: len(utterances) // _FILES_ASKED_FOR_RATE + 1]:
+        with suppress(InputError):  # It is reported when the utterance is loaded.
+            rates[min(native_rate(utterance.audio), _HIGHEST_DEFAULT_RATE)] += 1
+    return rates.most_common(1)[0][0] if rates else _HIGHEST_DEFAULT_RATE
+
+
+class _Loader:
+    def __init__(
+        self, frontend: Frontend, lexicon: Lexicon | None, uppercase: bool, max_seconds: float
+    ) -> None:
+        self._rate = frontend.config.sample_rate
+        self._features = tf.function(
+            frontend.features, input_signature=[tf.TensorSpec([None])], autograph=False
+        )
+        self._lexicon, self._uppercase, self._max_seconds = lexicon, uppercase, max_seconds
+
+    def entries(self, utterances: Sequence[Utterance], split: str) -> list[Entry]:
+        return [
+            Entry(
+                utterance.id,
+                utterance.speaker,
+                f"{utterance!r} {file_signature(split_offset(utterance.audio.location)[0])}",
+                functools.partial(self._load, utterance, split),
+            )
+            for utterance in utterances
+        ]
+
+    def _load(self, utterance: Utterance, split: str) -> Loaded:
+        limit = self._max_seconds * (1 if split == "train" else _EVALUATION_LENGTH_FACTOR)
+        try:
+            waveform = read_audio(utterance.audio, sample_rate=self._rate, max_seconds=limit)
+        except InputError as error:
+            raise Unusable(str(error)) from None
+        frames = self._features(waveform).numpy()
+        if split == "train" and not len(frames):
+            raise Unusable(f"{utterance.audio} is shorter than one frame.")
+        text = fold(utterance.text)
+        text = unicodedata.normalize("NFC", text.upper()) if self._uppercase else text
+        missing = self._lexicon and not utterance.phones and missing_words(text, self._lexicon)
+        record = Record(
+            utterance.id, utterance.speaker, text, utterance.phones, waveform, self._rate
+        )
+        note = f"the lexicon lacks {some_of(missing, 20)}." if missing else ""
+        return Loaded(record, {"inputs": frames}, note)

@@ -1,0 +1,90 @@
+"""The `SequenceExample` that holds one utterance, and reading it back."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr._errors import InputError
+from tfasr.frontend._features import INT16_SCALE
+
+FRAMING_BYTES = 16  # What the TFRecord format adds to each record: its length and two checksums.
+
+
+@dataclass(frozen=True)
+class Record:
+    """`streams` holds `[time, dim]` floats or `[time]` class labels, by name."""
+
+    id: str
+    speaker: str
+    text: str = ""
+    phones: tuple[str, ...] | None = None
+    waveform: np.ndarray | None = None
+    sample_rate: int = 0
+    streams: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+def serialize(record: Record) -> bytes:
+    """Audio is stored as 16-bit samples and a gain, which is exact for 16-bit sources."""
+    example = tf.train.SequenceExample()
+    context = example.context.feature
+    for name in ("id", "speaker", "text"):
+        context[name].bytes_list.value.append(getattr(record, name).encode())
+    if record.phones is not None:
+        context["phones"].bytes_list.value.append(" ".join(record.phones).encode())
+    if record.waveform is not None:
+        samples, gain = _quantize(record.waveform)
+        context["audio"].bytes_list.value.append(samples.tobytes())
+        context["gain"].float_list.value.append(gain)
+        context["sample_rate"].int64_list.value.append(record.sample_rate)
+    for name, values in record.streams.items():
+        frames = example.feature_lists.feature_list[name].feature
+        for frame in values.tolist():
+            if values.ndim == 1:
+                frames.add().int64_list.value.append(frame)
+            else:
+                frames.add().float_list.value.extend(frame)
+    return bytes(example.SerializeToString(deterministic=True))
+
+
+def _quantize(waveform: np.ndarray) -> tuple[np.ndarray, float]:
+    samples = np.clip(np.rint(waveform * INT16_SCALE), -INT16_SCALE, INT16_SCALE - 1)
+    if np.array_equal(samples, waveform * INT16_SCALE):
+        return samples.astype("<i2"), 1 / INT16_SCALE
+    gain = float(np.abs(waveform).max()) / (INT16_SCALE - 1)
+    return np.rint(waveform.astype(np.float64) / gain).astype("<i2"), gain
+
+
+def parse_waveform(serialized: tf.Tensor) -> tf.Tensor:
+    """The `[samples]` of a record."""
+    wanted = {
+        "audio": tf.io.FixedLenFeature([], tf.string),
+        "gain": tf.io.FixedLenFeature([], tf.float32),
+    }
+    context, _ = tf.io.parse_single_sequence_example(serialized, wanted)
+    return tf.cast(tf.io.decode_raw(context["audio"], tf.int16), tf.float32) * context["gain"]
+
+
+def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
+    """A dataset of the one record that starts at byte `offset`, with its checksum verified."""
+    records = tf.raw_ops.TFRecordDatasetV2(
+        filenames=[path], compression_type="", buffer_size=0, byte_offsets=offset[None]
+    )
+    return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string)).take(1)
+
+
+def verify(paths: Iterable[str]) -> None:
+    """Reads record files to their ends, and names the first that is damaged."""
+    for path in paths:
+        try:
+            for _ in tf.data.TFRecordDataset(path).batch(64).map(tf.size):
+                pass
+        except tf.errors.OpError as error:
+            raise damaged(path, error) from None
+
+
+def damaged(path: str, error: tf.errors.OpError) -> InputError:
+    """The error for a record file that TensorFlow could not read."""
+    reason = error.message.split("}} ")[-1].split(" [Op:")[0].splitlines()[0]
+    return InputError(f"The record file {path} is damaged ({reason}). Delete it and prepare again.")

@@ -1,0 +1,143 @@
+"""Writes one shard, and the index that says where its records are."""
+
+import hashlib
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr._errors import InputError
+from tfasr.data import _storage as storage
+from tfasr.data._records import FRAMING_BYTES, Record, serialize
+from tfasr.formats._output import replacing
+from tfasr.frontend._normalization import Moments
+
+_LOG = logging.getLogger(__name__)
+
+
+class Unusable(InputError):
+    """This utterance cannot be used, though the others can."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`frames` holds the `[time, dim]` matrices to take statistics of. `note` goes on the list."""
+
+    record: Record
+    frames: dict[str, np.ndarray]
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An utterance still to be read. `signature` changes when its source does."""
+
+    id: str
+    speaker: str
+    signature: str
+    load: Callable[[], Loaded]
+
+
+def file_signature(location: str) -> str:
+    """A file's size and time of change, or nothing if `location` is not a file."""
+    try:
+        status = Path(location).stat()
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """`stem` is the path without `.tfrecord` or `.json`. `settings` is all else that shapes it."""
+
+    stem: str
+    entries: Sequence[Entry]
+    settings: str
+    may_skip: bool
+    per_speaker: bool
+
+    def finished_index(self) -> dict[str, Any] | None:
+        """The index, if the shard is complete and was made from these entries and settings."""
+        try:
+            index = storage.read_document("shard index", f"{self.stem}.json")
+        except InputError:
+            return None
+        complete = index["bytes"] == storage.size(f"{self.stem}.tfrecord")
+        return index if complete and index["source"] == self._source() else None
+
+    def write(self) -> None:
+        """Writes the records, and then the index, which marks the shard as complete."""
+        storage.remove(f"{self.stem}.json")
+        rows, notes, offset, digest = [], [], 0, hashlib.sha256()
+        moments: dict[str, Moments] = defaultdict(Moments)
+        speakers: dict[str, Moments] = defaultdict(Moments)
+        with _record_writer(f"{self.stem}.tfrecord") as writer:
+            for entry in self.entries:
+                try:
+                    loaded = entry.load()
+                except InputError as error:
+                    if not (self.may_skip and isinstance(error, Unusable)):
+                        raise InputError(f"Utterance {entry.id}: {error}") from None
+                    notes.append((entry.id, "skipped", str(error)))
+                    continue
+                record, serialized = loaded.record, serialize(loaded.record)
+                writer.write(serialized)
+                digest.update(serialized)
+                length = len(loaded.frames["inputs"] if record.streams else record.waveform)
+                rows.append((record.id, record.speaker, record.text, record.phones, offset, length))
+                offset += len(serialized) + FRAMING_BYTES
+                if loaded.note:
+                    notes.append((entry.id, "kept", loaded.note))
+                for name, frames in loaded.frames.items():
+                    moments[name] += Moments.of(frames)
+                if self.per_speaker:
+                    speakers[record.speaker] += Moments.of(loaded.frames["inputs"])
+        index = {
+            "source": self._source(),
+            "digest": digest.hexdigest(),
+            "bytes": offset,
+            "utterances": rows,
+            "notes": notes,
+            "moments": _listed(moments),
+            "speaker_moments": _listed(speakers),
+        }
+        storage.write(f"{self.stem}.json", storage.encode_document("shard index", index))
+        _LOG.info("Wrote %s.tfrecord with %d utterances.", self.stem, len(rows))
+
+    def _source(self) -> str:
+        parts = [self.settings, *(f"{e.id} {e.speaker} {e.signature}" for e in self.entries)]
+        return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()
+
+
+def add_moments(totals: dict[str, Moments], listed: dict[str, list[Any]]) -> None:
+    """Adds moments as an index lists them to `totals`."""
+    for name, (count, sums, squares) in listed.items():
+        totals[name] = totals.get(name, Moments()) + Moments(count, *np.array([sums, squares]))
+
+
+def _listed(moments: dict[str, Moments]) -> dict[str, list[Any]]:
+    return {name: [m.count, *np.array([m.sums, m.squares]).tolist()] for name, m in moments.items()}
+
+
+@contextmanager
+def _record_writer(path: str) -> Iterator[tf.io.TFRecordWriter]:
+    try:
+        if storage.is_remote(path):  # A writer that fails would still upload what it has.
+            with tempfile.NamedTemporaryFile() as local:
+                with tf.io.TFRecordWriter(local.name) as writer:
+                    yield writer
+                tf.io.gfile.makedirs(path.rpartition("/")[0])
+                tf.io.gfile.copy(local.name, path, overwrite=True)
+        else:
+            with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+                yield writer
+    except tf.errors.OpError as error:
+        raise InputError(f"Cannot write {path}: {error.message}.") from None

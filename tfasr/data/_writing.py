@@ -1,0 +1,135 @@
+"""Turns lists of utterances into a data directory. An interrupted run is finished by the next."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfasr._errors import InputError
+from tfasr.config import JobConfig, PrepareConfig
+from tfasr.config._base import PathLike
+from tfasr.data import _storage as storage
+from tfasr.data._shards import Entry, Shard, add_moments
+from tfasr.frontend._normalization import Moments
+
+_LOG = logging.getLogger(__name__)
+_LEAST_SPEAKERS_TO_HOLD_OUT = 4
+_NOTES_SHOWN = 5
+
+
+def hold_out(entries: Sequence[Entry], fraction: float) -> dict[str, list[Entry]]:
+    """Splits off a dev set by speaker or, if there are very few speakers, by utterance."""
+    if not fraction or len(entries) < 2:
+        return {"train": list(entries)}
+    by_speaker = len({entry.speaker for entry in entries}) >= _LEAST_SPEAKERS_TO_HOLD_OUT
+    keys = [entry.speaker if by_speaker else entry.id for entry in entries]
+    order = sorted(set(keys), key=lambda key: hashlib.sha256(key.encode()).digest())
+    held = set(order[: max(1, round(fraction * len(order)))])
+    splits: dict[str, list[Entry]] = {"train": [], "dev": []}
+    for key, entry in zip(keys, entries, strict=True):
+        splits["dev" if key in held else "train"].append(entry)
+    return splits
+
+
+def write_dataset(
+    output: PathLike,
+    splits: dict[str, list[Entry]],
+    description: dict[str, Any],
+    config: PrepareConfig,
+    job: JobConfig,
+    *,
+    files: dict[str, str],
+) -> None:
+    """Writes this job's shards and, if all shards are then there, the rest of the directory.
+
+    Args:
+        output: The data directory.
+        splits: The utterances of train, and of dev and test if there are any.
+        description: Goes into `dataset.json`. `frontend` is None for Kaldi tables.
+        config: The size of shards, and limits.
+        job: Which shards to write.
+        files: Further text files for the directory, by name.
+    """
+    settings = json.dumps([description, config.max_seconds, files])
+    per_speaker = (description["frontend"] or {}).get("normalization") == "speaker"
+    size = config.utterances_per_shard
+    shards = {
+        split: [
+            Shard(
+                storage.join(output, split, f"{number:05}"),
+                entries[first : first + size],
+                settings,
+                may_skip=split != "test",
+                per_speaker=per_speaker,
+            )
+            for number, first in enumerate(range(0, len(entries), size))
+        ]
+        for split, entries in splits.items()
+    }
+    everything = [shard for own in shards.values() for shard in own]
+    for shard in everything[job.job - 1 :: job.num_jobs]:
+        if not shard.finished_index():
+            storage.remove(storage.join(output, "dataset.json"))
+            shard.write()
+    if not all(shard.finished_index() for shard in everything):
+        _LOG.info("Job %d is done. The job that ends last completes %s.", job.job, output)
+        return
+    for split in splits if job.num_jobs == 1 else ():
+        storage.remove_partial_files(storage.join(output, split))
+    for name, content in files.items():
+        storage.write(storage.join(output, name), content)
+    _complete(output, shards, {**description, "files": sorted(files)})
+
+
+def _complete(
+    output: PathLike, shards: dict[str, list[Shard]], description: dict[str, Any]
+) -> None:
+    rate = (description["frontend"] or {}).get("sample_rate", 100)
+    moments: dict[str, Moments] = {}
+    speaker_means, splits, lines, notes = {}, {}, [], []
+    for split, own in shards.items():
+        speakers, speaker_moments, digest = set[str](), dict[str, Moments](), hashlib.sha256()
+        count = length = 0
+        for index in _indexes(own):
+            digest.update(index["digest"].encode())
+            count += len(index["utterances"])
+            length += sum(row[-1] for row in index["utterances"])
+            speakers.update(row[1] for row in index["utterances"])
+            notes += [(split, *note) for note in index["notes"]]
+            add_moments(speaker_moments, index["speaker_moments"])
+            add_moments(moments, index["moments"] if split == "train" else {})
+        skipped = [note for note in notes if note[0] == split and note[2] == "skipped"]
+        if len(skipped) > count:
+            raise InputError(
+                f"{len(skipped)} of the {count + len(skipped)} {split} utterances cannot be used. "
+                f"The first is {skipped[0][1]}: {skipped[0][3]}"
+            )
+        speaker_means[split] = {name: m.mean.tolist() for name, m in speaker_moments.items()}
+        splits[split] = {"shards": len(own), "digest": digest.hexdigest()}
+        lines.append(
+            f"{split}: {count} utterances, {len(speakers)} speakers, "
+            f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped"
+        )
+    streams = {
+        name: {"mean": m.mean.tolist(), "deviation": m.deviation.tolist()}
+        for name, m in moments.items()
+    }
+    statistics = {"streams": streams, "speaker_means": speaker_means}
+    listed = [f"{split} {key} {action}: {reason}" for split, key, action, reason in notes]
+    for name, content in (
+        ("statistics.json", storage.encode_document("statistics", statistics)),
+        ("summary.txt", "".join(line + "\n" for line in lines + listed)),
+        ("dataset.json", storage.encode_document("dataset", {**description, "splits": splits})),
+    ):
+        storage.write(storage.join(output, name), content)
+    for line in lines:
+        _LOG.info("%s", line)
+    for line in listed[:_NOTES_SHOWN]:
+        _LOG.warning("%s", line)
+    if listed[_NOTES_SHOWN:]:
+        _LOG.warning("All %d are listed in %s.", len(listed), storage.join(output, "summary.txt"))
+
+
+def _indexes(shards: list[Shard]) -> Iterator[dict[str, Any]]:
+    return (storage.read_document("shard index", f"{shard.stem}.json") for shard in shards)

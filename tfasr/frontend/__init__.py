@@ -1,0 +1,8 @@
+"""Features, normalisation and augmentation, in TensorFlow's own ops so that they export."""
+
+from tfasr.frontend._augment import change_speed, spec_augment
+from tfasr.frontend._context import add_deltas, splice
+from tfasr.frontend._features import fbank, log_spectrogram, mfcc
+from tfasr.frontend._normalization import normalize
+
+__all__ = ["add_deltas", "change_speed", "fbank", "log_spectrogram", "mfcc", "normalize", "spec_augment", "splice"]

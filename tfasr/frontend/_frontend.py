@@ -1,0 +1,60 @@
+"""The whole way from a waveform to a network's input, shared by training, decoding and export."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from tfasr.config import FrontendConfig
+from tfasr.frontend._context import add_deltas
+from tfasr.frontend._features import fbank, frame_geometry, log_spectrogram, mfcc
+from tfasr.frontend._normalization import normalize
+
+# About the energy of rounding to 16 bits. Like Kaldi's dither, it keeps digital silence from
+# lying far below anything that a microphone records.
+_ENERGY_FLOOR = 1.0
+
+
+@dataclass(frozen=True)
+class Frontend:
+    """A configuration with a sample rate, and the statistics of the training set."""
+
+    config: FrontendConfig
+    mean: tuple[float, ...] = ()
+    deviation: tuple[float, ...] = ()
+
+    @property
+    def dim(self) -> int:
+        """The width of a frame."""
+        return len(self.mean)
+
+    @property
+    def geometry(self) -> tuple[int, int]:
+        """The size of a frame and the shift between frames, in samples."""
+        size_ms = 20 if self.config.feature_type == "spectrogram" else 25
+        return frame_geometry(self.config.sample_rate, size_ms)
+
+    def features(self, waveform: tf.Tensor) -> tf.Tensor:
+        """`[samples]` to `[time, dim]`, not yet normalised."""
+        config = self.config
+        rate, bins, floor = config.sample_rate, config.num_mel_bins, _ENERGY_FLOOR
+        if config.feature_type == "fbank":
+            frames = fbank(waveform, sample_rate=rate, num_mel_bins=bins, energy_floor=floor)
+        elif config.feature_type == "mfcc":
+            ceps = config.num_ceps
+            frames = mfcc(
+                waveform, sample_rate=rate, num_mel_bins=bins, num_ceps=ceps, energy_floor=floor
+            )
+        else:
+            frames = log_spectrogram(waveform, sample_rate=rate, energy_floor=floor)
+        return add_deltas(frames, order=config.delta_order)
+
+    def normalize(self, frames: tf.Tensor, own_mean: tf.Tensor | None = None) -> tf.Tensor:
+        """`own_mean` is that of the speaker or the recording. By default it is that of `frames`."""
+        if self.config.normalization == "none":
+            return frames
+        mean = tf.constant(self.mean) if self.config.normalization == "global" else own_mean
+        return normalize(frames, mean=mean, deviation=tf.constant(self.deviation))
+
+    def __call__(self, waveform: tf.Tensor, own_mean: tf.Tensor | None = None) -> tf.Tensor:
+        """`[samples]` to normalised `[time, dim]`."""
+        return self.normalize(self.features(waveform), own_mean)

@@ -1,0 +1,5 @@
+"""Keras models, and the directories that hold them."""
+
+from tfasr.models._directory import load_model
+
+__all__ = ["load_model"]

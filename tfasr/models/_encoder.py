@@ -1,0 +1,99 @@
+"""The built-in encoders: strided convolutions under residual blocks or GRUs."""
+
+import math
+
+import tensorflow as tf
+
+from tfasr.config import EncoderConfig
+from tfasr.models._layers import (
+    BatchNorm,
+    ConvBlock,
+    Dropout,
+    Gru,
+    Layer,
+    StridedConv,
+    as_rows,
+    is_fused,
+    shaped_like,
+)
+from tfasr.ops._layers import layer_norm
+
+_DEFAULT_PHONE_HEIGHT = 0.7
+
+
+class GruBlock(Layer):
+    """Batch norm, dropout, and a GRU in one or both directions."""
+
+    def __init__(self, width: int, units: int, dropout: float, causal: bool) -> None:
+        super().__init__()
+        self.norm = BatchNorm(width)
+        self.dropout = Dropout(dropout)
+        self.directions = [Gru(width, units, reverse) for reverse in (False, True)[: 2 - causal]]
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+        frames = self.dropout(self.norm(frames, lengths, training=training), training=training)
+        return tf.concat([gru(frames, lengths, training=training) for gru in self.directions], -1)
+
+    def initial_state(self) -> tf.Tensor:
+        return self.directions[0].initial_state()
+
+    def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.directions[0].stream(self.norm(frames, tf.shape(frames)[1:2]), state)
+
+
+class Encoder(Layer):
+    """Maps `(features, lengths)` to `(top, lengths, middle)`, as any encoder does."""
+
+    def __init__(self, config: EncoderConfig, width: int) -> None:
+        super().__init__()
+        self.config = config
+        units, causal = config.num_units, config.causal
+        self.middle_layer = config.phone_layer or math.ceil(
+            _DEFAULT_PHONE_HEIGHT * config.num_layers - 0.5
+        )
+        self.convolutions, self.blocks = [], []
+        for stride in config.strides:
+            size = config.input_kernel_size
+            self.convolutions.append(StridedConv(width, units, size, stride, causal))
+            width = units
+        for _ in range(config.num_layers):
+            if config.encoder == "conv":
+                self.blocks.append(ConvBlock(width, config.kernel_size, config.dropout, causal))
+            else:
+                self.blocks.append(GruBlock(width, units, config.dropout, causal))
+                width = units if causal else 2 * units
+
+    def call(
+        self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        frames, lengths = inputs
+        for convolution in self.convolutions:
+            frames, lengths = convolution(frames, lengths)
+            frames = tf.nn.relu(frames)
+        for number, block in enumerate(self.blocks, 1):
+            frames = block(frames, lengths, training=training)
+            if number == self.middle_layer:
+                middle, isolate = frames, self.config.isolate_phone_layers
+                # The copy keeps each sum of gradients to two terms, whose order cannot matter.
+                frames = tf.stop_gradient(frames) if isolate else tf.identity(frames)
+        return self._finish(frames, training), lengths, self._finish(middle, training)
+
+    def initial_state(self) -> list[tf.Tensor]:
+        """The state before a sequence's first frame: `[1, frames, width]` for each layer."""
+        return [layer.initial_state() for layer in (*self.convolutions, *self.blocks)]
+
+    def stream(
+        self, frames: tf.Tensor, state: list[tf.Tensor]
+    ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        """Takes the next `[1, time, dim]` of a causal model; returns top, middle and the state."""
+        first_block, outputs, next_state = len(self.convolutions), [], []
+        for number, layer in enumerate((*self.convolutions, *self.blocks)):
+            frames, own = layer.stream(frames, state[number])
+            frames = tf.nn.relu(frames) if number < first_block else frames
+            outputs.append(frames)
+            next_state.append(own)
+        middle = outputs[first_block + self.middle_layer - 1]
+        return self._finish(frames, False), self._finish(middle, False), next_state
+
+    def _finish(self, frames: tf.Tensor, training: bool) -> tf.Tensor:
+        return shaped_like(frames, layer_norm(as_rows(frames), fused=is_fused(training)))

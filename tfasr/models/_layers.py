@@ -1,0 +1,211 @@
+"""The layers that the encoders are made of.
+
+They take lengths rather than masks, which Keras's convolutions drop. A layer that looks at other
+frames also has `stream`, which takes the next frames of one sequence and the state from before.
+"""
+
+import keras
+import tensorflow as tf
+
+from tfasr.ops import _layers as arithmetic
+
+
+def is_fused(training: bool) -> bool:
+    """The native ops serve training on a CPU only, so exported graphs never hold them."""
+    return bool(training) and not tf.config.get_visible_devices("GPU")
+
+
+def as_rows(frames: tf.Tensor) -> tf.Tensor:
+    """`[batch, time, width]` to `[batch * time, width]`."""
+    return tf.reshape(frames, [-1, frames.shape[-1]])
+
+
+def shaped_like(frames: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """Undoes `as_rows`, for rows of any width."""
+    shape = tf.shape(frames)
+    return tf.reshape(rows, [shape[0], shape[1], rows.shape[-1]])
+
+
+class Layer(keras.layers.Layer):
+    """A layer that is told its sizes, and so makes its weights at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.built = True
+
+
+class Projection(Layer):
+    """A dense layer with its activation and dropout, on `[rows, width]`."""
+
+    def __init__(
+        self, width: int, units: int, activation: str = "linear", dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.activation, self.dropout = activation, dropout
+        self.kernel = self.add_weight(shape=(width, units), name="kernel")
+        self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
+        self.seeds = keras.random.SeedGenerator() if dropout else None
+
+    def call(self, rows: tf.Tensor, training: bool = False) -> tf.Tensor:
+        product = tf.matmul(rows, self.kernel)
+        dropout = self.dropout if training else 0.0
+        if self.activation == "linear" and not dropout:
+            return tf.nn.bias_add(product, self.bias)
+        return arithmetic.activate(
+            product,
+            self.bias.value,
+            self.activation,
+            dropout=dropout,
+            seed=_next_seed(self.seeds) if dropout else 0,
+            fused=is_fused(training),
+        )
+
+
+class Dropout(Layer):
+    """Dropout on `[batch, time, width]`."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.seeds = keras.random.SeedGenerator() if rate else None
+
+    def call(self, frames: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not (training and self.rate):
+            return frames
+        rows = arithmetic.activate(
+            as_rows(frames),
+            tf.zeros(frames.shape[-1]),
+            "linear",
+            dropout=self.rate,
+            seed=_next_seed(self.seeds),
+            fused=is_fused(training),
+        )
+        return shaped_like(frames, rows)
+
+
+def _next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
+    """A seed that differs between layers, steps and replicas."""
+    seed, count = tf.unstack(tf.cast(seeds.next(), tf.int32), 2)
+    replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
+    return tf.bitwise.bitwise_xor(seed, count + replica * (1 << 24))
+
+
+class StridedConv(Layer):
+    """A convolution over time that leaves `ceil(length / stride)` frames."""
+
+    def __init__(self, width: int, units: int, size: int, stride: int, causal: bool) -> None:
+        super().__init__()
+        self.width, self.size, self.stride = width, size, stride
+        self.left = size - 1 if causal else (size - 1) // 2
+        self.projection = Projection(size * width, units)
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        padding = [[0, 0], [self.left, self.size - 1 - self.left], [0, 0]]
+        padded = tf.pad(arithmetic.without_padding(frames, lengths), padding)
+        return self._convolve(padded), (lengths + self.stride - 1) // self.stride
+
+    def initial_state(self) -> tf.Tensor:
+        return tf.zeros([1, self.left, self.width])
+
+    def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        waiting = tf.concat([state, frames], axis=1)
+        outputs = self._convolve(waiting)
+        return outputs, waiting[:, tf.shape(outputs)[1] * self.stride :]
+
+    def _convolve(self, padded: tf.Tensor) -> tf.Tensor:
+        starts = tf.range(0, tf.maximum(tf.shape(padded)[1] - self.size + 1, 0), self.stride)
+        windows = tf.gather(padded, starts[:, None] + tf.range(self.size), axis=1)
+        rows = tf.reshape(windows, [-1, self.size * self.width])
+        return shaped_like(windows, self.projection(rows))
+
+
+class ConvBlock(Layer):
+    """Adds to its input: a depthwise convolution, layer norm, and a feed-forward network."""
+
+    def __init__(self, width: int, size: int, dropout: float, causal: bool) -> None:
+        super().__init__()
+        self.left = size - 1 if causal else (size - 1) // 2
+        spread = keras.initializers.RandomUniform(-(size**-0.5), size**-0.5)
+        self.taps = self.add_weight(shape=(size, width), initializer=spread, name="taps")
+        self.expand = Projection(width, 2 * width, "swish", dropout)
+        self.contract = Projection(2 * width, width, "linear", dropout)
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+        fused = is_fused(training)
+        mixed = arithmetic.depthwise_conv(
+            frames, lengths, self.taps.value, left=self.left, fused=fused
+        )
+        rows = self.expand(arithmetic.layer_norm(as_rows(mixed), fused=fused), training=training)
+        return frames + shaped_like(frames, self.contract(rows, training=training))
+
+    def initial_state(self) -> tf.Tensor:
+        return tf.zeros([1, self.left, self.taps.shape[1]])
+
+    def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        joined = tf.concat([state, frames], axis=1)
+        outputs = self(joined, tf.shape(joined)[1:2])
+        return outputs[:, self.left :], joined[:, tf.shape(frames)[1] :]
+
+
+class Gru(Layer):
+    """One direction of a recurrent layer."""
+
+    def __init__(self, width: int, units: int, reverse: bool) -> None:
+        super().__init__()
+        self.reverse = reverse
+        self.projection = Projection(width, 3 * units)
+        self.kernel = self.add_weight(
+            shape=(units, 3 * units), initializer="orthogonal", name="kernel"
+        )
+        self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return arithmetic.gru(
+            shaped_like(frames, self.projection(as_rows(frames))),
+            lengths,
+            self.kernel.value,
+            self.bias.value,
+            reverse=self.reverse,
+            fused=is_fused(training),
+        )
+
+    def initial_state(self) -> tf.Tensor:
+        return tf.zeros([1, 1, self.bias.shape[0]])
+
+    def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        inputs = shaped_like(frames, self.projection(as_rows(frames)))
+        states = arithmetic.gru_from(state[:, 0], inputs, self.kernel.value, self.bias.value)
+        return states, tf.concat([state, states], axis=1)[:, -1:]
+
+
+class BatchNorm(Layer):
+    """Batch normalisation over the valid frames of all replicas."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale = self.add_weight(shape=(width,), initializer="ones", name="scale")
+        self.shift = self.add_weight(shape=(width,), initializer="zeros", name="shift")
+        self.mean, self.variance = (
+            self.add_weight(shape=(width,), initializer=start, trainable=False, name=name)
+            for name, start in (("mean", "zeros"), ("variance", "ones"))
+        )
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+        rows, mean, variance = as_rows(frames), self.mean, self.variance
+        if training:
+            valid = tf.reshape(tf.sequence_mask(lengths, tf.shape(frames)[1], tf.float32), [1, -1])
+            count = tf.maximum(sum_over_replicas(tf.reduce_sum(valid)), 1.0)
+            mean = sum_over_replicas(tf.matmul(valid, rows)[0]) / count
+            rows = tf.nn.bias_add(rows, -mean)
+            variance = sum_over_replicas(tf.matmul(valid, tf.square(rows))[0]) / count
+            self.mean.assign(0.9 * self.mean + 0.1 * mean)
+            self.variance.assign(0.9 * self.variance + 0.1 * variance)
+        else:
+            rows = tf.nn.bias_add(rows, -mean)
+        scaled = rows * (self.scale * tf.math.rsqrt(variance + 1e-5))
+        return shaped_like(frames, tf.nn.bias_add(scaled, self.shift))
+
+
+def sum_over_replicas(values: tf.Tensor) -> tf.Tensor:
+    """Sums a tensor, or a structure of them, over the replicas of the current strategy."""
+    return tf.distribute.get_replica_context().all_reduce("sum", values)

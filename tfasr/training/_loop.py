@@ -1,0 +1,236 @@
+"""The training loop that all trainers share."""
+
+import logging
+import math
+import signal
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr._errors import InputError, Interrupted, some_of
+from tfasr.config import RunConfig
+from tfasr.config._base import PathLike
+from tfasr.data import _storage as storage
+from tfasr.data._batches import Batches, Position
+from tfasr.models._directory import save_model
+from tfasr.training import _checkpoints as checkpoints
+from tfasr.training._checkpoints import Checkpoint, Progress
+from tfasr.training._distribution import is_chief
+from tfasr.training._guards import StopRequest, check_identity, identity_of, locked
+from tfasr.training._optimizer import AdamW
+from tfasr.training._reporting import Reporter, means, write_history
+from tfasr.training._schedules import Schedule
+from tfasr.training._steps import Outcome, Stepper, stepping
+from tfasr.training._task import Task
+
+_LOG = logging.getLogger(__name__)
+_MOST_SKIPPED_IN_A_ROW = 50
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """What a run did, over all the times that it was started.
+
+    Attributes:
+        history: One entry for each validation, as in `metrics.jsonl`.
+        seconds: The time spent in training and validation.
+    """
+
+    history: list[dict[str, Any]]
+    seconds: float
+
+
+class Loop:
+    """Trains a task in `directory`, from its newest checkpoint if it has one."""
+
+    def __init__(
+        self,
+        task: Task,
+        optimizer: AdamW,
+        schedule: Schedule,
+        config: RunConfig,
+        strategy: tf.distribute.Strategy,
+        directory: PathLike,
+    ) -> None:
+        self._task, self._optimizer, self._schedule = task, optimizer, schedule
+        self._config, self._strategy, self._chief = config, strategy, is_chief(strategy)
+        self._directory = storage.join(directory)
+        self._checkpoints = storage.join(directory, "checkpoints")
+        self._variables = [*task.model.variables, *optimizer.variables]
+        self._identity = identity_of(task)
+        self._progress = Progress()
+        self._fallback: list[np.ndarray] = []
+        self._named: set[str] = set()
+        self._skipped_in_a_row = 0
+        self._dev: Stepper | None = None
+
+    def run(self) -> TrainResult:
+        """Trains to the schedule's last epoch, and leaves the best model in the directory."""
+        with ExitStack() as stack:
+            if self._chief:
+                stack.enter_context(locked(self._directory))
+            self._resume()
+            if self._progress.epoch < self._schedule.epochs:
+                self._train(stack)
+        return TrainResult(self._progress.history, self._progress.seconds)
+
+    def _resume(self) -> None:
+        checkpoint = checkpoints.read_newest(self._checkpoints)
+        if checkpoint is None or checkpoint.progress.total_steps == 0:
+            if not checkpoint and storage.exists(storage.join(self._directory, "model.json")):
+                raise InputError(
+                    f"{self._directory} holds a model but no checkpoints, and training would "
+                    "replace it. Name another directory."
+                )
+            self._save()  # It marks the directory as this run's, and shows that it can be written.
+            return
+        check_identity(checkpoint.identity, self._identity, self._directory)
+        checkpoints.assign(self._variables, checkpoint.values)
+        self._progress, self._fallback = checkpoint.progress, checkpoint.fallback
+        if self._chief:
+            storage.remove_partial_files(self._checkpoints)
+            storage.remove_partial_files(self._directory)
+            write_history(self._directory, self._progress.history)
+        epoch, step = self._progress.epoch, self._progress.step
+        _LOG.info("Resuming %s after %d epochs and %d steps.", self._directory, epoch, step)
+
+    def _train(self, stack: ExitStack) -> None:
+        task, progress, config = self._task, self._progress, self._config
+        self._clock = time.monotonic() - progress.seconds
+        stop = stack.enter_context(StopRequest())
+        start = Position(progress.epoch, progress.step)
+        train = stack.enter_context(
+            stepping(task, self._strategy, task.train, start, self._optimizer)
+        )
+        if task.dev:
+            self._dev = stack.enter_context(stepping(task, self._strategy, task.dev, Position()))
+        events = storage.join(self._directory, "tensorboard") if self._chief else None
+        self._steps = task.train.steps(progress.epoch)
+        self._reporter = stack.enter_context(Reporter(self._schedule.epochs, self._done(), events))
+        while progress.epoch < self._schedule.epochs:
+            if progress.step == 0:
+                self._steps = task.train.steps(progress.epoch)
+                self._fallback = self._values() if self._schedule.rolls_back else []
+            progress.step += 1
+            progress.total_steps += 1
+            outcome = train.step(self._rate(), stop.signal)
+            self._count(outcome)
+            self._reporter.stepped(progress, self._done())
+            progress.seconds = time.monotonic() - self._clock
+            if progress.step == self._steps:
+                self._end_epoch()
+            else:
+                if _is_due(progress.total_steps, config.validate_every):
+                    self._reporter.validated(self._validate())
+                if outcome.signal or _is_due(progress.total_steps, config.checkpoint_every):
+                    self._save()
+            if outcome.signal:
+                message = "Stopped and saved. The same command continues from here."
+                raise Interrupted(message, stop.signal or signal.SIGTERM)
+
+    def _done(self) -> float:
+        return (self._progress.epoch + self._progress.step / self._steps) / self._schedule.epochs
+
+    def _rate(self) -> float:
+        return self._schedule.rate(self._done(), self._progress.halvings)
+
+    def _count(self, outcome: Outcome) -> None:
+        self._name_left_out(outcome, self._task.train)
+        if outcome.applied or not outcome.sums["cost"][1]:
+            self._skipped_in_a_row = 0
+            _accumulate(self._progress.sums, outcome)
+            return
+        self._progress.skipped_steps += 1
+        self._skipped_in_a_row += 1
+        _LOG.warning("Step %d is skipped: it is not finite.", self._progress.total_steps)
+        if self._skipped_in_a_row == _MOST_SKIPPED_IN_A_ROW:
+            raise InputError(
+                f"{_MOST_SKIPPED_IN_A_ROW} steps in a row were not finite. "
+                "Lower --learning_rate, and check the data for extreme values."
+            )
+
+    def _name_left_out(self, outcome: Outcome, batches: Batches) -> None:
+        if new := sorted({batches.split.rows[row].id for row in outcome.left_out} - self._named):
+            self._named.update(new)
+            _LOG.warning("Left out, as the labels do not fit the frames: %s.", some_of(new, 50))
+
+    def _validate(self) -> dict[str, Any]:
+        """Measures the dev set, saves the model if it is the best, and adds to the history."""
+        progress, sums = self._progress, dict[str, list[float]]()
+        with self._optimizer.averaged():
+            if self._task.dev and self._dev:
+                for _ in range(self._task.dev.steps(0)):
+                    _accumulate(sums, outcome := self._dev.step())
+                    self._name_left_out(outcome, self._task.dev)
+            cost = means(sums).get("cost", math.nan)
+            # Until a dev cost is known, the newest model is the best.
+            if cost < progress.best_dev_cost or progress.best_dev_cost == math.inf:
+                progress.best_dev_cost = min(progress.best_dev_cost, cost)
+                if self._chief:
+                    save_model(self._task.model, self._directory)
+        progress.seconds = time.monotonic() - self._clock
+        entry = {
+            "epoch": progress.epoch + progress.step / self._steps,
+            "step": progress.total_steps,
+            "seconds": progress.seconds,
+            "learning_rate": self._rate(),
+            "skipped_steps": progress.skipped_steps,
+            "left_out": round(progress.sums.get("left_out", [0])[0]),
+            "train": _shown(progress.sums),
+            "dev": _shown(sums),
+        }
+        progress.history.append(entry)
+        return entry
+
+    def _end_epoch(self) -> None:
+        progress = self._progress
+        if "cost" not in (train := means(progress.sums)):
+            raise InputError(
+                "No step of this epoch could be used: the labels never fit the frames, or no cost "
+                "was finite. Check the transcripts, and try smaller --strides or --learning_rate."
+            )
+        entry = self._validate()
+        entry["checkpoint"] = checkpoints.name_at(progress.total_steps)
+        if train["cost"] < progress.best_train_cost:
+            progress.best_train_cost = train["cost"]
+            if self._chief and self._config.keep_best_by_training_cost:
+                with self._optimizer.averaged():
+                    save_model(self._task.model, storage.join(self._directory, "best_train"))
+        cost = entry["dev"].get("cost", train["cost"])
+        if cost <= progress.best_epoch_cost:
+            progress.best_epoch_cost, progress.best_checkpoint = cost, entry["checkpoint"]
+        elif self._schedule.rolls_back:
+            checkpoints.assign(self._variables, self._fallback)
+            entry["undone"] = True
+        progress.halvings += bool(progress.halvings or entry.get("undone"))
+        self._reporter.validated(entry)
+        progress.epoch, progress.step, progress.sums = progress.epoch + 1, 0, {}
+        self._fallback = []
+        self._save()
+
+    def _values(self) -> list[np.ndarray]:
+        return [np.array(variable.numpy()) for variable in self._variables]
+
+    def _save(self) -> None:
+        if self._chief:
+            checkpoint = Checkpoint(self._identity, self._progress, self._values(), self._fallback)
+            checkpoints.write(self._checkpoints, checkpoint, self._config.keep_checkpoints)
+            write_history(self._directory, self._progress.history)
+
+
+def _is_due(step: int, every: int) -> bool:
+    return every > 0 and step % every == 0
+
+
+def _accumulate(sums: dict[str, list[float]], outcome: Outcome) -> None:
+    for name, (total, count) in outcome.sums.items():
+        before = sums.get(name, (0.0, 0.0))
+        sums[name] = [before[0] + total, before[1] + count]
+
+
+def _shown(sums: dict[str, list[float]]) -> dict[str, float]:
+    return {name: value for name, value in means(sums).items() if name != "left_out"}

@@ -1,0 +1,95 @@
+"""Shows and stores a run's progress."""
+
+import json
+import logging
+import sys
+import time
+from datetime import timedelta
+from typing import Any
+
+import rich.console
+import rich.progress
+import tensorflow as tf
+
+from tfasr.data import _storage as storage
+from tfasr.training._checkpoints import Progress
+
+_LOG = logging.getLogger(__name__)
+_SECONDS_BETWEEN_LINES = 60
+
+
+def means(sums: dict[str, list[float]]) -> dict[str, float]:
+    """Each total over its count. Metrics that were never counted are left out."""
+    return {name: total / count for name, (total, count) in sums.items() if count}
+
+
+def write_history(directory: str, history: list[dict[str, Any]]) -> None:
+    """Rewrites `metrics.jsonl` and `log.txt`, so that they agree with the newest checkpoint."""
+    lines = [
+        f"{storage.join(directory, 'checkpoints', entry['checkpoint'])} "
+        f"{entry['dev'].get('cost', float('nan')):.6f} {entry['train']['cost']:.6f}\n"
+        for entry in history
+        if "checkpoint" in entry
+    ]
+    storage.write(storage.join(directory, "log.txt"), "".join(lines))
+    metrics = "".join(json.dumps(entry) + "\n" for entry in history)
+    storage.write(storage.join(directory, "metrics.jsonl"), metrics)
+
+
+class Reporter:
+    """A bar on a terminal and plain lines elsewhere; TensorBoard events if given a directory."""
+
+    def __init__(self, epochs: int, done: float, events_directory: str | None) -> None:
+        self._epochs, self._first_done, self._done = epochs, done, done
+        self._started = self._last_line = time.monotonic()
+        self._events = events_directory and tf.summary.create_file_writer(events_directory)
+        self._bar = rich.progress.Progress(
+            *rich.progress.Progress.get_default_columns(),
+            console=rich.console.Console(stderr=True),
+            transient=True,
+        )
+        self._shown = sys.stderr.isatty() and _LOG.isEnabledFor(logging.INFO)
+        self._line = self._bar.add_task("starting", total=1.0, completed=done)
+
+    def __enter__(self) -> "Reporter":
+        if self._shown:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            self._bar.stop()
+        if self._events:
+            self._events.close()
+
+    def stepped(self, progress: Progress, done: float) -> None:
+        """`done` is the share of the run that is finished."""
+        self._done = done
+        cost = means(progress.sums).get("cost", float("nan"))
+        text = f"epoch {progress.epoch + 1}/{self._epochs}, step {progress.step}, cost {cost:.3f}"
+        if self._shown:
+            self._bar.update(self._line, completed=done, description=text)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._say(text)
+
+    def validated(self, entry: dict[str, Any]) -> None:
+        """Reports an entry of the history."""
+        sets = [
+            f"{name} " + " ".join(f"{metric} {value:.3f}" for metric, value in entry[name].items())
+            for name in ("train", "dev")
+            if entry[name]
+        ]
+        undone = ["undone"] if entry.get("undone") else []
+        self._say(" | ".join([f"epoch {round(entry['epoch'], 2):g}/{self._epochs}", *sets, *undone]))
+        if self._events:
+            with self._events.as_default(step=entry["step"]):
+                tf.summary.scalar("learning_rate", entry["learning_rate"])
+                for name in ("train", "dev"):
+                    for metric, value in entry[name].items():
+                        tf.summary.scalar(f"{metric}/{name}", value)
+            self._events.flush()
+
+    def _say(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        pace = (self._last_line - self._started) / max(self._done - self._first_done, 1e-9)
+        _LOG.info("%s | %s left", text, timedelta(seconds=round(pace * (1 - self._done))))

@@ -1,0 +1,44 @@
+"""How long to train, and at what rate."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class WarmupDecay:
+    """A linear rise over the share `warmup` of the run, then half a cosine down to 1%."""
+
+    epochs: int
+    peak: float
+    warmup: float
+    rolls_back: ClassVar[bool] = False
+
+    def rate(self, progress: float, halvings: int) -> float:
+        """The rate once the share `progress` of the run is done."""
+        if progress <= self.warmup:
+            return self.peak * progress / self.warmup
+        decayed = (progress - self.warmup) / (1 - self.warmup)
+        return self.peak * (0.505 + 0.495 * math.cos(math.pi * decayed))
+
+
+@dataclass(frozen=True)
+class Halving:
+    """An epoch that is worse than the best is undone. From then on, each epoch lowers the rate."""
+
+    epochs: int
+    initial: float
+    factor: float
+    rolls_back: ClassVar[bool] = True
+
+    def rate(self, progress: float, halvings: int) -> float:
+        """The rate after it has been lowered `halvings` times."""
+        return self.initial * self.factor**halvings
+
+
+Schedule = WarmupDecay | Halving
+
+
+def default_epochs(hours: float) -> int:
+    """Small corpora need many passes and can afford them: 80 for an hour, 25 for 100 hours."""
+    return min(max(round(80 * max(hours, 1e-3) ** -0.25), 15), 120)
