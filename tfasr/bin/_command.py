@@ -6,20 +6,24 @@ import os
 import re
 import signal
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
 from tfasr._errors import InputError, Interrupted
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.formats._output import quiet_standard_error
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 _LOST_WORKER = {"AbortedError", "CancelledError", "DeadlineExceededError", "UnavailableError"}
 
 
 def execute(
-    doc: str | None, flags: Flags, action: Callable[[list[str]], object], *, positional: bool = False
+    doc: str | None,
+    flags: Flags,
+    action: Callable[[list[str]], object],
+    *,
+    positional: bool = False,
 ) -> NoReturn:
     """Runs `action` with the positional arguments, and ends the process."""
     arguments, status = sys.argv[1:], 0
@@ -59,15 +63,9 @@ def import_tensorflow() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
-    saved = os.dup(2)
-    try:
-        with tempfile.TemporaryFile() as noise:
-            os.dup2(noise.fileno(), 2)
-            tensorflow = importlib.import_module("tensorflow")
-            tensorflow.config.list_physical_devices()
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
+    with quiet_standard_error():
+        tensorflow = importlib.import_module("tensorflow")
+        tensorflow.config.list_physical_devices()
     tensorflow.get_logger().setLevel(logging.CRITICAL)
     logging.getLogger("absl").setLevel(logging.ERROR)
 
@@ -77,7 +75,9 @@ def _explain(error: Exception) -> str:
     kind, message = type(error).__name__, str(getattr(error, "message", error))
     if kind in ("MemoryError", "ResourceExhaustedError"):
         return f"error: out of memory or disk space. {message[:300]}"
-    if kind == "InvalidArgumentError" and (limit := re.search(r"Sequence \d+ has .*CELLS.", message)):
+    if kind == "InvalidArgumentError" and (
+        limit := re.search(r"Sequence \d+ has .*CELLS.", message)
+    ):
         return f"error: {limit[0]}"
     if os.environ.get("TF_CONFIG") and kind in _LOST_WORKER:
         return "error: a worker was lost. Start all workers again to resume."

@@ -1,6 +1,21 @@
 """The settings of every job, as frozen dataclasses. Each field is also a command-line flag."""
 
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
-from tfasr.config._training import CtcConfig, EncoderConfig, RunConfig, TrainConfig
+from tfasr.config._decoding import DecodeConfig
+from tfasr.config._recipe import RecipeConfig, recipe_defaults
+from tfasr.config._training import CtcConfig, EncoderConfig, RunConfig, SequenceConfig, TrainConfig
 
-__all__ = ["AugmentConfig", "CtcConfig", "EncoderConfig", "FrontendConfig", "JobConfig", "PrepareConfig", "RunConfig", "TrainConfig"]
+__all__ = [
+    "AugmentConfig",
+    "CtcConfig",
+    "DecodeConfig",
+    "EncoderConfig",
+    "FrontendConfig",
+    "JobConfig",
+    "PrepareConfig",
+    "RecipeConfig",
+    "RunConfig",
+    "SequenceConfig",
+    "TrainConfig",
+    "recipe_defaults",
+]

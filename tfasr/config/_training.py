@@ -92,3 +92,41 @@ class CtcConfig(Config):
     def _check_together(self) -> None:
         if not self.heads or ("auto" in self.heads and len(self.heads) > 1):
             raise InputError("heads must be text, phones, both of them, or auto alone.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceConfig(Config):
+    """Training on sums over automata, or on an external error signal."""
+
+    criterion: str = option(
+        "full_sum",
+        "The sum over a transcript's paths, lattice-free MMI, or an external loss.",
+        choices=("full_sum", "mmi", "external"),
+    )
+    topology: str = option("hmm", "Of a new model's phones.", choices=("hmm", "ctc"))
+    hmm_states: int = option(1, "The states of each phone in a new HMM.", least=1)
+    silence_probability: float = option(
+        0.5, "Of silence around each word, in an HMM.", least=0, most=1
+    )
+    score_scale: float = option(1.0, "Multiplies the log posteriors.", least=1e-3)
+    transition_scale: float = option(1.0, "Multiplies the automata's weights.", least=0)
+    prior_scale: float = option(
+        0.5, "Multiplies the log prior, which keeps silence from taking over. Not for CTC.", least=0
+    )
+    ce_smoothing: float = option(
+        0.0, "The share of cross-entropy against the transcript's occupancies.", least=0, most=1
+    )
+    denominator_order: int = option(2, "The n of MMI's phone n-grams.", least=2, most=6)
+    denominator_histories: int = option(
+        300, "The most histories of several phones in MMI's graph.", least=0
+    )
+    num_classes: int = option(0, "The classes of external automata or losses.", least=0)
+    tag_format: str = option("{id}", "Makes an external tag of an utterance's {id} and {speaker}.")
+
+    def _check_together(self) -> None:
+        try:
+            self.tag_format.format(id="", speaker="")
+        except (KeyError, IndexError, ValueError, AttributeError):
+            raise InputError(
+                f"tag_format may use only {{id}} and {{speaker}}; got {self.tag_format!r}."
+            ) from None

@@ -17,7 +17,15 @@ from tfasr.config._base import PathLike
 from tfasr.formats._output import PARTIAL_SUFFIX, write_file
 
 # Raising one of these needs a migration for the versions below it, and an example in tests/stored.
-FORMAT_VERSIONS = {"dataset": 1, "shard index": 1, "statistics": 1, "model": 1, "checkpoint": 1}
+FORMAT_VERSIONS = {
+    "dataset": 1,
+    "shard index": 1,
+    "statistics": 1,
+    "model": 1,
+    "decoder": 1,
+    "graph": 1,
+    "checkpoint": 1,
+}
 _EXTRA_SCHEMES = ("s3", "az", "hdfs", "viewfs", "http", "https")
 
 

@@ -13,6 +13,8 @@ from tfasr.formats._text import fold
 
 _LOG = logging.getLogger(__name__)
 _RESAMPLINGS = 2000
+_GAP_COST, _SUBSTITUTION_COST = 3, 4
+_PAIR, _INSERT, _DELETE = range(3)
 Pair = tuple[str, str]
 
 
@@ -103,7 +105,23 @@ def aligned_errors(result: Score) -> str:
 
 
 def _align(reference: list[str], hypothesis: list[str]) -> list[Pair]:
-    return kaldialign.align(reference, hypothesis, "", sclite_mode=True)
+    """Aligns as sclite does. kaldialign has its costs, but breaks ties to other error counts."""
+    heard, inserted = np.array(hypothesis, object), _GAP_COST * np.arange(len(hypothesis) + 1)
+    moves = np.full((len(reference) + 1, len(hypothesis) + 1), _DELETE, np.int8)
+    moves[0], costs = _INSERT, inserted
+    for row, word in zip(moves[1:], reference, strict=True):
+        paired = costs[:-1] + _SUBSTITUTION_COST * (heard != word)
+        costs = costs + _GAP_COST
+        costs[1:] = np.minimum(costs[1:], paired)
+        costs = np.minimum.accumulate(costs - inserted) + inserted
+        row[1:][costs[1:] == costs[:-1] + _GAP_COST] = _INSERT
+        row[1:][costs[1:] == paired] = _PAIR
+    pairs, i, j = [], len(reference), len(hypothesis)
+    while i or j:
+        said, found = int(moves[i, j] != _INSERT), int(moves[i, j] != _DELETE)
+        i, j = i - said, j - found
+        pairs.append((reference[i] if said else "", hypothesis[j] if found else ""))
+    return pairs[::-1]
 
 
 def _percent(errors: float, total: float) -> float:

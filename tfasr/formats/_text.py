@@ -6,7 +6,7 @@ import io
 import logging
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -62,8 +62,13 @@ def _lines(text: io.TextIOWrapper, path: PathLike) -> Iterator[tuple[str, str]]:
 
 def read_keyed(path: PathLike) -> dict[str, str]:
     """Reads lines of `key rest`, such as Kaldi's `text` and `wav.scp`. `rest` may be empty."""
+    return keyed(read_lines(path))
+
+
+def keyed(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The same for lines from `read_lines`."""
     table: dict[str, str] = {}
-    for where, line in read_lines(path):
+    for where, line in lines:
         key, *rest = line.split(maxsplit=1)
         if (key := unicodedata.normalize("NFC", key)) in table:
             raise InputError(f"{where}: {key} appears twice. Each id needs one line.")

@@ -5,4 +5,13 @@ from tfasr.frontend._context import add_deltas, splice
 from tfasr.frontend._features import fbank, log_spectrogram, mfcc
 from tfasr.frontend._normalization import normalize
 
-__all__ = ["add_deltas", "change_speed", "fbank", "log_spectrogram", "mfcc", "normalize", "spec_augment", "splice"]
+__all__ = [
+    "add_deltas",
+    "change_speed",
+    "fbank",
+    "log_spectrogram",
+    "mfcc",
+    "normalize",
+    "spec_augment",
+    "splice",
+]

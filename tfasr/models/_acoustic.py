@@ -17,6 +17,7 @@ from tfasr.models._encoder import Encoder
 from tfasr.models._layers import Layer, Projection, as_rows, shaped_like
 
 _PROBE_FRAMES = 240
+_SPARE_FRAMES = 32
 
 
 class Head(Layer):
@@ -76,6 +77,18 @@ class AcousticModel(keras.Model):
         top, lengths, middle = self._encode(inputs, training=training)
         return self.logits(top, middle), lengths
 
+    def on_padded(
+        self, features: tf.Tensor, lengths: tf.Tensor
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """For inference. A user's encoder gets spare padding, as its kernels may need frames."""
+        spare = 0 if isinstance(self.encoder, Encoder) else _SPARE_FRAMES
+        missing = tf.maximum(spare - tf.shape(features)[1], 0)
+        features = tf.pad(features, [[0, 0], [0, missing], [0, 0]])
+        logits, lengths = self(
+            (tf.ensure_shape(features, [None, None, self.frontend.dim]), lengths)
+        )
+        return logits, tf.maximum(lengths, 0)
+
     def logits(self, top: tf.Tensor, middle: tf.Tensor) -> dict[str, tf.Tensor]:
         """Applies the heads to the encoder's outputs."""
         return {
@@ -98,11 +111,15 @@ class AcousticModel(keras.Model):
         """The time between output frames."""
         return self.stride * self.frontend.geometry[1] / self.frontend.config.sample_rate
 
+    def scaled(self, name: str, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
+        """Divides by the head's prior. That of a CTC head stays uniform, and changes no search."""
+        return log_probs - prior_scale * self.heads[name].log_prior().numpy()
+
     def spellings(self, name: str) -> np.ndarray:
         """`[classes]` strings: what entering each class adds to a head's text."""
         head = self.heads[name]
         if head.topology is None:
-            return np.array([f"{k} " for k in range(head.num_classes)], object)
+            return np.array(["", *(f"{k} " for k in range(1, head.num_classes))], object)
         spellings = np.full(head.num_classes, "", object)
         for symbol in head.topology.symbols:
             spellings[head.topology.classes(symbol)[0]] = symbol + ("" if name == "text" else " ")
@@ -128,7 +145,9 @@ class AcousticModel(keras.Model):
         return description, {"lexicon.json": encode_lexicon(self.lexicon)} if self.lexicon else {}
 
     @classmethod
-    def from_description(cls, described: dict[str, Any], files: dict[str, bytes]) -> "AcousticModel":
+    def from_description(
+        cls, described: dict[str, Any], files: dict[str, bytes]
+    ) -> "AcousticModel":
         """Undoes `describe`. The weights are new."""
         front, encoder = described["frontend"], described["encoder"]
         config = FrontendConfig(**front["config"])

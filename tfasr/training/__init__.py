@@ -2,5 +2,6 @@
 
 from tfasr.training._ctc import train_ctc
 from tfasr.training._loop import TrainResult
+from tfasr.training._sequence import train_sequence
 
-__all__ = ["TrainResult", "train_ctc"]
+__all__ = ["TrainResult", "train_ctc", "train_sequence"]

@@ -12,7 +12,7 @@ from tfasr.data._dataset import Dataset
 from tfasr.models._acoustic import AcousticModel
 from tfasr.training._distribution import strategy_for
 from tfasr.training._loop import TrainResult
-from tfasr.training._objectives import Objective, PhoneCtc, TextCtc
+from tfasr.training._objectives import Characters, Ctc, Objective, PhoneAutomata
 from tfasr.training._sequence_task import SequenceTask, labelled_rows, phones_of
 
 EncoderChoice = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
@@ -53,10 +53,10 @@ def train_ctc(
         model = new_model(dataset, encoder, heads)
     objectives: dict[str, tuple[Objective, float]] = {}
     if "text" in heads:
-        objectives["text"] = TextCtc(heads["text"]), 1.0
+        objectives["text"] = Ctc(Characters(heads["text"])), 1.0
     if "phones" in heads:
         weight = ctc.phone_weight if "text" in heads else 1.0
-        objectives["phones"] = PhoneCtc(heads["phones"], dataset.lexicon), weight
+        objectives["phones"] = Ctc(PhoneAutomata(heads["phones"], dataset.lexicon)), weight
     config, augment = config or TrainConfig(), augment or AugmentConfig()
     settings = {"criterion": "ctc", "phone_weight": ctc.phone_weight}
     task = SequenceTask(model, objectives, dataset, config, augment, run, settings)
@@ -82,7 +82,7 @@ def _heads(dataset: Dataset, config: CtcConfig) -> dict[str, Topology]:
     characters = sorted({letter for row in labelled_rows(dataset) for letter in row.text})
     symbols = {"text": tuple(characters), "phones": phones_of(dataset)}
     if config.heads == ("auto",):
-        phones = PhoneCtc(Topology(symbols["phones"]), dataset.lexicon)
+        phones = PhoneAutomata(Topology(symbols["phones"]), dataset.lexicon)
         spoken = any(map(phones.words, dataset.train.rows))
         wanted = ("text", "phones") if spoken else ("text",)
     else:

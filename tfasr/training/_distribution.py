@@ -39,4 +39,6 @@ def _multi_worker() -> tf.distribute.Strategy:
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
     """Whether this process is the one that writes."""
-    return getattr(strategy, "cluster_resolver", None) is None or strategy.extended.should_checkpoint
+    return (
+        getattr(strategy, "cluster_resolver", None) is None or strategy.extended.should_checkpoint
+    )

@@ -1,4 +1,4 @@
-"""Losses over whole utterances. Each also makes its own targets, in the input pipeline."""
+"""Losses over whole utterances, and the sources of their targets."""
 
 import abc
 import functools
@@ -9,20 +9,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.automata import Automata, Topology, concatenate
-from tfasr.automata._phone_graph import pronounce
+from tfasr.automata._phone_graph import PhoneGraph, pronounce
 from tfasr.automata._topology import expand, graph_for
 from tfasr.data._dataset import Row
 from tfasr.formats._lexicon import Lexicon, Pronunciation, missing_words
 from tfasr.ops import ctc_loss, full_sum_loss
 
+Words = tuple[tuple[Pronunciation, ...], ...]
 AUTOMATA_SPEC = Automata(
     tf.TensorSpec([4, None], tf.int32), tf.TensorSpec([None]), tf.TensorSpec([2, None], tf.int32)
 )
-CACHED_AUTOMATA = 2048
+_CACHED_AUTOMATA = 2048
 
 
-class Objective(abc.ABC):
-    """The loss of one head.
+class Source(abc.ABC):
+    """Makes a loss's targets. It runs in the input pipeline, ahead of the step.
 
     Attributes:
         spec: The shapes and types of what `targets` returns.
@@ -31,7 +32,7 @@ class Objective(abc.ABC):
     spec: Any
 
     def covers(self, row: Row) -> bool:
-        """Whether the utterance has what this loss needs."""
+        """Whether there are targets for this utterance."""
         return True
 
     def reference(self, row: Row) -> list[str]:
@@ -40,20 +41,11 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def targets(self, rows: Sequence[Row]) -> Any:
-        """Arrays for `loss`. Those of rows that are not covered may be anything valid."""
-
-    @abc.abstractmethod
-    def loss(
-        self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
-    ) -> tf.Tensor:
-        """`[batch]` losses, which are `inf` where there is no path."""
-
-    def check(self) -> None:  # noqa: B027
-        """Raises what went wrong in Python code that `loss` called."""
+        """The arrays of a batch. Those of rows that are not covered may be anything valid."""
 
 
-class TextCtc(Objective):
-    """CTC over the characters of the transcript."""
+class Characters(Source):
+    """The characters of the transcript, as padded labels with their lengths."""
 
     spec = (tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32))
 
@@ -70,25 +62,23 @@ class TextCtc(Objective):
             own[: len(row.text)] = [self._topology.classes(letter)[0] for letter in row.text]
         return labels, lengths
 
-    def loss(
-        self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
-    ) -> tf.Tensor:
-        return ctc_loss(logits, lengths, *targets)
 
+class PhoneAutomata(Source):
+    """Automata of the manifest's phones or, where it has none, of all pronunciations at once."""
 
-class PhoneCtc(Objective):
-    """CTC over the manifest's phones or, where it has none, over all pronunciations at once."""
+    spec = AUTOMATA_SPEC
 
-    spec: Any = AUTOMATA_SPEC
-
-    def __init__(self, topology: Topology, lexicon: Lexicon | None) -> None:
+    def __init__(
+        self, topology: Topology, lexicon: Lexicon | None, silence_probability: float = 0.5
+    ) -> None:
         self.topology, self._lexicon = topology, lexicon or {}
-        self._cached = functools.lru_cache(CACHED_AUTOMATA)(self.automaton)
+        self._silence_probability = silence_probability
+        self._cached = functools.lru_cache(_CACHED_AUTOMATA)(self.automaton)
 
     def covers(self, row: Row) -> bool:
-        return row.phones is not None or not missing_words(row.text, self._lexicon)
+        return bool(row.phones) or not missing_words(row.text, self._lexicon)
 
-    def words(self, row: Row) -> tuple[tuple[Pronunciation, ...], ...]:
+    def words(self, row: Row) -> Words:
         """The pronunciations of each word. A manifest's phones count as one word."""
         if row.phones:
             return ((tuple(row.phones),),)
@@ -97,14 +87,40 @@ class PhoneCtc(Objective):
     def reference(self, row: Row) -> list[str]:
         return [phone for variants in self.words(row) for phone in variants[0]]
 
-    def automaton(self, words: Sequence[Sequence[Pronunciation]]) -> Automata:
+    def graph(self, words: Words) -> PhoneGraph:
+        """The phones of one utterance."""
+        return graph_for(words, self.topology, self._silence_probability)
+
+    def automaton(self, words: Words) -> Automata:
         """The automaton of one utterance."""
-        return expand(graph_for(words, self.topology), self.topology).automaton
+        return expand(self.graph(words), self.topology).automaton
 
     def targets(self, rows: Sequence[Row]) -> Automata:
         return concatenate([self._cached(self.words(row)) for row in rows])
 
+
+class Objective(abc.ABC):
+    """The loss of one head."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @abc.abstractmethod
     def loss(
         self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
     ) -> tf.Tensor:
-        return full_sum_loss(tf.nn.log_softmax(logits), lengths, targets)
+        """`[batch]` losses, which are `inf` where there is no path."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raises what went wrong in Python code that `loss` called."""
+
+
+class Ctc(Objective):
+    """CTC over a string of labels, or over automata that hold several strings."""
+
+    def loss(
+        self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
+    ) -> tf.Tensor:
+        if isinstance(targets, Automata):
+            return full_sum_loss(tf.nn.log_softmax(logits), lengths, targets)
+        return ctc_loss(logits, lengths, *targets)

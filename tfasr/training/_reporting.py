@@ -80,7 +80,9 @@ class Reporter:
             if entry[name]
         ]
         undone = ["undone"] if entry.get("undone") else []
-        self._say(" | ".join([f"epoch {round(entry['epoch'], 2):g}/{self._epochs}", *sets, *undone]))
+        self._say(
+            " | ".join([f"epoch {round(entry['epoch'], 2):g}/{self._epochs}", *sets, *undone])
+        )
         if self._events:
             with self._events.as_default(step=entry["step"]):
                 tf.summary.scalar("learning_rate", entry["learning_rate"])

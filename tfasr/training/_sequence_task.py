@@ -19,7 +19,7 @@ from tfasr.decoding._scoring import edit_distance
 from tfasr.decoding._search import collapse
 from tfasr.models._acoustic import AcousticModel
 from tfasr.training._loop import Loop, TrainResult
-from tfasr.training._objectives import Objective
+from tfasr.training._objectives import Objective, Source
 from tfasr.training._optimizer import AdamW
 from tfasr.training._schedules import WarmupDecay, default_epochs
 from tfasr.training._task import Measures, Task
@@ -45,7 +45,7 @@ class SequenceTask(Task):
         settings: dict[str, Any],
     ) -> None:
         self.model, self._objectives, self._config, self._run = model, objectives, config, run
-        targets = {name: _CoveredTargets(own) for name, (own, _) in objectives.items()}
+        targets = {name: _CoveredTargets(own.source) for name, (own, _) in objectives.items()}
         batches = functools.partial(
             SequenceBatches, frontend=model.frontend, batch_size=config.batch_size, targets=targets
         )
@@ -118,19 +118,19 @@ class SequenceTask(Task):
         self, name: str, spellings: np.ndarray, split: Split, *batch: np.ndarray
     ) -> np.ndarray:
         """The greedy errors of a batch, times 100, and the length of its references."""
-        objective, totals = self._objectives[name][0], np.zeros(2, np.float32)
+        source, totals = self._objectives[name][0].source, np.zeros(2, np.float32)
         for path, length, row in zip(*batch, strict=True):
-            if row >= 0 and objective.covers(split.rows[row]):
-                reference = objective.reference(split.rows[row])
+            if row >= 0 and source.covers(split.rows[row]):
+                reference = source.reference(split.rows[row])
                 found = "".join(spellings[collapse(path[:length])]).split()
                 totals += 100 * edit_distance(reference, found), len(reference)
         return totals
 
     def _covered(self, split: Split) -> Split:
         """Drops the utterances that no head can learn from, and names those that one cannot."""
-        objectives = {name: objective for name, (objective, _) in self._objectives.items()}
-        for name, objective in objectives.items():
-            missing = [row.id for row in split.rows if not objective.covers(row)]
+        sources = {name: objective.source for name, (objective, _) in self._objectives.items()}
+        for name, source in sources.items():
+            missing = [row.id for row in split.rows if not source.covers(row)]
             if len(missing) == len(split.rows):
                 raise InputError(
                     f"No utterance has targets for the {name} head. Prepare the data with a "
@@ -142,19 +142,19 @@ class SequenceTask(Task):
                     name,
                     some_of(missing),
                 )
-        rows = [row for row in split.rows if any(o.covers(row) for o in objectives.values())]
+        rows = [row for row in split.rows if any(o.covers(row) for o in sources.values())]
         return dataclasses.replace(split, rows=rows)
 
 
 class _CoveredTargets:
-    """An objective's targets, and `[batch]` booleans that say for which rows they count."""
+    """A source's targets, and `[batch]` booleans that say for which rows they count."""
 
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self.spec = (tf.TensorSpec([None], tf.bool), objective.spec)
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.spec = (tf.TensorSpec([None], tf.bool), source.spec)
 
     def targets(self, rows: Sequence[Row]) -> tuple[np.ndarray, Any]:
-        return np.array(list(map(self._objective.covers, rows))), self._objective.targets(rows)
+        return np.array(list(map(self._source.covers, rows))), self._source.targets(rows)
 
 
 def _count(flags: tf.Tensor) -> tf.Tensor:

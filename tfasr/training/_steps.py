@@ -79,7 +79,9 @@ class Stepper:
         if optimizer:
             gradients = tape.gradient(cost, optimizer.weights, unconnected_gradients="zero")
             gradients = sum_over_replicas([tf.convert_to_tensor(g) for g in gradients])
-            applied = optimizer.apply(gradients, controls[0], tf.math.is_finite(total) & (count > 0))
+            applied = optimizer.apply(
+                gradients, controls[0], tf.math.is_finite(total) & (count > 0)
+            )
         last = [[tf.cast(applied, tf.float32), sums[-1, 1]]]
         return tf.concat([sums[:-1], last], axis=0), measures.left_out, before
 

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/tensorflow/*)
+STRICT := -std=c++17 -Wall -Wextra -Werror -fopenmp-simd
+
+.PHONY: demo test native-test lint bench
+
+demo: .venv/.product
+	$(BIN)/tfasr_recipe --workdir=exp/demo
+
+test: .venv/.test native-test
+	$(BIN)/pytest -n 2 --dist=loadfile
+
+native-test: build/native_test
+	build/native_test
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(CXX) $(STRICT) -fsyntax-only $(filter %.cc,$(NATIVE))
+
+# `make bench ONLY="ctc prune"` runs some of them.
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+build/native_test: custom_ops/tests/native_test.cc $(wildcard custom_ops/*.cc custom_ops/*.h)
+	mkdir -p build
+	$(CXX) $(STRICT) -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -pthread \
+		$(filter %.cc,$^) -o $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: setup.py pyproject.toml $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: setup.py pyproject.toml $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@ .venv/.product

@@ -1,0 +1,234 @@
+// Checks the algorithms without TensorFlow, so that they can run under the sanitizers.
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "../ctc.h"
+#include "../full_sum.h"
+#include "../gru.h"
+#include "../layers.h"
+#include "../parallel.h"
+#include "../viterbi.h"
+
+namespace tfasr {
+namespace {
+
+constexpr int64_t kCells = 1 << 20;
+constexpr double kInf = std::numeric_limits<double>::infinity();
+using Floats = std::vector<float>;
+using Ints = std::vector<int32_t>;
+
+std::mt19937 generator(1);
+
+int32_t Draw(int32_t least, int32_t most) {
+  return std::uniform_int_distribution<int32_t>(least, most)(generator);
+}
+
+Floats Noise(int64_t count, float scale = 1) {
+  Floats values(count);
+  for (float& value : values) value = scale * std::normal_distribution<float>()(generator);
+  return values;
+}
+
+Cpu AnyCpu() { return {Draw(1, 3), Draw(0, 1) == 1}; }
+
+void ExpectNear(double got, double wanted, double tolerance = 1e-4) {
+  Require(got == wanted || std::abs(got - wanted) <= tolerance * (1 + std::abs(wanted)), "got ",
+          got, ", wanted ", wanted);
+}
+
+bool Refuses(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const std::invalid_argument&) {
+    return true;
+  }
+  return false;
+}
+
+double NegativeLogSum(const std::vector<double>& costs) {
+  if (costs.empty()) return kInf;
+  const double least = *std::min_element(costs.begin(), costs.end());
+  double sum = 0;
+  for (const double cost : costs) sum += std::exp(least - cost);
+  return least - std::log(sum);
+}
+
+double Dot(const Floats& a, const Floats& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+// Compares `gradient` with a central difference of `function` in a random direction.
+void ExpectGradient(const std::function<double(const Floats&)>& function, const Floats& point,
+                    const Floats& gradient) {
+  const Floats step = Noise(point.size(), 1e-3f);
+  Floats above = point, below = point;
+  for (size_t i = 0; i < point.size(); ++i) above[i] += step[i], below[i] -= step[i];
+  ExpectNear((function(above) - function(below)) * 500, Dot(gradient, step) * 1000, 2e-2);
+}
+
+void CtcEqualsTheSumOverAllPaths() {
+  const int32_t time = Draw(0, 5), classes = 3, count = Draw(0, 3), blank = Draw(0, 2);
+  const Floats logits = Noise(time * classes, Draw(0, 1) ? 2 : 500);
+  Ints labels(count);
+  for (int32_t& label : labels) label = (blank + Draw(1, 2)) % classes;
+  std::vector<double> costs;
+  for (int code = 0; code < std::pow(classes, time); ++code) {
+    Ints spelled;
+    double cost = 0;
+    for (int t = 0, rest = code, last = blank; t < time; ++t, rest /= classes) {
+      const float* row = &logits[t * classes];
+      if (rest % classes != blank && rest % classes != last) spelled.push_back(rest % classes);
+      last = rest % classes;
+      cost -= row[last] + NegativeLogSum({-row[0], -row[1], -row[2]});
+    }
+    if (spelled == labels) costs.push_back(cost);
+  }
+  float loss;
+  Floats gradient(logits.size());
+  CtcLoss(AnyCpu(), {logits.data(), &time, 1, time, classes}, {labels.data(), &count, count}, blank,
+          kCells, &loss, gradient.data());
+  ExpectNear(loss, NegativeLogSum(costs));
+  ExpectNear(std::accumulate(gradient.begin(), gradient.end(), 0.0), 0);
+}
+
+void SumsAndMaximaEqualThoseOverAllPaths() {
+  const int32_t time = Draw(0, 4), classes = 3, states = Draw(1, 4), n = Draw(0, 9);
+  const Floats scores = Noise(time * classes, Draw(0, 1) ? 2 : 800), weights = Noise(n);
+  Ints edges(4 * n), bounds{0, states - 1}, path(time);
+  for (int32_t e = 0; e < 2 * n; ++e) edges[e] = Draw(0, states - 1);
+  for (int32_t e = 0; e < n; ++e) edges[2 * n + e] = Draw(0, classes - 1);
+  std::vector<double> costs;
+  const std::function<void(int, int, double)> walk = [&](int t, int state, double cost) {
+    if (t == time && state == states - 1) costs.push_back(cost);
+    for (int32_t e = 0; e < n && t < time; ++e) {
+      if (edges[e] != state) continue;
+      walk(t + 1, edges[n + e], cost + weights[e] - scores[t * classes + edges[2 * n + e]]);
+    }
+  };
+  walk(0, 0, 0);
+  const Batch batch{scores.data(), &time, 1, time, classes};
+  const AutomatonBatch automata({edges.data(), weights.data(), n, bounds.data(), 1}, batch, kCells);
+  float loss, best;
+  Floats gradient(scores.size());
+  FullSumLoss(AnyCpu(), batch, automata, &loss, gradient.data());
+  Viterbi(AnyCpu(), batch, automata, path.data(), &best);
+  ExpectNear(loss, NegativeLogSum(costs));
+  ExpectNear(best, costs.empty() ? kInf : *std::min_element(costs.begin(), costs.end()));
+  ExpectNear(std::accumulate(gradient.begin(), gradient.end(), 0.0), costs.empty() ? 0 : -time);
+}
+
+void EveryIndexOutOfRangeIsRefused() {
+  // Edges, then start and end states, then lengths, for two sequences.
+  Ints all{0, 2, 1, 3, 0, 1, 0, 1, /**/ 0, 2, 1, 3, /**/ 1, 1};
+  const Floats scores = Noise(4), weights = Noise(2);
+  const auto build = [&] {
+    AutomatonBatch({all.data(), weights.data(), 2, &all[8], 2}, {scores.data(), &all[12], 2, 1, 2},
+                   kCells);
+  };
+  Require(!Refuses(build), "good automata were refused");
+  const Ints wrong{-1, INT32_MIN, INT32_MAX, 1 << 24};
+  all[Draw(0, 13)] = wrong[Draw(0, 3)];
+  Require(Refuses(build), "a wrong index was accepted");
+}
+
+void LayerGradientsMatchDifferences() {
+  const Cpu cpu = AnyCpu();
+  const int64_t size = Draw(1, 6), time = Draw(1, 5), width = Draw(4, 11), rows = size * time;
+  Ints lengths(size);
+  for (int32_t& length : lengths) length = Draw(0, static_cast<int32_t>(time));
+  const auto batch = [&](const Floats& values) -> Batch {
+    return {values.data(), lengths.data(), size, time, static_cast<int64_t>(values.size()) / rows};
+  };
+  const Floats inputs = Noise(rows * width), upstream = Noise(rows * width), bias = Noise(width);
+  Floats outputs(rows * width), by_inputs(rows * width);
+
+  const Floats taps = Noise(3 * width);
+  const DepthwiseKernel kernel{taps.data(), 3, Draw(0, 2)};
+  Floats by_taps(taps.size());
+  DepthwiseConvGradient(cpu, batch(inputs), kernel, upstream.data(), by_inputs.data(),
+                        by_taps.data());
+  const auto convolved = [&](const Floats& point) {
+    DepthwiseConv(cpu, batch(point), kernel, outputs.data());
+    return Dot(outputs, upstream);
+  };
+  ExpectGradient(convolved, inputs, by_inputs);
+
+  Floats scales(rows), slopes(rows * width);
+  const auto normalized = [&](const Floats& point) {
+    LayerNorm(cpu, {point.data(), rows, width}, outputs.data(), scales.data());
+    return Dot(outputs, upstream);
+  };
+  normalized(inputs);
+  LayerNormGradient(cpu, {outputs.data(), rows, width}, scales.data(), upstream.data(),
+                    by_inputs.data());
+  ExpectGradient(normalized, inputs, by_inputs);
+
+  const auto activated = [&](const Floats& point) {
+    Activate(cpu, {point.data(), rows, width}, bias.data(), Activation::kSwish, {0.3f, 7},
+             outputs.data(), slopes.data());
+    return std::accumulate(outputs.begin(), outputs.end(), 0.0);
+  };
+  activated(inputs);
+  ExpectGradient(activated, inputs, Floats(slopes));
+
+  const Floats terms = Noise(rows * 3 * width), recurrent = Noise(3 * width * width, 0.3f);
+  const GruWeights weights{recurrent.data(), bias.data(), Draw(0, 1) == 1};
+  Floats gates(rows * 4 * width), by_terms(terms.size()), by_products(terms.size());
+  const auto recurred = [&](const Floats& point) {
+    Gru(cpu, batch(point), weights, outputs.data(), gates.data());
+    return Dot(outputs, upstream);
+  };
+  recurred(terms);
+  GruGradient(cpu, batch(outputs), gates.data(), weights, upstream.data(), by_terms.data(),
+              by_products.data());
+  ExpectGradient(recurred, terms, by_terms);
+}
+
+void ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn() {
+  std::atomic<int64_t> sum{0};
+  const auto count = [&] { ParallelFor(3, 100, [&](int64_t i) { sum += i; }); };
+  std::thread other(count);
+  count();
+  other.join();
+  ExpectNear(static_cast<double>(sum), 9900, 0);
+  Require(Refuses([] { ParallelFor(3, 9, [](int64_t i) { Require(i != 5, "five"); }); }), "no error came");
+}
+
+void ExpIsAccurate() {
+  const float x = std::uniform_real_distribution<float>(-87, 87)(generator);
+  ExpectNear(Exp(x) / std::exp(static_cast<double>(x)), 1, 1e-7);
+}
+
+}  // namespace
+}  // namespace tfasr
+
+#define TEST(name) {#name, tfasr::name}
+
+int main() {
+  const std::vector<std::pair<const char*, void (*)()>> tests{
+      TEST(CtcEqualsTheSumOverAllPaths),
+      TEST(SumsAndMaximaEqualThoseOverAllPaths),
+      TEST(EveryIndexOutOfRangeIsRefused),
+      TEST(LayerGradientsMatchDifferences),
+      TEST(ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn),
+      TEST(ExpIsAccurate)};
+  size_t failed = 0;
+  for (const auto& [name, test] : tests) {
+    try {
+      for (int round = 0; round < 500; ++round) test();
+    } catch (const std::exception& error) {
+      std::printf("%s failed: %s\n", name, error.what());
+      ++failed;
+    }
+  }
+  std::printf("native: %zu passed, %zu failed\n", tests.size() - failed, failed);
+  return failed > 0;
+}

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import support
+from tfasr.bin._command import import_tensorflow
+
+# Small models run faster on one thread, and the test processes already use the cores.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+import_tensorflow()
+
+import tfasr  # noqa: E402
+from tfasr.config import EncoderConfig, FrontendConfig, TrainConfig  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def shared():
+    root = Path(os.environ.get("TFASR_TEST_DATA") or Path(__file__).parents[2] / "shared/data")
+    if not root.is_dir():
+        pytest.skip("the reference data is absent; set TFASR_TEST_DATA")
+    return root.resolve()
+
+
+@pytest.fixture
+def kaldi_formats(shared, monkeypatch):
+    """Moves into the folder of files written by Kaldi, whose lists have relative paths."""
+    monkeypatch.chdir(shared / "kaldi/formats")
+
+
+@pytest.fixture
+def kaldi(monkeypatch):
+    """Puts real Kaldi on the path."""
+    if folder := os.environ.get("TFASR_KALDI_BIN"):
+        monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
+    support.require("copy-feats")
+
+
+@pytest.fixture(params=["avx2", "portable"])
+def simd(request, monkeypatch):
+    monkeypatch.setenv("TFASR_SIMD", request.param)
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return support.write_tone_corpus(tmp_path_factory.mktemp("tone corpus"))
+
+
+@pytest.fixture(scope="session")
+def data(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    tfasr.data.prepare_corpus(corpus, folder, frontend=FrontendConfig(normalization="global"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory):
+    """The directory of a causal CTC model that has learnt the tone corpus."""
+    folder = tmp_path_factory.mktemp("trained")
+    tfasr.training.train_ctc(
+        data,
+        folder,
+        encoder=EncoderConfig(num_layers=2, num_units=32, dropout=0, causal=True),
+        config=TrainConfig(epochs=30, batch_size=4, learning_rate=0.01),
+        augment=support.NO_AUGMENTATION,
+    )
+    return folder

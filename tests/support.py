@@ -1,0 +1,82 @@
+"""A tiny corpus in which each phone is a tone, and ways to run the commands."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from tfasr.config import AugmentConfig, EncoderConfig
+
+RATE = 8000
+TONES = {"A": 400, "B": 900, "C": 1600, "D": 2600}
+LEXICON = {"ab": "A B", "cd": "C D", "bad": "B A D"}
+PHONE_SECONDS, PAUSE_SECONDS = 0.12, 0.15
+TINY = EncoderConfig(num_layers=1, num_units=16)
+NO_AUGMENTATION = AugmentConfig(speed_range=0, frequency_masks=0, time_masks_per_second=0)
+
+
+def speak(text, seed=0, rate=RATE):
+    random = np.random.default_rng(seed)
+    pause, times = np.zeros(int(PAUSE_SECONDS * rate)), np.arange(int(PHONE_SECONDS * rate)) / rate
+    parts = [pause]
+    for word in text.split():
+        for phone in LEXICON[word].split():
+            parts.append(
+                0.3 * np.sin(2 * np.pi * TONES[phone] * random.uniform(0.97, 1.03) * times)
+            )
+        parts.append(pause)
+    samples = np.concatenate(parts)
+    return (samples + random.normal(0, 0.003, len(samples))).astype(np.float32)
+
+
+def write_tone_corpus(folder, sizes=(40, 5, 6)):
+    random = np.random.default_rng(0)
+    (folder / "wav").mkdir(parents=True)
+    (folder / "lexicon.txt").write_text("".join(f"{w} {p}\n" for w, p in LEXICON.items()))
+    for split, size in zip(("train", "dev", "test"), sizes, strict=False):
+        entries = []
+        for number in range(size):
+            text = " ".join(random.choice(list(LEXICON), random.integers(1, 4)))
+            path = f"wav/{split}{number}.wav"
+            soundfile.write(folder / path, speak(text, random.integers(1 << 30)), RATE)
+            entries.append({"key": path, "text": text, "speaker": f"{split}-{number % 5}"})
+        write_manifest(folder / f"{split}.jsonl", entries)
+    return folder
+
+
+def write_manifest(path, entries):
+    path.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+
+
+def read_manifest(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def require(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
+def command_line(name, *arguments):
+    return [str(Path(sys.executable).with_name(f"tfasr_{name}")), *map(str, arguments)]
+
+
+def run(name, *arguments, status=0, **options):
+    options = {"text": True, "timeout": 400, **options}
+    result = subprocess.run(command_line(name, *arguments), capture_output=True, **options)
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in str(result.stderr)
+    return result
+
+
+def shell(command, **options):
+    result = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, **options
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -1,0 +1,156 @@
+import dataclasses
+import shutil
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfasr import InputError
+from tfasr.automata import Topology
+from tfasr.config import EncoderConfig, FrontendConfig
+from tfasr.frontend._frontend import Frontend
+from tfasr.models import _streaming as streaming
+from tfasr.models import load_model
+from tfasr.models._acoustic import AcousticModel
+from tfasr.models._directory import save_model
+from tfasr.ops import _layers as arithmetic
+
+FRONTEND = Frontend(
+    FrontendConfig(sample_rate=8000, num_mel_bins=6, normalization="global"),
+    (15.0,) * 6,
+    (3.0,) * 6,
+)
+HEADS = {"text": Topology(("a", " ")), "phones": Topology(("A", "B", "C"))}
+SMALL = {"num_layers": 3, "num_units": 10, "strides": (2, 3), "input_kernel_size": 4, "dropout": 0}
+ENCODERS = [
+    EncoderConfig(encoder=kind, causal=causal, **SMALL)
+    for kind in ("conv", "gru")
+    for causal in (False, True)
+]
+
+
+def noise(*shape):
+    return tf.constant(np.random.default_rng(shape).normal(size=shape), tf.float32)
+
+
+@pytest.mark.parametrize("config", ENCODERS)
+@pytest.mark.parametrize("training", [False, True])
+def test_padding_has_no_effect(config, training):
+    model, features = AcousticModel(FRONTEND, config, HEADS), noise(1, 31, 6)
+    padded = tf.pad(features, [[0, 0], [0, 40], [0, 0]], constant_values=np.nan)
+    (plain, lengths), (other, _) = (
+        model((x, tf.constant([31])), training=training) for x in (features, padded)
+    )
+    assert lengths.numpy().tolist() == [6]
+    for name in HEADS:
+        np.testing.assert_allclose(other[name][:, :6], plain[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("config", ENCODERS[::2])
+@pytest.mark.parametrize("frames", [0, 1])
+def test_clips_shorter_than_a_kernel_give_finite_output(config, frames):
+    model = AcousticModel(FRONTEND, config, HEADS)
+    for training in (False, True):
+        logits, _ = model((tf.zeros([1, frames, 6]), tf.constant([frames])), training=training)
+        assert logits["text"].shape == [1, frames, 3] and np.isfinite(logits["text"]).all()
+
+
+@pytest.mark.parametrize("config", ENCODERS[1::2])
+def test_a_causal_model_gives_the_same_output_on_pieces_of_any_size(config):
+    model, waveform = AcousticModel(FRONTEND, config, HEADS), 0.1 * noise(4000)
+    frames = FRONTEND(waveform)
+    whole, _ = model((frames[None], tf.shape(frames)[:1]))
+    state, parts = streaming.initial_state(model), []
+    for piece in np.split(waveform.numpy(), [0, 1, 150, 700, 790, 2500]):
+        log_probs, state = streaming.advance(model, piece, state)
+        parts.append(log_probs)
+    for name in HEADS:
+        streamed = np.concatenate([part[name] for part in parts])
+        np.testing.assert_allclose(streamed, tf.nn.log_softmax(whole[name][0]), atol=1e-4)
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_the_text_loss_can_be_kept_from_the_layers_under_the_phone_head(isolate):
+    config = dataclasses.replace(ENCODERS[0], phone_layer=2, isolate_phone_layers=isolate)
+    model = AcousticModel(FRONTEND, config, HEADS)
+    with tf.GradientTape(persistent=True) as tape:
+        logits, _ = model((noise(1, 30, 6), tf.constant([30])), training=True)
+    taps = [block.taps.value for block in model.encoder.blocks]
+    reached = {k: [g is not None for g in tape.gradient(v, taps)] for k, v in logits.items()}
+    assert reached == {"text": [not isolate, not isolate, True], "phones": [True, True, False]}
+
+
+LENGTHS = tf.constant([7, 0, 3, 1, 6])
+VALID = tf.sequence_mask(LENGTHS, 7, tf.float32)[..., None]
+STEPS = {
+    "depthwise": (
+        lambda x, taps, fused: (
+            VALID * arithmetic.depthwise_conv(x, LENGTHS, taps, left=1, fused=fused)
+        ),
+        [(5, 7, 11), (4, 11)],
+    ),
+    "layer norm": (arithmetic.layer_norm, [(9, 21)]),
+    "swish": (
+        lambda x, b, fused: arithmetic.activate(9 * x, b, "swish", fused=fused),
+        [(9, 21), (21,)],
+    ),
+    "relu": (lambda x, b, fused: arithmetic.activate(x, b, "relu", fused=fused), [(9, 21), (21,)]),
+    **{
+        f"gru, reverse {reverse}": (
+            lambda x, k, b, fused, r=reverse: arithmetic.gru(
+                x, LENGTHS, k / 3, b, reverse=r, fused=fused
+            ),
+            [(5, 7, 39), (13, 39), (13,)],
+        )
+        for reverse in (False, True)
+    },
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_fused_ops_equal_tensorflows_own_in_value_and_gradient(simd, step):
+    function, shapes = STEPS[step]
+    inputs, results = [noise(*shape) for shape in shapes], []
+    for fused in (False, True):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = function(*inputs, fused=fused)
+        results.append([outputs, *tape.gradient(outputs, inputs, noise(*outputs.shape))])
+    for plain, native in zip(*results, strict=True):
+        np.testing.assert_allclose(native, plain, atol=1e-4, rtol=1e-4)
+
+
+def test_the_gru_equals_kerass():
+    terms, kernel, bias = noise(2, 7, 12), noise(4, 12), noise(4)
+    peer = keras.layers.GRU(4, return_sequences=True)
+    peer.build(terms.shape)
+    peer.set_weights([np.eye(12), kernel, np.stack([np.zeros(12), np.pad(bias, (8, 0))])])
+    got = arithmetic.gru(terms, [7, 7], kernel, bias, reverse=False, fused=True)
+    np.testing.assert_allclose(got, peer(terms), atol=1e-5)
+
+
+def test_fused_dropout_keeps_the_mean_and_is_independent_between_seeds_and_neighbours():
+    first, second = (
+        arithmetic.activate(
+            tf.ones([300, 200]), tf.zeros(200), "linear", dropout=0.25, seed=s, fused=True
+        ).numpy()
+        for s in (1, 2)
+    )
+    assert abs(first.mean() - 1) < 0.01 and abs((first == 0).mean() - 0.25) < 0.01
+    for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.02
+
+
+def test_a_model_directory_can_be_moved_and_its_damage_is_named(tmp_path):
+    model = AcousticModel(FRONTEND, ENCODERS[2], HEADS, lexicon={"#": (("A", "B"),)})
+    save_model(model, tmp_path / "old")
+    moved = shutil.move(tmp_path / "old", tmp_path / "new place")
+    loaded, inputs = load_model(moved), (noise(1, 20, 6), tf.constant([20]))
+    assert loaded.describe() == model.describe()
+    np.testing.assert_array_equal(loaded(inputs)[0]["text"], model(inputs)[0]["text"])
+    next(moved.glob("*.h5")).write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"weights\.h5 is damaged"):
+        load_model(moved)
+    with pytest.raises(InputError, match="not a model directory"):
+        load_model(tmp_path)

@@ -1,0 +1,45 @@
+"""Trains by full-sum, lattice-free MMI or RASR's lattice losses. Run again, it resumes.
+
+Usage: tfasr_train_sequence --data=DIR --save_dir=DIR [--criterion=NAME] [--init_model=DIR]
+"""
+
+from typing import Any
+
+import tfasr
+from tfasr.bin._command import execute, import_tensorflow
+from tfasr.bin._flags import Flags
+from tfasr.config import AugmentConfig, EncoderConfig, RunConfig, SequenceConfig, TrainConfig
+
+
+def main() -> None:
+    flags = Flags(SequenceConfig, EncoderConfig, TrainConfig, AugmentConfig, RunConfig)
+    flags.add("data", "What tfasr_prepare wrote.", required=True)
+    flags.add("save_dir", "Receives the best model, checkpoints and logs.", required=True)
+    flags.add("init_model", "A model directory to start from. Its encoder's settings then hold.")
+    flags.add("automata_exec", "RASR's nn-trainer, to take the automata from.")
+    flags.add("automata_args", "Its arguments, such as --config=FILE.", "")
+    flags.add("loss_exec", "RASR's lattice-processor, for --criterion=external.")
+    flags.add("loss_args", "Its arguments.", "")
+    flags.add("rasr_instances", "The number of processes of each.", 1)
+    flags.add("rasr_timeout", "Seconds to wait for one utterance, start-up included.", 300.0)
+
+    def sprint_opts(executable: str | None, arguments: str) -> dict[str, Any] | None:
+        shared = {"numInstances": flags.rasr_instances, "timeout": flags.rasr_timeout}
+        options = {"sprintExecPath": executable, "sprintConfigStr": arguments, **shared}
+        return options if executable else None
+
+    def action(_: list[str]) -> None:
+        settings = {
+            "sequence": flags.config(SequenceConfig),
+            "init_model": flags.init_model,
+            "automata": sprint_opts(flags.automata_exec, flags.automata_args),
+            "loss": sprint_opts(flags.loss_exec, flags.loss_args),
+            "encoder": flags.config(EncoderConfig),
+            "config": flags.config(TrainConfig),
+            "augment": flags.config(AugmentConfig),
+            "run": flags.config(RunConfig),
+        }
+        import_tensorflow()
+        tfasr.training.train_sequence(flags.data, flags.save_dir, **settings)
+
+    execute(__doc__, flags, action)

@@ -1,0 +1,28 @@
+"""Settings for turning a network's outputs into words."""
+
+from dataclasses import dataclass
+
+from tfasr.config._base import Config, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeConfig(Config):
+    """The search. A recipe stores the values that it chose with the model."""
+
+    search: str = option(
+        "auto",
+        "beam is a prefix beam search, and graph uses the lexicon and language model. "
+        "auto is graph if there is either, or else greedy.",
+        choices=("auto", "greedy", "beam", "graph"),
+    )
+    head: str = option(
+        "auto",
+        "The head to search. auto is phones for a graph with a lexicon, or else text.",
+        choices=("auto", "text", "phones"),
+    )
+    beam_size: int = option(16, "The prefixes that the prefix beam search keeps.", least=1)
+    lm_weight: float = option(1.0, "The weight of the language model.", least=0.01)
+    word_penalty: float = option(0.0, "The cost of each word, in natural logs.")
+    prior_scale: float = option(0.5, "The weight of an HMM's label prior.", least=0)
+    graph_beam: float = option(24.0, "The graph search's beam, in natural logs.", least=1)
+    max_active: int = option(5000, "The most graph states kept at a frame.", least=300)

@@ -1,0 +1,37 @@
+"""SavedModels that load in plain TensorFlow."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfasr._errors import InputError
+from tfasr.config._base import PathLike
+from tfasr.data import _storage as storage
+from tfasr.export._recognizer import recognizer_signatures
+from tfasr.models import load_model
+
+
+def export_saved_model(model: PathLike, output: PathLike) -> None:
+    """Writes the model in a directory, with its front end, in place of any SavedModel at `output`.
+
+    The signatures are described in docs/export.md.
+    """
+    target = storage.join(output)
+    if storage.names(target) and not storage.exists(storage.join(output, "saved_model.pb")):
+        raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
+    network = load_model(model)
+    module = tf.Module()
+    module.weights = [weight.value for weight in network.weights]
+    signatures = recognizer_signatures(network)
+    if storage.is_remote(target):
+        tf.saved_model.save(module, target, signatures)
+        return
+    final = Path(target).resolve()
+    final.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{final.name}.", dir=final.parent) as staging:
+        tf.saved_model.save(module, f"{staging}/new", signatures)
+        if final.exists():
+            final.rename(f"{staging}/old")
+        shutil.move(f"{staging}/new", final)

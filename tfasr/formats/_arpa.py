@@ -1,0 +1,102 @@
+"""Language models in the ARPA format."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tfasr._errors import InputError
+from tfasr.config._base import PathLike
+from tfasr.formats._text import fold, read_lines
+
+BEGIN, END = "<s>", "</s>"
+NEVER = -99.0
+
+
+class Ngram(NamedTuple):
+    """The figures are logs to base 10."""
+
+    words: tuple[str, ...]
+    log_probability: float
+    backoff: float = 0.0
+
+
+def read_arpa(path: PathLike) -> Iterator[Ngram]:
+    """Yields the n-grams, lowest order first, and checks their number against the header."""
+    lines = read_lines(path)
+    promised, line = _read_header(path, lines)
+    found: Counter[int] = Counter()
+    order, where = 0, str(path)
+    while line.lower() != "\\end\\":
+        if line.startswith("\\") and re.fullmatch(rf"\\{order + 1}-grams:", line, re.IGNORECASE):
+            order += 1
+        else:
+            yield _parse(where, line, order)
+            found[order] += 1
+        where, line = next(lines, (where, ""))
+        if not line:
+            raise InputError(f"{path} is cut short: it has no \\end\\ line.")
+    for order in sorted({*promised, *found}):
+        if found[order] != promised.get(order, 0):
+            raise InputError(
+                f"{path} promises {promised.get(order, 0)} {order}-grams, but has {found[order]}."
+            )
+
+
+def _read_header(path: PathLike, lines: Iterator[tuple[str, str]]) -> tuple[dict[int, int], str]:
+    """Skips prose, which may quote a header. A true one has numbers and leads to the unigrams."""
+    counts: dict[int, int] | None = None
+    for _, line in lines:
+        if line.lower() == "\\data\\":
+            counts = {}
+        elif counts and line.lower() == "\\1-grams:":
+            return counts, line
+        elif counts is not None and (
+            match := re.fullmatch(r"ngram\s+(\d+)\s*=\s*(\d+)", line, re.I)
+        ):
+            counts[int(match[1])] = int(match[2])
+        else:
+            counts = None
+    raise InputError(
+        f"{path} is not an ARPA language model: it has no \\data\\ line followed by n-gram counts. "
+        "Convert a binary model to text first."
+    )
+
+
+def _parse(where: str, line: str, order: int) -> Ngram:
+    fields = line.split()
+    try:
+        numbers = [max(float(field), NEVER) for field in (fields[0], *fields[order + 1 :])]
+        if len(fields) > order and len(numbers) <= 2 and math.isfinite(sum(numbers)):
+            return Ngram(tuple(fields[1 : order + 1]), *numbers)
+    except ValueError:
+        pass
+    raise InputError(
+        f"{where}: expected a log probability, {order} words and an optional back-off weight; "
+        f"got `{line[:80]}`."
+    )
+
+
+def estimate_bigram(texts: Iterable[str], vocabulary: Iterable[str]) -> list[Ngram]:
+    """A Witten-Bell bigram model. With no texts, all words are equally likely."""
+    followers: dict[str, Counter[str]] = defaultdict(Counter)
+    for text in texts:
+        words = fold(text).split()
+        for before, word in zip([BEGIN, *words], [*words, END], strict=True):
+            followers[before][word] += 1
+    counts: Counter[str] = Counter()
+    for own in followers.values():
+        counts.update(own)
+    words = sorted({*vocabulary, *counts, END} - {BEGIN})
+    spare = max(len(counts), 1)
+    unigrams = {w: (counts[w] + spare / len(words)) / (counts.total() + spare) for w in words}
+    backoffs = {word: len(own) / (len(own) + own.total()) for word, own in followers.items()}
+    ngrams = [Ngram((BEGIN,), NEVER, math.log10(backoffs.get(BEGIN, 1)))]
+    ngrams += [Ngram((w,), math.log10(unigrams[w]), math.log10(backoffs.get(w, 1))) for w in words]
+    for before, own in sorted(followers.items()):
+        total, backoff = own.total(), backoffs[before]
+        for word, count in sorted(own.items()):
+            probability = (1 - backoff) * count / total + backoff * unigrams[word]
+            ngrams.append(Ngram((before, word), math.log10(probability)))
+    return ngrams

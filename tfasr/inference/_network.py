@@ -1,0 +1,107 @@
+"""Runs an acoustic model on recordings of any length."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr._errors import InputError
+from tfasr.formats._audio import Audio, read_blocks
+from tfasr.frontend._normalization import Moments
+from tfasr.models import _streaming as streaming
+from tfasr.models._acoustic import AcousticModel
+
+LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
+WINDOW_SECONDS = 60
+_MARGIN_SECONDS = 4
+
+
+class Network:
+    """A long recording goes through in windows, with margins whose outputs are thrown away."""
+
+    def __init__(self, model: AcousticModel) -> None:
+        self.model = model
+        vector = tf.TensorSpec([None])
+        self._whole = tf.function(self._run, input_signature=[vector, vector], autograph=False)
+        self._features = tf.function(model.frontend.features, input_signature=[vector])
+        self.can_stream = not streaming.why_no_streaming(model)
+        if self.can_stream:
+            self._advance = tf.function(
+                lambda samples, state: streaming.advance(model, samples, state),
+                input_signature=[vector, streaming.state_spec(model)],
+                autograph=False,
+            )
+
+    def log_probs(self, audio: Audio | np.ndarray, mean: Iterable[float] = ()) -> LogProbs:
+        """`mean` is the speaker's, for models that use one. Otherwise each window has its own."""
+        if self.can_stream:
+            return joined(self._streamed(self._blocks(audio)))
+        return joined(self._windowed(self._blocks(audio), np.array(list(mean), np.float32)))
+
+    def advance(self, samples: np.ndarray, state: list[tf.Tensor]) -> tuple[LogProbs, list]:
+        """One step of streaming."""
+        log_probs, state = self._advance(checked_samples(samples), state)
+        return {name: own.numpy() for name, own in log_probs.items()}, state
+
+    def mean_of(self, recordings: Iterable[Audio]) -> list[float]:
+        """The mean frame of a speaker's recordings."""
+        blocks = (block for audio in recordings for block in self._blocks(audio))
+        moments = sum((Moments.of(self._features(block).numpy()) for block in blocks), Moments())
+        return moments.mean.tolist() if moments.count else []
+
+    def _blocks(self, audio: Audio | np.ndarray) -> Iterator[np.ndarray]:
+        rate = self.model.frontend.config.sample_rate
+        if isinstance(audio, np.ndarray):
+            cuts = range(WINDOW_SECONDS * rate, len(audio), WINDOW_SECONDS * rate)
+            return iter(np.split(checked_samples(audio), cuts))
+        return read_blocks(audio, sample_rate=rate)
+
+    def _streamed(self, blocks: Iterator[np.ndarray]) -> Iterator[LogProbs]:
+        log_probs, state = self.advance(np.zeros(0), streaming.initial_state(self.model))
+        yield log_probs
+        for block in blocks:
+            log_probs, state = self.advance(block, state)
+            yield log_probs
+
+    def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
+        hop = self.model.stride * self.model.frontend.geometry[1]
+        core, margin = (
+            int(s / self.model.frame_seconds) for s in (WINDOW_SECONDS, _MARGIN_SECONDS)
+        )
+        waiting, lead = np.zeros(0, np.float32), 0  # `lead` frames of `waiting` are already out.
+        for block in blocks:
+            waiting = np.concatenate([waiting, block])
+            # Half a window is held back, so that the last is long enough for a good mean.
+            while len(waiting) > (lead + core * 3 // 2) * hop:
+                outputs = self._whole(waiting[: (lead + core + margin) * hop], mean)
+                yield {name: own.numpy()[lead : lead + core] for name, own in outputs.items()}
+                waiting, lead = waiting[(lead + core - margin) * hop :], margin
+        yield {name: own.numpy()[lead:] for name, own in self._whole(waiting, mean).items()}
+
+    def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
+        frontend = self.model.frontend
+        raw = frontend.features(waveform)
+        frames = frontend.normalize(raw)
+        if frontend.config.normalization == "speaker":
+            frames = tf.cond(
+                tf.size(mean) > 0, lambda: frontend.normalize(raw, mean), lambda: frames
+            )
+        logits, lengths = self.model.on_padded(frames[None], tf.shape(frames)[:1])
+        return {name: tf.nn.log_softmax(own[0, : lengths[0]]) for name, own in logits.items()}
+
+
+def joined(parts: Iterable[LogProbs]) -> LogProbs:
+    """Puts the outputs for consecutive stretches together."""
+    parts = list(parts)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def checked_samples(samples: np.ndarray) -> np.ndarray:
+    """Float32 `[samples]`."""
+    samples = np.asarray(samples)
+    if samples.ndim != 1 or samples.dtype.kind != "f" or not np.isfinite(samples).all():
+        raise InputError(
+            f"A waveform must be [samples] finite floats in -1..1; got {samples.dtype} of shape "
+            f"{samples.shape}."
+        )
+    return samples.astype(np.float32, copy=False)

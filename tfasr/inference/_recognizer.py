@@ -1,0 +1,145 @@
+"""Audio in, words out."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tfasr._errors import InputError, some_of
+from tfasr.automata._decoding_graph import DecodingGraph
+from tfasr.config import DecodeConfig
+from tfasr.config._base import PathLike
+from tfasr.decoding import greedy_search, prefix_beam_search
+from tfasr.decoding._graph_search import graph_search
+from tfasr.formats import read_lexicon
+from tfasr.formats._audio import Audio
+from tfasr.inference._graphs import GraphStore, read_decoder
+from tfasr.inference._network import LogProbs, Network, joined
+from tfasr.models import _streaming as streaming
+from tfasr.models._acoustic import AcousticModel
+from tfasr.models._directory import load_acoustic_model
+
+
+def search(
+    model: AcousticModel, log_probs: LogProbs, config: DecodeConfig, graph: DecodingGraph | None
+) -> str:
+    """The text of one recording. `config` must name its search and head, not `auto`."""
+    name = config.head if config.head in model.heads else model.main_head
+    scores = log_probs[name]
+    if config.search == "graph":
+        assert graph is not None
+        text = " ".join(graph_search(graph, model.scaled(name, scores, config.prior_scale), config))
+        return text.upper() if model.uppercase else text
+    if config.search == "beam":
+        labels = prefix_beam_search(scores, beam_size=config.beam_size)
+    else:
+        labels = greedy_search(scores)
+    return " ".join("".join(model.spellings(name)[labels]).split())
+
+
+class Recognizer:
+    """Transcribes with the model in a directory.
+
+    Args:
+        model: A model directory.
+        config: The search. By default, `stored_decode_config(model)`.
+        lexicon: Pronunciations, in place of those that the model was trained with.
+        lm: An ARPA language model, in place of the one in the model's stored graph.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        config: DecodeConfig | None = None,
+        lexicon: PathLike | None = None,
+        lm: PathLike | None = None,
+    ) -> None:
+        self._model = load_acoustic_model(model)
+        self._network = Network(self._model)
+        stored, keys = read_decoder(model)
+        config, heads = config or stored, self._model.heads
+        if config.head not in (*heads, "auto"):
+            raise InputError(f"{model} has no {config.head} head, only {' and '.join(heads)}.")
+        words = read_lexicon(lexicon) if lexicon else self._model.lexicon
+        method, head = config.search, config.head
+        if method == "auto":
+            method = "graph" if (words or lm) and "external" not in heads else "greedy"
+        if method != "graph" and (lexicon or lm):
+            raise InputError(f"A {method} search uses no lexicon or LM. Pass --search=graph.")
+        if head == "auto":
+            by_phones = method == "graph" and words and "phones" in heads
+            head = "phones" if by_phones else self._model.main_head
+        topology = heads[head].topology
+        if method == "beam" and not (topology and topology.kind == "ctc"):
+            raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
+        self._config = dataclasses.replace(config, search=method, head=head if topology else "auto")
+        self._graph = None
+        if method == "graph":
+            store = GraphStore(model, self._model)
+            if head in keys and not (lexicon or lm):
+                self._graph = store.load(keys[head])
+            else:
+                self._graph = store.graph(head, words, lm)[1]
+
+    @property
+    def sample_rate(self) -> int:
+        """The rate that arrays of samples must have. Files may have any."""
+        return self._model.frontend.config.sample_rate
+
+    def transcribe(self, audio: Audio | np.ndarray) -> str:
+        """The text of an audio file, or of `[samples]` floats in -1..1."""
+        return self._text(self._network.log_probs(audio))
+
+    def transcribe_all(
+        self, recordings: Mapping[str, Audio], *, speakers: Mapping[str, str] | None = None
+    ) -> Iterator[tuple[str, str]]:
+        """Yields each id with its text. `speakers` serves models that normalise by speaker."""
+        means = {}
+        if speakers is not None and self._model.frontend.config.normalization == "speaker":
+            if missing := [key for key in recordings if key not in speakers]:
+                raise InputError(f"No speaker is given for {some_of(missing)}.")
+            spoken = defaultdict(list)
+            for key, audio in recordings.items():
+                spoken[speakers[key]].append(audio)
+            by_speaker = {name: self._network.mean_of(own) for name, own in spoken.items()}
+            means = {key: by_speaker[speakers[key]] for key in recordings}
+        for key, audio in recordings.items():
+            yield key, self._text(self._network.log_probs(audio, means.get(key, ())))
+
+    def stream(self) -> "Stream":
+        """Begins a recording that arrives in pieces. The model must be causal."""
+        if reason := streaming.why_no_streaming(self._model):
+            raise InputError(f"This model cannot stream: {reason}.")
+        return Stream(self)
+
+    def _text(self, log_probs: LogProbs) -> str:
+        return search(self._model, log_probs, self._config, self._graph)
+
+
+class Stream:
+    """One recording, fed in pieces of any size. Get one from `Recognizer.stream`."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer, self._parts = recognizer, list[LogProbs]()
+        self._state, self._last_class = streaming.initial_state(recognizer._model), 0
+        self.accept(np.zeros(0))
+
+    def accept(self, samples: np.ndarray) -> str:
+        """Takes the next `[samples]`, and returns what they add to the greedy text."""
+        model = self._recognizer._model
+        log_probs, self._state = self._recognizer._network.advance(samples, self._state)
+        self._parts.append(log_probs)
+        path = np.concatenate([[self._last_class], log_probs[model.main_head].argmax(axis=1)])
+        self._last_class = path[-1]
+        return "".join(model.spellings(model.main_head)[path[1:][np.diff(path) != 0]])
+
+    def text(self) -> str:
+        """What `transcribe` would return for all samples so far."""
+        return self._recognizer._text(joined(self._parts))
+
+
+def stored_decode_config(model: PathLike) -> DecodeConfig:
+    """The search that a recipe chose for this model directory, or else the defaults."""
+    return read_decoder(model)[0]

@@ -1,0 +1,40 @@
+"""Runs a causal model on one piece of a waveform after another."""
+
+import tensorflow as tf
+
+from tfasr.models._acoustic import AcousticModel
+from tfasr.models._encoder import Encoder
+
+
+def why_no_streaming(model: AcousticModel) -> str:
+    """Empty if the model can stream."""
+    if not isinstance(model.encoder, Encoder) or not model.encoder.config.causal:
+        return "it looks at future frames. Train a built-in encoder with --causal"
+    if model.frontend.config.normalization not in ("global", "none"):
+        return "it needs the mean of the whole recording. Prepare with --normalization=global"
+    if model.frontend.config.delta_order:
+        return "its deltas look at future frames. Prepare with --delta_order=0"
+    return ""
+
+
+def initial_state(model: AcousticModel) -> list[tf.Tensor]:
+    """The samples not yet used, which are none, and then each layer's state."""
+    return [tf.zeros([0]), *model.encoder.initial_state()]
+
+
+def state_spec(model: AcousticModel) -> list[tf.TensorSpec]:
+    """The shapes that a state can take."""
+    layers = model.encoder.initial_state()
+    return [tf.TensorSpec([None]), *(tf.TensorSpec([1, None, own.shape[2]]) for own in layers)]
+
+
+def advance(
+    model: AcousticModel, samples: tf.Tensor, state: list[tf.Tensor]
+) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
+    """Returns each head's `[time, classes]` log probabilities for new frames, and the next state."""
+    waveform = tf.concat([state[0], samples], axis=0)
+    frames = model.frontend(waveform)
+    unused = waveform[tf.shape(frames)[0] * model.frontend.geometry[1] :]
+    top, middle, layers = model.encoder.stream(frames[None], state[1:])
+    log_probs = {name: tf.nn.log_softmax(own[0]) for name, own in model.logits(top, middle).items()}
+    return log_probs, [unused, *layers]

@@ -1,0 +1,44 @@
+"""The entry to all recipes."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from tfasr._errors import InputError
+from tfasr.config import RecipeConfig, recipe_defaults
+from tfasr.config._base import PathLike
+from tfasr.data._storage import is_remote
+from tfasr.recipes._recognition import recognition_recipe
+from tfasr.recipes._workdir import DEMO_CORPUS
+from tfasr.training._guards import locked
+
+_LOG = logging.getLogger(__name__)
+
+
+def run_recipe(
+    workdir: PathLike,
+    *,
+    corpus: PathLike | None = None,
+    task: str = "ctc",
+    lexicon: PathLike | None = None,
+    lm: PathLike | None = None,
+    config: RecipeConfig | None = None,
+) -> dict[str, Any]:
+    """Prepares, trains, scores and exports; called again, it resumes. Returns `results.json`.
+
+    Args:
+        workdir: A local directory for all that the recipe writes.
+        corpus: By default the embedded corpus of synthetic digits.
+        task: `ctc` or `hmm` for a recogniser, or `enhance`.
+        lexicon: Pronunciations; by default the corpus's own.
+        lm: An ARPA model; by default the corpus's own, or a bigram of the training transcripts.
+        config: By default `recipe_defaults(task, demo=corpus is None)`.
+    """
+    defaults = recipe_defaults(task, demo=corpus is None)
+    if is_remote(workdir):
+        raise InputError("A recipe needs a local workdir. The separate commands also take URLs.")
+    config, corpus = config or defaults, DEMO_CORPUS if corpus is None else corpus
+    with locked(str(workdir)):
+        results = recognition_recipe(Path(workdir), corpus, task, lexicon, lm, config)
+    _LOG.info("The report is %s.", Path(workdir, "report.html"))
+    return results

@@ -1,0 +1,80 @@
+"""From a corpus to a scored and exported recogniser."""
+
+import logging
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from tfasr._errors import InputError
+from tfasr.config import RecipeConfig
+from tfasr.config._base import PathLike
+from tfasr.data._dataset import Dataset
+from tfasr.decoding._scoring import aligned_errors, summary
+from tfasr.export import export_saved_model
+from tfasr.formats._arpa import read_arpa
+from tfasr.formats._corpora import read_corpus
+from tfasr.formats._output import write_file
+from tfasr.models._directory import load_model, save_model
+from tfasr.recipes._evaluation import evaluate
+from tfasr.recipes._recognition_report import recognition_report
+from tfasr.recipes._workdir import corpus_title, prepared, write_results
+from tfasr.training import TrainResult, train_ctc
+
+_LOG = logging.getLogger(__name__)
+
+
+def recognition_recipe(
+    workdir: Path,
+    corpus: PathLike,
+    task: str,
+    lexicon: PathLike | None,
+    lm: PathLike | None,
+    config: RecipeConfig,
+) -> dict[str, Any]:
+    """Prepares, trains, tunes the search, scores and exports."""
+    lm = lm or read_corpus(corpus).language_model
+    if lm:
+        deque(read_arpa(lm), maxlen=0)  # A fault in it should show before training.
+    dataset, scored_set, test = prepared(workdir, corpus, lexicon, config)
+    if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
+        raise InputError("A model of phones alone needs --lexicon to recognise words.")
+    stages = _train(workdir, dataset, task, config)
+    model = workdir / "model"
+    save_model(load_model(workdir / list(stages)[-1]), model)
+    evaluation = evaluate(model, dataset, test, lm)
+    results = {
+        **evaluation.results,
+        "scored_set": scored_set,
+        "train_seconds": sum(stage.seconds for stage in stages.values()),
+    }
+    export_saved_model(model, workdir / "saved_model")
+    for name, texts in (
+        ("ref.txt", {row.id: row.text for row in test.rows}),
+        ("hyp.txt", evaluation.hypotheses),
+    ):
+        write_file(workdir / name, "".join(f"{k} {v}".strip() + "\n" for k, v in texts.items()))
+    write_file(workdir / "errors.txt", aligned_errors(evaluation.score))
+    histories = {name: stage.history for name, stage in stages.items()}
+    report = recognition_report(
+        corpus_title(corpus), results, evaluation.score, histories, evaluation.network, test
+    )
+    write_results(workdir, results, report)
+    _LOG.info("%s set: %s", scored_set, summary(evaluation.score))
+    return results
+
+
+def _train(
+    workdir: Path, dataset: Dataset, task: str, config: RecipeConfig
+) -> dict[str, TrainResult]:
+    """Returns the stages in order, by the names of their directories."""
+    return {
+        "ctc": train_ctc(
+            dataset.directory,
+            workdir / "ctc",
+            encoder=config.encoder,
+            ctc=config.ctc,
+            config=config.train,
+            augment=config.augment,
+            run=config.run,
+        )
+    }

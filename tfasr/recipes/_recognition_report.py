@@ -1,0 +1,93 @@
+"""The report of a recogniser."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tfasr.data._dataset import Row, Split, read_waveform
+from tfasr.decoding import Score
+from tfasr.decoding._scoring import Pair, confusions
+from tfasr.frontend import log_spectrogram
+from tfasr.inference._network import Network
+from tfasr.recipes import _html as html
+
+_EXAMPLES = 4
+_CONFUSIONS = 12
+_SECONDS_SHOWN = 12
+
+
+def recognition_report(
+    corpus: str,
+    results: Mapping[str, Any],
+    score: Score,
+    histories: Mapping[str, Sequence[Mapping[str, Any]]],
+    network: Network,
+    test: Split,
+) -> str:
+    """The page. `histories` has the learning curves of each stage of training."""
+    low, high = score.interval
+    headline = {
+        f"WER; 95% interval {low:.1f} to {high:.1f}": f"{score.wer:.2f}%",
+        "CER": f"{score.cer:.2f}%",
+        f"errors in {score.words} words": str(score.errors),
+        "of training": f"{results['train_seconds'] / 60:.1f} min",
+    }
+    if "greedy_wer" in results:
+        headline["WER of the greedy text"] = f"{results['greedy_wer']:.2f}%"
+    parts = [html.figures(headline)]
+    for stage, history in histories.items():
+        parts += [html.tag("h2", f"Learning curves: {stage}"), html.learning_curves(history)]
+    kinds = f"{score.substitutions} substituted, {score.deletions} deleted, {score.insertions} inserted."
+    parts += [html.tag("h2", "Commonest confusions"), html.tag("p", kinds)]
+    if common := confusions(score)[:_CONFUSIONS]:
+        rows = [(ref or "(nothing)", hyp or "(nothing)", count) for (ref, hyp), count in common]
+        parts.append(html.table(("Said", "Recognised", "Times"), rows))
+    parts += [html.tag("h2", "Utterances"), *_examples(score, network, test)]
+    subtitle = f"{corpus}: {len(test.rows)} {results['scored_set']} utterances, {results['search']} search."
+    return html.page("Speech recognition report", subtitle, parts)
+
+
+def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
+    """From the utterance with most errors to one with fewest."""
+    rows = [row for row in test.rows if row.length >= 4 * network.model.frontend.geometry[0]]
+    rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
+    shares = np.linspace(0, 1, _EXAMPLES) ** 3 if rows else []
+    for index in sorted({round(share * (len(rows) - 1)) for share in shares}):
+        yield html.tag("h3", rows[index].id)
+        yield f'<p class="words">{"".join(map(_marked, score.alignments[rows[index].id]))}</p>'
+        yield _picture(rows[index], network, test)
+
+
+def _marked(pair: Pair) -> str:
+    ref, hyp = pair
+    if ref == hyp:
+        return html.tag("span", ref)
+    return f"<span><del>{escape(hyp)}</del> <ins>{escape(ref)}</ins></span>"
+
+
+def _picture(row: Row, network: Network, test: Split) -> str:
+    model = network.model
+    rate = model.frontend.config.sample_rate
+    waveform = read_waveform(row)[: _SECONDS_SHOWN * rate]
+    log_probs = network.log_probs(waveform, test.speaker_means.get(row.speaker, ()))
+    figure = Figure(figsize=(9.3, 1.7 + 1.1 * len(log_probs)), layout="constrained")
+    top, *panels = figure.subplots(1 + len(log_probs), sharex=True)
+    levels = log_spectrogram(waveform, sample_rate=rate).numpy().T
+    extent = (0, len(waveform) / rate, 0, rate / 2000)
+    top.imshow(
+        levels, "magma", origin="lower", aspect="auto", extent=extent, vmin=levels.max() - 18
+    )
+    top.set_ylabel("kHz")
+    for axes, (name, own) in zip(panels, log_probs.items(), strict=True):
+        times, best = np.arange(len(own)) * model.frame_seconds, own.argmax(axis=1)
+        axes.plot(times, np.exp(own[:, 0]), color="0.8", linestyle=":")
+        axes.plot(times, np.exp(own[:, 1:]), linewidth=1)
+        for frame in np.flatnonzero(np.diff(best, prepend=0)):
+            label = model.spellings(name)[best[frame]].strip()
+            axes.text(times[frame], 1.05, label, ha="center", fontsize=7, parse_math=False)
+        axes.set(ylabel=name, ylim=(0, 1.25), yticks=(0, 1))
+    panels[-1].set_xlabel("seconds")
+    return html.image(figure, f"Spectrogram and posteriors of {row.id}")
