@@ -1,19 +1,15 @@
 #include "gru.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "parallel.h"
+#include "tile.h"
 
 namespace tfasr {
 namespace {
 
-// A tile of 4 rows by 24 columns fills AVX2's registers with sums.
-constexpr int64_t kRows = 4, kLanes = 8, kVectors = 3, kColumns = kLanes * kVectors;
-using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
-
-int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+constexpr int64_t kRows = 4, kColumns = 24;
 
 // A matrix that is multiplied at every frame, laid out once in the order in which it is read.
 class PackedMatrix {
@@ -34,31 +30,17 @@ class PackedMatrix {
   void Multiply(const float* left, int64_t rows, float* product) const {
     for (int64_t j = 0; j < width_; j += kColumns) {
       for (int64_t i = 0; i < rows; i += kRows) {
-        Tile(left + i * depth_, &panels_[j * depth_], product + i * width_ + j);
+        float tile[kRows][kColumns];
+        MultiplyTile([&](int64_t row, int64_t k) { return left[(i + row) * depth_ + k]; },
+                     &panels_[j * depth_], kColumns, depth_, tile);
+        for (int64_t row = 0; row < kRows; ++row) {
+          std::copy_n(tile[row], kColumns, product + (i + row) * width_ + j);
+        }
       }
     }
   }
 
  private:
-  void Tile(const float* left, const float* panel, float* product) const {
-    Vector sums[kRows][kVectors] = {};
-    for (int64_t k = 0; k < depth_; ++k) {
-      Vector right[kVectors];
-      for (int64_t v = 0; v < kVectors; ++v) {
-        std::memcpy(&right[v], panel + k * kColumns + v * kLanes, sizeof(Vector));
-      }
-      for (int64_t i = 0; i < kRows; ++i) {
-        for (int64_t v = 0; v < kVectors; ++v) sums[i][v] += left[i * depth_ + k] * right[v];
-      }
-    }
-    for (int64_t i = 0; i < kRows; ++i) {
-      for (int64_t v = 0; v < kVectors; ++v) {
-        const Vector sum = sums[i][v];
-        std::memcpy(product + i * width_ + v * kLanes, &sum, sizeof sum);
-      }
-    }
-  }
-
   int64_t depth_, width_;
   std::vector<float> panels_;
 };

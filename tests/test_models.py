@@ -90,6 +90,15 @@ STEPS = {
         ),
         [(5, 7, 11), (4, 11)],
     ),
+    "plane": (
+        lambda x, w, b, fused: (
+            VALID[:, ::2]
+            * arithmetic.plane_conv(
+                x, LENGTHS, w / 9, b, time_stride=2, band_stride=2, left=1, fused=fused
+            )
+        ),
+        [(5, 7, 5 * 16), (4, 3, 16, 32), (32,)],
+    ),
     "layer norm": (arithmetic.layer_norm, [(9, 21)]),
     "swish": (
         lambda x, b, fused: arithmetic.activate(9 * x, b, "swish", fused=fused),

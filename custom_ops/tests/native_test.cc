@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "../conv2d.h"
 #include "../ctc.h"
 #include "../full_sum.h"
 #include "../gru.h"
@@ -192,6 +193,26 @@ void LayerGradientsMatchDifferences() {
   ExpectGradient(recurred, terms, by_terms);
 }
 
+void Conv2dGradientsMatchDifferences() {
+  const Cpu cpu = AnyCpu();
+  const int64_t time = Draw(1, 4), width = 16 * Draw(1, 3);
+  const Ints lengths{Draw(0, static_cast<int32_t>(time)), Draw(0, 1)};
+  // The bias keeps every sum away from the kink of the ReLU.
+  const Floats inputs = Noise(2 * time * width), weights = Noise(2 * 3 * 16 * 16, 0.05f), bias(16, 5);
+  const Conv2dKernel kernel{weights.data(), 2, 3, 16, 16, Draw(1, 2), Draw(1, 2), Draw(0, 1)};
+  const Batch batch{inputs.data(), lengths.data(), 2, time, width};
+  const Floats upstream = Noise(2 * kernel.OutputTime(time) * kernel.OutputBands(batch) * 16);
+  Floats outputs(upstream.size()), by_inputs(inputs.size()), by_weights(weights.size()), by_bias(16);
+  const auto convolved = [&](const Floats& point) {
+    Conv2d(cpu, {point.data(), lengths.data(), 2, time, width}, kernel, bias.data(), outputs.data());
+    return Dot(outputs, upstream);
+  };
+  convolved(inputs);
+  Conv2dGradient(cpu, batch, kernel, outputs.data(), upstream.data(), by_inputs.data(),
+                 by_weights.data(), by_bias.data());
+  ExpectGradient(convolved, inputs, by_inputs);
+}
+
 void ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn() {
   std::atomic<int64_t> sum{0};
   const auto count = [&] { ParallelFor(3, 100, [&](int64_t i) { sum += i; }); };
@@ -218,6 +239,7 @@ int main() {
       TEST(SumsAndMaximaEqualThoseOverAllPaths),
       TEST(EveryIndexOutOfRangeIsRefused),
       TEST(LayerGradientsMatchDifferences),
+      TEST(Conv2dGradientsMatchDifferences),
       TEST(ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn),
       TEST(ExpIsAccurate)};
   size_t failed = 0;

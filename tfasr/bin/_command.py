@@ -1,8 +1,10 @@
 """What all commands share: help, logging, a quiet TensorFlow, and how they end."""
 
+import ctypes
 import importlib
 import logging
 import os
+import platform
 import re
 import signal
 import sys
@@ -61,6 +63,7 @@ def import_tensorflow() -> None:
     """Imports TensorFlow with our defaults, and without what it prints before its logging starts."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    _keep_freed_memory()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     with quiet_standard_error():
@@ -68,6 +71,14 @@ def import_tensorflow() -> None:
         tensorflow.config.list_physical_devices()
     tensorflow.get_logger().setLevel(logging.CRITICAL)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each step's tensors to the kernel and fault them in again in the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(setting, mebibytes << 20)
 
 
 def _explain(error: Exception) -> str:

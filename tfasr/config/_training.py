@@ -14,9 +14,15 @@ class EncoderConfig(Config):
         "conv", "The stack: residual convolutional blocks, or GRUs.", choices=("conv", "gru")
     )
     strides: tuple[int, ...] = option((3,), "One input convolution for each stride.", least=1)
-    input_kernel_size: int = option(7, "The frames that an input convolution spans.", least=1)
+    input_kernel_size: int = option(5, "The frames that an input convolution spans.", least=1)
+    input_layers: int = option(
+        2, "For conv: the least number of input convolutions; added ones have stride 1.", least=1
+    )
+    input_channels: int = option(
+        32, "For conv: their channels; fastest as a multiple of 16.", least=2
+    )
     num_layers: int = option(7, "Blocks, or recurrent layers.", least=1)
-    num_units: int = option(192, "The width of a layer; for GRUs, of one direction.", least=1)
+    num_units: int = option(128, "The width of a layer; for GRUs, of one direction.", least=1)
     kernel_size: int = option(9, "The frames that a block's convolution spans.", least=1)
     dropout: float = option(0.1, "The dropout rate.", least=0, most=0.9)
     causal: bool = option(False, "Use no future frames, so that the model can stream.")

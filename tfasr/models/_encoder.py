@@ -10,8 +10,11 @@ from tfasr.models._layers import (
     ConvBlock,
     Dropout,
     Gru,
+    InputConv,
     Layer,
-    StridedConv,
+    PlaneConv,
+    Projection,
+    TimeConv,
     as_rows,
     is_fused,
     shaped_like,
@@ -41,6 +44,23 @@ class GruBlock(Layer):
         return self.directions[0].stream(self.norm(frames, tf.shape(frames)[1:2]), state)
 
 
+def _input_convolutions(config: EncoderConfig, width: int) -> list[InputConv]:
+    """Under GRUs, one convolution over time for each stride. Under blocks, planar ones, of which
+    the first two halve the number of bands."""
+    layers: list[InputConv] = []
+    size, filters, causal = config.input_kernel_size, config.input_channels, config.causal
+    planar = config.encoder == "conv"
+    extra = (1,) * (config.input_layers - len(config.strides)) if planar else ()
+    for number, stride in enumerate(config.strides + extra):
+        if planar:
+            shape = (max(3, stride), 3, filters, filters) if number else (size, 5, 1, filters)
+            layers.append(PlaneConv(width, shape, (stride, 2 if number < 2 else 1), causal))
+        else:
+            layers.append(TimeConv(width, config.num_units, size, stride, causal))
+        width = layers[-1].output_width
+    return layers
+
+
 class Encoder(Layer):
     """Maps `(features, lengths)` to `(top, lengths, middle)`, as any encoder does."""
 
@@ -51,11 +71,10 @@ class Encoder(Layer):
         self.middle_layer = config.phone_layer or math.ceil(
             _DEFAULT_PHONE_HEIGHT * config.num_layers - 0.5
         )
-        self.convolutions, self.blocks = [], []
-        for stride in config.strides:
-            size = config.input_kernel_size
-            self.convolutions.append(StridedConv(width, units, size, stride, causal))
-            width = units
+        self.convolutions = _input_convolutions(config, width)
+        width = self.convolutions[-1].output_width
+        self.entry = Projection(width, units) if config.encoder == "conv" else None
+        self.blocks, width = [], units
         for _ in range(config.num_layers):
             if config.encoder == "conv":
                 self.blocks.append(ConvBlock(width, config.kernel_size, config.dropout, causal))
@@ -68,8 +87,8 @@ class Encoder(Layer):
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         frames, lengths = inputs
         for convolution in self.convolutions:
-            frames, lengths = convolution(frames, lengths)
-            frames = tf.nn.relu(frames)
+            frames, lengths = convolution(frames, lengths, training=training)
+        frames = self._enter(frames)
         for number, block in enumerate(self.blocks, 1):
             frames = block(frames, lengths, training=training)
             if number == self.middle_layer:
@@ -89,11 +108,14 @@ class Encoder(Layer):
         first_block, outputs, next_state = len(self.convolutions), [], []
         for number, layer in enumerate((*self.convolutions, *self.blocks)):
             frames, own = layer.stream(frames, state[number])
-            frames = tf.nn.relu(frames) if number < first_block else frames
+            frames = self._enter(frames) if number == first_block - 1 else frames
             outputs.append(frames)
             next_state.append(own)
         middle = outputs[first_block + self.middle_layer - 1]
         return self._finish(frames, False), self._finish(middle, False), next_state
+
+    def _enter(self, frames: tf.Tensor) -> tf.Tensor:
+        return frames if self.entry is None else shaped_like(frames, self.entry(as_rows(frames)))
 
     def _finish(self, frames: tf.Tensor, training: bool) -> tf.Tensor:
         return shaped_like(frames, layer_norm(as_rows(frames), fused=is_fused(training)))

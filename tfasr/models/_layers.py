@@ -90,33 +90,82 @@ def _next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
     return tf.bitwise.bitwise_xor(seed, count + replica * (1 << 24))
 
 
-class StridedConv(Layer):
-    """A convolution over time that leaves `ceil(length / stride)` frames."""
+class InputConv(Layer):
+    """A convolution with a ReLU that leaves `ceil(length / stride)` frames of `output_width`."""
 
-    def __init__(self, width: int, units: int, size: int, stride: int, causal: bool) -> None:
+    output_width: int
+
+    def __init__(self, width: int, size: int, stride: int, causal: bool) -> None:
         super().__init__()
         self.width, self.size, self.stride = width, size, stride
         self.left = size - 1 if causal else (size - 1) // 2
-        self.projection = Projection(size * width, units)
 
-    def call(self, frames: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        padding = [[0, 0], [self.left, self.size - 1 - self.left], [0, 0]]
-        padded = tf.pad(arithmetic.without_padding(frames, lengths), padding)
-        return self._convolve(padded), (lengths + self.stride - 1) // self.stride
+    def call(
+        self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        outputs = self.convolve(frames, lengths, self.left, training)
+        return outputs, (lengths + self.stride - 1) // self.stride
 
     def initial_state(self) -> tf.Tensor:
         return tf.zeros([1, self.left, self.width])
 
     def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         waiting = tf.concat([state, frames], axis=1)
-        outputs = self._convolve(waiting)
-        return outputs, waiting[:, tf.shape(outputs)[1] * self.stride :]
+        count = tf.maximum((tf.shape(waiting)[1] - self.size) // self.stride + 1, 0)
+        outputs = self.convolve(waiting, tf.shape(waiting)[1:2], 0, False)
+        return outputs[:, :count], waiting[:, count * self.stride :]
 
-    def _convolve(self, padded: tf.Tensor) -> tf.Tensor:
-        starts = tf.range(0, tf.maximum(tf.shape(padded)[1] - self.size + 1, 0), self.stride)
+    def convolve(
+        self, frames: tf.Tensor, lengths: tf.Tensor, left: int, training: bool
+    ) -> tf.Tensor:
+        """The outputs when `left` frames of zeros come first."""
+        raise NotImplementedError
+
+
+class TimeConv(InputConv):
+    """Convolves over time, with whole frames as channels."""
+
+    def __init__(self, width: int, units: int, size: int, stride: int, causal: bool) -> None:
+        super().__init__(width, size, stride, causal)
+        self.output_width = units
+        self.projection = Projection(size * width, units, "relu")
+
+    def convolve(
+        self, frames: tf.Tensor, lengths: tf.Tensor, left: int, training: bool
+    ) -> tf.Tensor:
+        padding = [[0, 0], [left, self.size], [0, 0]]
+        padded = tf.pad(arithmetic.without_padding(frames, lengths), padding)
+        starts = tf.range(0, tf.shape(frames)[1], self.stride)
         windows = tf.gather(padded, starts[:, None] + tf.range(self.size), axis=1)
         rows = tf.reshape(windows, [-1, self.size * self.width])
-        return shaped_like(windows, self.projection(rows))
+        return shaped_like(windows, self.projection(rows, training=training))
+
+
+class PlaneConv(InputConv):
+    """Convolves over time and frequency. Sharing weights between bands helps with new speakers."""
+
+    def __init__(
+        self, width: int, shape: tuple[int, int, int, int], strides: tuple[int, int], causal: bool
+    ) -> None:
+        super().__init__(width, shape[0], strides[0], causal)
+        self.band_stride = strides[1]
+        self.output_width = -(-(width // shape[2]) // self.band_stride) * shape[3]
+        self.kernel = self.add_weight(shape=shape, initializer="he_uniform", name="kernel")
+        self.bias = self.add_weight(shape=shape[3:], initializer="zeros", name="bias")
+
+    def convolve(
+        self, frames: tf.Tensor, lengths: tf.Tensor, left: int, training: bool
+    ) -> tf.Tensor:
+        return arithmetic.plane_conv(
+            frames,
+            lengths,
+            self.kernel.value,
+            self.bias.value,
+            time_stride=self.stride,
+            band_stride=self.band_stride,
+            left=left,
+            fused=is_fused(training),
+        )
 
 
 class ConvBlock(Layer):

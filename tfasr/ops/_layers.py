@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfasr.ops._library import run
 
 _VARIANCE_FLOOR = 1e-5
+_CHANNEL_UNIT = 16
 _FUSED_ACTIVATIONS = ("linear", "relu", "swish")  # In the order of the native enumeration.
 _ACTIVATIONS = {
     "linear": lambda x: x,
@@ -39,6 +40,37 @@ def depthwise_conv(
     kernel = taps[None, :, :, None]
     # The spare frame, cut off again here, lets `time` be 0.
     return tf.nn.depthwise_conv2d(padded[:, None], kernel, [1, 1, 1, 1], "VALID")[:, 0, :-1]
+
+
+def plane_conv(
+    frames: tf.Tensor,
+    lengths: tf.Tensor,
+    weights: tf.Tensor,
+    bias: tf.Tensor,
+    *,
+    time_stride: int,
+    band_stride: int,
+    left: int,
+    fused: bool,
+) -> tf.Tensor:
+    """Convolves `[batch, time, bands * channels]` over time and frequency, and applies a ReLU.
+
+    `weights` is `[size, height, channels, filters]`. Both axes shrink by their strides, rounding up.
+    With `fused`, frames of one channel get no gradient.
+    """
+    size, height, channels, filters = weights.shape
+    bands, batch, time = frames.shape[2] // channels, tf.shape(frames)[0], tf.shape(frames)[1]
+    width = -(-bands // band_stride) * filters
+    if fused and filters % _CHANNEL_UNIT == 0 and (channels == 1 or channels % _CHANNEL_UNIT == 0):
+        strides = {"time_stride": time_stride, "band_stride": band_stride}
+        outputs = run("plane_conv", frames, lengths, weights, bias, left=left, **strides)
+        return tf.ensure_shape(outputs, [None, None, width])
+    # Rounding the length up leaves oneDNN fewer shapes to compile and keep.
+    padding = [[0, 0], [left, size + -time % 32], [height // 2] * 2, [0, 0]]
+    planes = tf.reshape(without_padding(frames, lengths), [batch, time, bands, channels])
+    sums = tf.nn.conv2d(tf.pad(planes, padding), weights, [time_stride, band_stride], "VALID")
+    count = (time + time_stride - 1) // time_stride
+    return tf.reshape(tf.nn.relu(tf.nn.bias_add(sums, bias))[:, :count], [batch, count, width])
 
 
 def layer_norm(rows: tf.Tensor, *, fused: bool) -> tf.Tensor:
@@ -115,6 +147,15 @@ def gru_from(start: tf.Tensor, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Te
 def _depthwise_conv_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     by = run("depthwise_conv_gradient", *op.inputs, upstream, left=op.get_attr("left"))
     return [by.by_inputs, None, by.by_taps]
+
+
+@tf.RegisterGradient("TfasrPlaneConv")
+def _plane_conv_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    frames, lengths, weights, bias = op.inputs
+    shared = {name: op.get_attr(name) for name in ("time_stride", "band_stride", "left")}
+    by = run("plane_conv_gradient", frames, lengths, weights, op.outputs[0], upstream, **shared)
+    by_frames = tf.ensure_shape(by.by_inputs, frames.shape) if weights.shape[2] > 1 else None
+    return [by_frames, None, by.by_weights, tf.ensure_shape(by.by_bias, bias.shape)]
 
 
 @tf.RegisterGradient("TfasrLayerNorm")
