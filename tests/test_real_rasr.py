@@ -94,13 +94,15 @@ def test_failures_of_the_automata_route_are_explained(arguments, tag, message):
         (["loss-mmi"], "an4/nope/1", 99, "no such segment"),
         (["loss-mmi"], YES, 98, "it has 99 frames"),
         (["loss-mmi", "--reader.lattice-archive.suffix=.gone"], YES, 99, r"ended.*\.gone"),
-        (["loss-mmi"], "an4/cen8-mrmg-b/1", 219, "ended while"),
+        (["loss-mmi"], "an4/an69-meht-b/1", 89, "ended while"),
         (["loss-mmi", "--*.ce-smoothing-weight=0.1"], YES, 99, "ended while"),
         (["loss-callback"], YES, 99, "no sequence criterion"),
         (["fsa-hmm"], YES, 99, "configured to give automata"),
     ],
 )
 def test_failures_of_the_loss_route_are_explained(arguments, tag, frames, message):
+    without_reference = Path("lattices/an4/an69-meht-b/1.lat")
+    without_reference.write_text(re.sub('W="[A-Z]+"', 'W="SIX"', without_reference.read_text()))
     pool = pool_for(options(*arguments), "losses")
     with pytest.raises(ExternalError, match=f"(?s){message}"):
         pool.losses(np.full((1, frames, 100), -4.6, np.float32), [frames], [tag])

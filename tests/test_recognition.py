@@ -14,7 +14,7 @@ from tests.test_models import ENCODERS, FRONTEND, HEADS
 from tfasr import InputError
 from tfasr.config import DecodeConfig
 from tfasr.export import export_saved_model
-from tfasr.inference import Recognizer, _network
+from tfasr.inference import Recognizer, _network, _windows
 from tfasr.models._acoustic import AcousticModel
 from tfasr.models._directory import save_model
 
@@ -103,5 +103,5 @@ def test_windows_over_a_long_recording_give_the_outputs_of_the_whole(monkeypatch
     network = _network.Network(AcousticModel(FRONTEND, ENCODERS[0], HEADS))
     waveform = np.random.default_rng(0).normal(0, 0.1, 43 * RATE + 77)
     whole = network.log_probs(waveform)
-    monkeypatch.setattr(_network, "WINDOW_SECONDS", 7)
+    monkeypatch.setattr(_windows, "WINDOW_SECONDS", 7)
     np.testing.assert_allclose(network.log_probs(waveform)["text"], whole["text"], atol=1e-4)

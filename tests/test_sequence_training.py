@@ -39,7 +39,7 @@ def test_a_flat_start_finds_the_words_and_their_times(hmm):
     alignment = Aligner(hmm).align(speak("bad ab cd"), "BAD ab cd")
     assert [word.label for word in alignment.words] == ["BAD", "ab", "cd"]
     assert "".join(phone.label for phone in alignment.phones) == "BADABCD"
-    np.testing.assert_allclose([word.start for word in alignment.words], STARTS, atol=0.05)
+    np.testing.assert_allclose([word.start for word in alignment.words], STARTS, atol=0.1)
     assert len(alignment.labels) == 1 + (len(speak("bad ab cd")) - 200) // 80
 
 

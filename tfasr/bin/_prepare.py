@@ -1,31 +1,49 @@
-"""Turns a corpus into shards and statistics for the trainers.
+"""Turns a corpus, or Kaldi tables, into shards and statistics for the trainers.
 
-Usage: tfasr_prepare --corpus=DIR --output=DIR [--lexicon=FILE]
+Usage: tfasr_prepare --output=DIR --corpus=DIR [--lexicon=FILE]
+       tfasr_prepare --output=DIR --features=RSPECIFIER --alignments=RSPECIFIER [--utt2spk=FILE]
 """
+
+import dataclasses
 
 import tfasr
 from tfasr.bin._command import execute, import_tensorflow
-from tfasr.bin._flags import Flags
+from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
+
+_FOR_TABLES = ("features", "targets", "alignments", "table_list", "utt2spk")
+_FOR_CORPORA = ("corpus", "lexicon", *(field.name for field in dataclasses.fields(FrontendConfig)))
 
 
 def main() -> None:
     flags = Flags(FrontendConfig, PrepareConfig, JobConfig)
-    flags.add("corpus", "A SphinxTrain, Kaldi, manifest or LibriSpeech corpus.", required=True)
     flags.add("output", "The data directory to write.", required=True)
+    flags.add("corpus", "A SphinxTrain, Kaldi, manifest or LibriSpeech corpus.")
     flags.add("lexicon", "Pronunciations; by default the corpus's own.")
+    flags.add("features", "In place of --corpus: an rspecifier of frames.")
+    flags.add("targets", "An rspecifier of regression targets. It may be repeated.", [])
+    flags.add("alignments", "An rspecifier of pdf ids. It may be repeated.", [])
+    flags.add(
+        "table_list", "In place of those three: lines of `id inputs.ark:N labels1.ark:N ...`."
+    )
+    flags.add("utt2spk", "The tables' speakers, so that whole speakers are held out.")
 
     def action(_: list[str]) -> None:
-        frontend, config = flags.config(FrontendConfig), flags.config(PrepareConfig)
-        job = flags.config(JobConfig)
+        if not (flags.corpus or flags.features or flags.table_list):
+            raise UsageError("Give --corpus, --features or --table_list.")
+        if unused := list(filter(flags.given, _FOR_TABLES if flags.corpus else _FOR_CORPORA)):
+            raise UsageError(
+                f"--{unused[0]} does not go with {'--corpus' if flags.corpus else 'tables'}."
+            )
+        shared = {"config": flags.config(PrepareConfig), "job": flags.config(JobConfig)}
+        frontend = flags.config(FrontendConfig)
         import_tensorflow()
-        tfasr.data.prepare_corpus(
-            flags.corpus,
-            flags.output,
-            lexicon=flags.lexicon,
-            frontend=frontend,
-            config=config,
-            job=job,
-        )
+        if flags.corpus:
+            tfasr.data.prepare_corpus(
+                flags.corpus, flags.output, lexicon=flags.lexicon, frontend=frontend, **shared
+            )
+        else:
+            tables = {name: getattr(flags, name) for name in _FOR_TABLES}
+            tfasr.data.prepare_tables(flags.output, **tables, **shared)
 
     execute(__doc__, flags, action)

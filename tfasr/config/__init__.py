@@ -2,16 +2,28 @@
 
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
 from tfasr.config._decoding import DecodeConfig
+from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
 from tfasr.config._recipe import RecipeConfig, recipe_defaults
-from tfasr.config._training import CtcConfig, EncoderConfig, RunConfig, SequenceConfig, TrainConfig
+from tfasr.config._training import (
+    CtcConfig,
+    EncoderConfig,
+    HmmConfig,
+    RunConfig,
+    SequenceConfig,
+    TrainConfig,
+)
 
 __all__ = [
     "AugmentConfig",
     "CtcConfig",
     "DecodeConfig",
+    "DnnConfig",
+    "DnnTrainConfig",
     "EncoderConfig",
     "FrontendConfig",
+    "HmmConfig",
     "JobConfig",
+    "MixingConfig",
     "PrepareConfig",
     "RecipeConfig",
     "RunConfig",

@@ -51,6 +51,9 @@ class PrepareConfig(Config):
         "Dev and test utterances may be ten times as long.",
         least=0.1,
     )
+    length_tolerance: int = option(
+        2, "Kaldi tables that differ by up to so many frames are trimmed.", least=0
+    )
     utterances_per_shard: int = option(500, "The size of a shard.", least=1)
     allow_pipes: bool = option(True, "Run the commands in Kaldi's `command |` entries.")
 

@@ -136,3 +136,13 @@ class SequenceConfig(Config):
             raise InputError(
                 f"tag_format may use only {{id}} and {{speaker}}; got {self.tag_format!r}."
             ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HmmConfig(Config):
+    """The two stages of the HMM recipe."""
+
+    hmm_states: int = option(1, "The states of each phone.", least=1)
+    mmi_share: float = option(
+        0.5, "The share of the epochs that MMI takes, after full-sum.", least=0, most=0.9
+    )

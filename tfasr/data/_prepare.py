@@ -13,13 +13,13 @@ from tfasr._errors import InputError, some_of
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
 from tfasr.config._base import PathLike
 from tfasr.data._records import Record
-from tfasr.data._shards import Entry, Loaded, Unusable, file_signature
+from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
 from tfasr.formats._audio import native_rate, read_audio
 from tfasr.formats._corpora import Utterance, read_corpus
 from tfasr.formats._kaldi_streams import split_offset
 from tfasr.formats._lexicon import Lexicon, encode_lexicon, missing_words, read_lexicon
-from tfasr.formats._text import fold
+from tfasr.formats._text import file_signature, fold
 from tfasr.frontend._frontend import Frontend
 
 _HIGHEST_DEFAULT_RATE = 16000

@@ -66,6 +66,15 @@ def parse_waveform(serialized: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(context["audio"], tf.int16), tf.float32) * context["gain"]
 
 
+def parse_streams(serialized: tf.Tensor, widths: Mapping[str, int]) -> dict[str, tf.Tensor]:
+    """The frames of a record. A width of 0 stands for class labels."""
+    wanted = {
+        name: tf.io.FixedLenSequenceFeature(*(([width], tf.float32) if width else ([], tf.int64)))
+        for name, width in widths.items()
+    }
+    return dict(tf.io.parse_single_sequence_example(serialized, None, wanted)[1])
+
+
 def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
     """A dataset of the one record that starts at byte `offset`, with its checksum verified."""
     records = tf.raw_ops.TFRecordDatasetV2(

@@ -3,11 +3,10 @@
 import hashlib
 import logging
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,15 +44,6 @@ class Entry:
     load: Callable[[], Loaded]
 
 
-def file_signature(location: str) -> str:
-    """A file's size and time of change, or nothing if `location` is not a file."""
-    try:
-        status = Path(location).stat()
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
 @dataclass(frozen=True)
 class Shard:
     """`stem` is the path without `.tfrecord` or `.json`. `settings` is all else that shapes it."""
@@ -79,6 +69,7 @@ class Shard:
         rows, notes, offset, digest = [], [], 0, hashlib.sha256()
         moments: dict[str, Moments] = defaultdict(Moments)
         speakers: dict[str, Moments] = defaultdict(Moments)
+        counts: dict[str, Counter[int]] = defaultdict(Counter)
         with _record_writer(f"{self.stem}.tfrecord") as writer:
             for entry in self.entries:
                 try:
@@ -98,6 +89,9 @@ class Shard:
                     notes.append((entry.id, "kept", loaded.note))
                 for name, frames in loaded.frames.items():
                     moments[name] += Moments.of(frames)
+                for name, values in record.streams.items():
+                    if values.ndim == 1:
+                        counts[name].update(values.tolist())
                 if self.per_speaker:
                     speakers[record.speaker] += Moments.of(loaded.frames["inputs"])
         index = {
@@ -106,6 +100,7 @@ class Shard:
             "bytes": offset,
             "utterances": rows,
             "notes": notes,
+            "label_counts": {name: sorted(own.items()) for name, own in counts.items()},
             "moments": _listed(moments),
             "speaker_moments": _listed(speakers),
         }

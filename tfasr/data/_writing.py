@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -51,7 +52,7 @@ def write_dataset(
         job: Which shards to write.
         files: Further text files for the directory, by name.
     """
-    settings = json.dumps([description, config.max_seconds, files])
+    settings = json.dumps([description, config.max_seconds, config.length_tolerance, files])
     per_speaker = (description["frontend"] or {}).get("normalization") == "speaker"
     size = config.utterances_per_shard
     shards = {
@@ -87,6 +88,7 @@ def _complete(
 ) -> None:
     rate = (description["frontend"] or {}).get("sample_rate", 100)
     moments: dict[str, Moments] = {}
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
     speaker_means, splits, lines, notes = {}, {}, [], []
     for split, own in shards.items():
         speakers, speaker_moments, digest = set[str](), dict[str, Moments](), hashlib.sha256()
@@ -99,6 +101,8 @@ def _complete(
             notes += [(split, *note) for note in index["notes"]]
             add_moments(speaker_moments, index["speaker_moments"])
             add_moments(moments, index["moments"] if split == "train" else {})
+            for name, own_counts in index["label_counts"].items():
+                counts[name].update(dict(own_counts))
         skipped = [note for note in notes if note[0] == split and note[2] == "skipped"]
         if len(skipped) > count:
             raise InputError(
@@ -109,13 +113,15 @@ def _complete(
         splits[split] = {"shards": len(own), "digest": digest.hexdigest()}
         lines.append(
             f"{split}: {count} utterances, {len(speakers)} speakers, "
-            f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped"
+            f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped, "
+            f"{sum(note[0] == split for note in notes) - len(skipped)} kept with a note"
         )
     streams = {
         name: {"mean": m.mean.tolist(), "deviation": m.deviation.tolist()}
         for name, m in moments.items()
     }
-    statistics = {"streams": streams, "speaker_means": speaker_means}
+    label_counts = {name: [own[k] for k in range(max(own) + 1)] for name, own in counts.items()}
+    statistics = {"streams": streams, "speaker_means": speaker_means, "label_counts": label_counts}
     listed = [f"{split} {key} {action}: {reason}" for split, key, action, reason in notes]
     for name, content in (
         ("statistics.json", storage.encode_document("statistics", statistics)),

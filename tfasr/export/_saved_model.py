@@ -9,8 +9,10 @@ import tensorflow as tf
 from tfasr._errors import InputError
 from tfasr.config._base import PathLike
 from tfasr.data import _storage as storage
+from tfasr.export._dnn import dnn_signatures
 from tfasr.export._recognizer import recognizer_signatures
 from tfasr.models import load_model
+from tfasr.models._dnn import Dnn
 
 
 def export_saved_model(model: PathLike, output: PathLike) -> None:
@@ -24,7 +26,7 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     network = load_model(model)
     module = tf.Module()
     module.weights = [weight.value for weight in network.weights]
-    signatures = recognizer_signatures(network)
+    signatures = (dnn_signatures if isinstance(network, Dnn) else recognizer_signatures)(network)
     if storage.is_remote(target):
         tf.saved_model.save(module, target, signatures)
         return

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,16 +61,28 @@ def read_blocks(audio: Audio, *, sample_rate: int) -> Iterator[np.ndarray]:
     """Yields what `read_audio` returns, piece by piece."""
     source = _as_source(audio)
     with _open(source) as file:
-        rate = file.samplerate
-        resampler = soxr.ResampleStream(rate, sample_rate, 1) if rate != sample_rate else None
-        remaining = _seek_segment(file, source)
-        while remaining > 0:
-            block = file.read(min(remaining, _BLOCK_SAMPLES), "float32", always_2d=True)
-            remaining = remaining - len(block) if len(block) else 0
-            if not np.isfinite(block).all():
-                raise InputError(f"{source} holds samples that are NaN or infinite.")
-            mono = block.mean(axis=1) if source.channel is None else block[:, source.channel].copy()
-            yield resampler.resample_chunk(mono, last=remaining == 0) if resampler else mono
+        yield from resampled(_mono_blocks(file, source), file.samplerate, sample_rate)
+
+
+def resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    """Resamples consecutive float32 blocks as if they were one."""
+    if rate == new_rate:
+        yield from blocks
+        return
+    resampler = soxr.ResampleStream(rate, new_rate, 1)
+    yield from map(resampler.resample_chunk, blocks)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _mono_blocks(file: soundfile.SoundFile, source: AudioSource) -> Iterator[np.ndarray]:
+    remaining = _seek_segment(file, source)
+    while len(
+        block := file.read(min(max(remaining, 0), _BLOCK_SAMPLES), "float32", always_2d=True)
+    ):
+        remaining -= len(block)
+        if not np.isfinite(block).all():
+            raise InputError(f"{source} holds samples that are NaN or infinite.")
+        yield block.mean(axis=1) if source.channel is None else block[:, source.channel].copy()
 
 
 def native_rate(audio: Audio) -> int:

@@ -8,12 +8,11 @@ import tensorflow as tf
 from tfasr._errors import InputError
 from tfasr.formats._audio import Audio, read_blocks
 from tfasr.frontend._normalization import Moments
+from tfasr.inference._windows import WINDOW_SECONDS, windows
 from tfasr.models import _streaming as streaming
 from tfasr.models._acoustic import AcousticModel
 
 LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
-WINDOW_SECONDS = 60
-_MARGIN_SECONDS = 4
 
 
 class Network:
@@ -65,18 +64,8 @@ class Network:
 
     def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
         hop = self.model.stride * self.model.frontend.geometry[1]
-        core, margin = (
-            int(s / self.model.frame_seconds) for s in (WINDOW_SECONDS, _MARGIN_SECONDS)
-        )
-        waiting, lead = np.zeros(0, np.float32), 0  # `lead` frames of `waiting` are already out.
-        for block in blocks:
-            waiting = np.concatenate([waiting, block])
-            # Half a window is held back, so that the last is long enough for a good mean.
-            while len(waiting) > (lead + core * 3 // 2) * hop:
-                outputs = self._whole(waiting[: (lead + core + margin) * hop], mean)
-                yield {name: own.numpy()[lead : lead + core] for name, own in outputs.items()}
-                waiting, lead = waiting[(lead + core - margin) * hop :], margin
-        yield {name: own.numpy()[lead:] for name, own in self._whole(waiting, mean).items()}
+        for samples, first, end in windows(blocks, self.model.frontend.config.sample_rate, hop):
+            yield {name: own.numpy()[first:end] for name, own in self._whole(samples, mean).items()}
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
         frontend = self.model.frontend

@@ -14,9 +14,10 @@ from tfasr._errors import InputError
 from tfasr.config._base import PathLike
 from tfasr.data import _storage as storage
 from tfasr.models._acoustic import AcousticModel
+from tfasr.models._dnn import Dnn
 
-Model = AcousticModel
-_KINDS: dict[str, type[Model]] = {"acoustic": AcousticModel}
+Model = AcousticModel | Dnn
+_KINDS: dict[str, type[Model]] = {"acoustic": AcousticModel, "dnn": Dnn}
 _WEIGHTS = "model.weights.h5"
 _STORED_NAME = re.compile(r"[0-9a-f]{16}-(model\.weights\.h5|lexicon\.json)")
 

@@ -49,7 +49,11 @@ def as_indices(values: Any, name: str) -> tf.Tensor:
     """An int32 tensor. Larger values saturate, so that they stay out of range."""
     tensor = tf.convert_to_tensor(values)
     if tensor.dtype.is_integer:
-        return tensor if tensor.dtype == tf.int32 else tf.saturate_cast(tensor, tf.int32)
+        return (
+            tensor
+            if tensor.dtype == tf.int32
+            else tf.saturate_cast(tf.cast(tensor, tf.int64), tf.int32)
+        )
     if tensor.shape.num_elements() == 0:  # An empty list arrives as floats.
         return tf.cast(tensor, tf.int32)
     raise ValueError(f"{name} must be integers; got {tensor.dtype.name}.")

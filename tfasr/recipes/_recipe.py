@@ -8,6 +8,7 @@ from tfasr._errors import InputError
 from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config._base import PathLike
 from tfasr.data._storage import is_remote
+from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._workdir import DEMO_CORPUS
 from tfasr.training._guards import locked
@@ -22,6 +23,7 @@ def run_recipe(
     task: str = "ctc",
     lexicon: PathLike | None = None,
     lm: PathLike | None = None,
+    noise: PathLike | None = None,
     config: RecipeConfig | None = None,
 ) -> dict[str, Any]:
     """Prepares, trains, scores and exports; called again, it resumes. Returns `results.json`.
@@ -32,13 +34,21 @@ def run_recipe(
         task: `ctc` or `hmm` for a recogniser, or `enhance`.
         lexicon: Pronunciations; by default the corpus's own.
         lm: An ARPA model; by default the corpus's own, or a bigram of the training transcripts.
+        noise: For `enhance`, a folder of recordings; by default synthetic noise.
         config: By default `recipe_defaults(task, demo=corpus is None)`.
     """
     defaults = recipe_defaults(task, demo=corpus is None)
     if is_remote(workdir):
         raise InputError("A recipe needs a local workdir. The separate commands also take URLs.")
+    if (lexicon or lm) if task == "enhance" else noise:
+        raise InputError("Noise goes with the task enhance, and a lexicon or LM with the others.")
+    if noise and not Path(noise).is_dir():
+        raise InputError(f"There is no folder of noise at {noise}.")
     config, corpus = config or defaults, DEMO_CORPUS if corpus is None else corpus
     with locked(str(workdir)):
-        results = recognition_recipe(Path(workdir), corpus, task, lexicon, lm, config)
+        if task == "enhance":
+            results = enhancement_recipe(Path(workdir), corpus, noise, config)
+        else:
+            results = recognition_recipe(Path(workdir), corpus, task, lexicon, lm, config)
     _LOG.info("The report is %s.", Path(workdir, "report.html"))
     return results

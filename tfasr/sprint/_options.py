@@ -50,9 +50,12 @@ class Options:
                 "python-segment-order-allow-copy": "false",
             }
         # RASR only warns when it leaves a word out of an automaton, so that warning must reach us.
-        warnings = "--*.orthographic-parser.warning.channel=stderr"
+        warnings = [
+            "--*.orthographic-parser.warning.channel=stderr",
+            "--*.channels.stderr.unbuffered=true",
+        ]
         ours = [f"--*.{name}={value}" for name, value in settings.items()]
-        return [self.executable, *ours, *self.arguments, warnings]
+        return [self.executable, *ours, *self.arguments, *warnings]
 
 
 def parse_options(sprint_opts: Mapping[str, Any], kind: str) -> Options:

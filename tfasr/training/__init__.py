@@ -1,7 +1,8 @@
 """The trainers, and the loop that they share."""
 
 from tfasr.training._ctc import train_ctc
+from tfasr.training._dnn import train_dnn
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
 
-__all__ = ["TrainResult", "train_ctc", "train_sequence"]
+__all__ = ["TrainResult", "train_ctc", "train_dnn", "train_sequence"]

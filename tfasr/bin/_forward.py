@@ -1,0 +1,43 @@
+"""Writes a network's outputs, or its scaled log-likelihoods, as a Kaldi archive.
+
+Usage: tfasr_forward --model=DIR --features=RSPECIFIER [--priors=FILE] [--output=WSPECIFIER]
+       tfasr_forward --model=DIR [--output=WSPECIFIER] AUDIO...
+"""
+
+import logging
+
+import tfasr
+from tfasr.bin._command import execute, import_tensorflow
+from tfasr.bin._flags import Flags
+from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
+from tfasr.config import JobConfig
+from tfasr.formats import write_table
+
+
+def main() -> None:
+    flags = Flags(JobConfig)
+    flags.add("model", "A model directory.", required=True)
+    add_input_flags(flags, features=True)
+    flags.add("output", "ark:FILE, ark,t:FILE, ark,scp:FILE,FILE or `ark:| COMMAND`.", "ark:-")
+    flags.add("head", "By default the first. A softmax head gives log posteriors.")
+    flags.add("priors", "A file from tfasr_priors, or `model` for those of the training data.")
+    flags.add("prior_scale", "Multiplies the log prior before it is subtracted.", 1.0)
+
+    def action(paths: list[str]) -> None:
+        inputs, job = features_or_recordings(flags, paths), flags.config(JobConfig)
+        import_tensorflow()
+        outputs = tfasr.inference.forward(
+            flags.model,
+            inputs,
+            head=flags.head,
+            priors=flags.priors,
+            prior_scale=flags.prior_scale,
+            allow_pipes=flags.allow_pipes,
+            job=job,
+        )
+        count = write_table(flags.output, outputs, allow_pipes=flags.allow_pipes)
+        logging.getLogger(__name__).log(
+            logging.INFO if count else logging.WARNING, "Wrote %d utterances.", count
+        )
+
+    execute(__doc__, flags, action, positional=True)

@@ -1,0 +1,57 @@
+"""Counts labels, for turning a network's posteriors into likelihoods.
+
+Usage: tfasr_priors --alignments=RSPECIFIER --num_labels=N --output=FILE [--format=NAME]
+       tfasr_priors --data=DIR --output=FILE
+       tfasr_priors --model=DIR --output=FILE (--features=RSPECIFIER | AUDIO...)
+
+The last form sums the model's posteriors, and needs no alignments.
+"""
+
+import numpy as np
+
+import tfasr
+from tfasr.bin._command import execute, import_tensorflow
+from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
+from tfasr.formats import count_labels, write_counts
+
+
+def main() -> None:
+    flags = Flags()
+    flags.add("output", "The file to write; - is standard output.", required=True)
+    flags.add(
+        "format", "kaldi: a text vector of each count plus 0.5. label_mean: raw counts.", "kaldi"
+    )
+    flags.add("label_offset", "1 keeps row 0 for padding, and puts label k in row k + 1.", 0)
+    flags.add("num_labels", "The number of labels, without that row. Needed with --alignments.", 0)
+    flags.add("alignments", "An rspecifier of pdf ids.")
+    flags.add("data", "What tfasr_prepare wrote from alignments.")
+    flags.add("model", "A model directory.")
+    flags.add("head", "With --data or --model: the label stream; by default the first.")
+    add_input_flags(flags, features=True)
+
+    def counts(paths: list[str]) -> np.ndarray:
+        if flags.alignments:
+            return count_labels(flags.alignments, flags.num_labels, allow_pipes=flags.allow_pipes)
+        inputs = features_or_recordings(flags, paths) if flags.model else ""
+        import_tensorflow()
+        if flags.data:
+            return tfasr.data.label_counts(
+                flags.data, stream=flags.head, num_labels=flags.num_labels
+            )
+        return tfasr.inference.count_posteriors(
+            flags.model, inputs, head=flags.head, allow_pipes=flags.allow_pipes
+        )
+
+    def action(paths: list[str]) -> None:
+        if sum(map(bool, (flags.alignments, flags.data, flags.model))) != 1:
+            raise UsageError("Give one of --alignments, --data and --model.")
+        if paths and not flags.model:
+            raise UsageError(f"`{paths[0]}` is not a flag; write --name=value.")
+        if flags.format not in ("kaldi", "label_mean"):
+            raise UsageError(f"--format must be kaldi or label_mean; got {flags.format!r}.")
+        write_counts(
+            flags.output, counts(paths), format=flags.format, label_offset=flags.label_offset
+        )
+
+    execute(__doc__, flags, action, positional=True)

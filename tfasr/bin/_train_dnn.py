@@ -1,0 +1,44 @@
+"""Trains the multitask DNN on frames. Run again, it resumes.
+
+Usage: tfasr_train_dnn --data=DIR --save_dir=DIR --num_iter=N
+       tfasr_train_dnn --train_list=FILE --dev_list=FILE --save_dir=DIR --num_iter=N
+"""
+
+import os
+from pathlib import Path
+
+import tfasr
+from tfasr.bin._command import execute, import_tensorflow
+from tfasr.bin._flags import Flags, UsageError
+from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
+
+
+def main() -> None:
+    flags = Flags(DnnConfig, DnnTrainConfig, RunConfig)
+    flags.add("data", "What tfasr_prepare wrote from Kaldi tables.")
+    flags.add(
+        "train_list", "Without --data: record files, one on each line.", "config/train_tf.lst"
+    )
+    flags.add("dev_list", "The same for validation.", "config/dev_tf.lst")
+    flags.add("save_dir", "Receives the best model, checkpoints and log.txt.", "exp/")
+    flags.add("load_model", "A model directory or a checkpoint, for a new run's first weights.")
+    flags.add("num_threads", "The most threads that one op uses; 0 is all cores.", 0)
+
+    def action(_: list[str]) -> None:
+        if flags.data and (flags.given("train_list") or flags.given("dev_list")):
+            raise UsageError("Give --data, or else the two lists.")
+        if not (flags.data or flags.given("train_list") or Path(flags.train_list).exists()):
+            raise UsageError("Give --data, or --train_list and --dev_list.")
+        settings = {
+            "network": flags.config(DnnConfig),
+            "config": flags.config(DnnTrainConfig),
+            "run": flags.config(RunConfig),
+            "init_model": flags.load_model,
+        }
+        if 0 < flags.num_threads < (os.cpu_count() or 1):
+            os.environ["TF_NUM_INTRAOP_THREADS"] = str(flags.num_threads)
+        import_tensorflow()
+        data = flags.data or (flags.train_list, flags.dev_list)
+        tfasr.training.train_dnn(data, flags.save_dir, **settings)
+
+    execute(__doc__, flags, action)

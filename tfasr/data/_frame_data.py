@@ -1,0 +1,159 @@
+"""Frame-level training data, from a data directory or from lists of record files."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from tfasr._errors import InputError
+from tfasr.config._base import PathLike
+from tfasr.data import _storage as storage
+from tfasr.data._dataset import Dataset, Row, Split
+from tfasr.data._records import FRAMING_BYTES, damaged, parse_streams
+from tfasr.formats._kaldi_tables import as_labels, as_matrix
+from tfasr.formats._priors import MAX_LABELS
+from tfasr.formats._text import find_file, read_lines
+from tfasr.frontend._normalization import Moments
+
+Streams = dict[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class FrameSet:
+    """`load` turns a record and a seed of two integers into streams, of `frames[row]` frames."""
+
+    split: Split
+    frames: np.ndarray
+    load: Callable[[tf.Tensor, tf.Tensor], Streams]
+
+
+@dataclass(frozen=True)
+class FrameData:
+    """`widths` is 0 for class labels. `statistics` has the mean and deviation of other streams."""
+
+    train: FrameSet
+    dev: FrameSet | None
+    widths: dict[str, int]
+    statistics: dict[str, dict[str, list[float]]]
+    label_counts: dict[str, list[int]] = field(default_factory=dict)
+
+
+def from_directory(directory: PathLike) -> FrameData:
+    """What `prepare_tables` wrote."""
+    dataset = Dataset(directory)
+    if not (widths := dataset.description.get("streams")):
+        raise InputError(f"{directory} holds audio, not frames. Prepare it with --features.")
+    train, dev = _stored(dataset.train, widths), dataset.dev and _stored(dataset.dev, widths)
+    statistics = dataset.statistics
+    return FrameData(train, dev, widths, statistics["streams"], statistics["label_counts"])
+
+
+def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
+    """Indexes files of `SequenceExample`s that have `inputs` and `labels1`, `labels2` and so on."""
+    paths = [_listed(train_list), _listed(dev_list)]
+    scanner = _Scanner(paths[0][0])
+    train = scanner.scan(paths[0])
+    statistics = {
+        name: {"mean": own.mean.tolist(), "deviation": own.deviation.tolist()}
+        for name, own in scanner.moments.items()
+    }
+    dev, widths = scanner.scan(paths[1]), scanner.widths
+    counts = {name: own.tolist() for name, own in scanner.counts.items()}
+    return FrameData(_stored(train, widths), _stored(dev, widths), widths, statistics, counts)
+
+
+def _stored(split: Split, widths: dict[str, int]) -> FrameSet:
+    return FrameSet(split, split.lengths, lambda record, _: parse_streams(record, widths))
+
+
+def _listed(listing: PathLike) -> list[str]:
+    paths = []
+    for where, line in read_lines(listing):
+        name = line.strip("\"'")
+        local = not storage.is_remote(name)
+        paths.append(storage.join(find_file(name, Path(), Path(listing).parent) if local else name))
+        if not storage.exists(paths[-1]):
+            raise InputError(f"{where}: there is no record file {name}.")
+    if not paths:
+        raise InputError(f"{listing} lists no record files.")
+    return paths
+
+
+def _records(path: str) -> Iterator[bytes]:
+    try:
+        yield from tf.compat.v1.io.tf_record_iterator(path)
+    except tf.errors.OpError as error:
+        raise damaged(path, error) from None
+
+
+class _Scanner:
+    """Takes the streams' widths from the first record, and holds all others to them."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            lists = tf.train.SequenceExample.FromString(next(_records(path), b"")).feature_lists
+        except DecodeError:
+            raise InputError(f"{path} does not hold SequenceExamples.") from None
+        found = {name: own.feature for name, own in lists.feature_list.items() if own.feature}
+        labels = sorted(
+            (n for n in found if re.fullmatch(r"labels\d*", n)), key=lambda n: (len(n), n)
+        )
+        if "inputs" not in found or not labels:
+            raise InputError(
+                f"The first record of {path} needs the feature lists inputs and labels1."
+            )
+        self.widths = {name: len(found[name][0].float_list.value) for name in ("inputs", *labels)}
+        self.moments = {name: Moments() for name, width in self.widths.items() if width}
+        self.counts = {name: np.zeros(0, np.int64) for name in labels if not self.widths[name]}
+        self._parse = tf.function(
+            lambda record: parse_streams(record, self.widths), autograph=False
+        )
+
+    def scan(self, paths: list[str]) -> Split:
+        rows, digest = [], hashlib.sha256()
+        for path in paths:
+            offset = 0
+            for record in _records(path):
+                digest.update(record)
+                name = Path(path).stem + (f"@{offset}" if offset else "")
+                rows.append(Row(name, name, "", None, offset, self._add(record, path), path))
+                offset += len(record) + FRAMING_BYTES
+            if not offset:
+                raise InputError(f"The record file {path} is empty.")
+        return Split(rows, digest.hexdigest(), {})
+
+    def _add(self, record: bytes, path: str) -> int:
+        try:
+            streams = {name: own.numpy() for name, own in self._parse(tf.constant(record)).items()}
+        except tf.errors.InvalidArgumentError:
+            raise InputError(
+                f"A record in {path} lacks the first's widths, {self.widths}."
+            ) from None
+        if len(set((lengths := {name: len(own) for name, own in streams.items()}).values())) > 1:
+            raise InputError(f"The streams of a record in {path} differ in frames: {lengths}.")
+        for name in self.moments:
+            self.moments[name] += Moments.of(as_matrix(f"{name} in {path}", streams[name]))
+        for name, before in self.counts.items():
+            labels = as_labels(f"{name} in {path}", streams[name], MAX_LABELS)
+            self.counts[name] = np.bincount(labels, minlength=len(before))
+            self.counts[name][: len(before)] += before
+        return lengths["inputs"]
+
+
+def label_counts(data: PathLike, *, stream: str | None = None, num_labels: int = 0) -> np.ndarray:
+    """The exact counts of a stream of alignments in a data directory, over train and dev.
+
+    By default it is the first such stream, and the counts end at its highest label.
+    """
+    stored = Dataset(data).statistics["label_counts"]
+    if (name := stream or next(iter(stored), "")) not in stored:
+        raise InputError(f"{data} has no alignments{f' named {name}' if name else ''}.")
+    counts = np.array(stored[name], np.int64)
+    if 0 < num_labels < len(counts):
+        raise InputError(f"num_labels is {num_labels}, but {name} has the label {len(counts) - 1}.")
+    return np.pad(counts, (0, max(num_labels - len(counts), 0)))
