@@ -3,6 +3,7 @@
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
 from tfasr.config._decoding import DecodeConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
+from tfasr.config._pruning import PruneConfig
 from tfasr.config._recipe import RecipeConfig, recipe_defaults
 from tfasr.config._training import (
     CtcConfig,
@@ -25,6 +26,7 @@ __all__ = [
     "JobConfig",
     "MixingConfig",
     "PrepareConfig",
+    "PruneConfig",
     "RecipeConfig",
     "RunConfig",
     "SequenceConfig",
