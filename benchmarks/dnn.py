@@ -59,7 +59,10 @@ with tempfile.TemporaryDirectory() as folder:
     adam = AdamW([weight.value for weight in task.model.trainable_weights])
     Feed.next = timed_next
     with stepping(task, tf.distribute.get_strategy(), task.train, Position(), adam) as stepper:
-        calls = {"ours": lambda: [stepper.step(1e-3) for _ in range(STEPS)], "torch": pytorch_epoch()}
+        calls = {
+            "ours": lambda: [stepper.step(1e-3) for _ in range(STEPS)],
+            "torch": pytorch_epoch(),
+        }
         t = milliseconds(calls)
 header("tfasr, frames/s", "PyTorch, frames/s", "tfasr / PyTorch", "Waiting for input, %")
 rates = [256_000 * STEPS / t[name] for name in calls]

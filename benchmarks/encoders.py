@@ -35,7 +35,9 @@ class ConvTwin(nn.Module):
         self.entry, self.head = nn.Linear(BINS // 4 * channels, width), nn.Linear(width, CLASSES)
         self.mixers, self.blocks = nn.ModuleList(), nn.ModuleList()
         for _ in range(config.num_layers):
-            self.mixers.append(nn.Conv1d(width, width, size, padding=size // 2, groups=width, bias=False))
+            self.mixers.append(
+                nn.Conv1d(width, width, size, padding=size // 2, groups=width, bias=False)
+            )
             self.blocks.append(
                 nn.Sequential(
                     nn.LayerNorm(width, elementwise_affine=False),
@@ -89,7 +91,10 @@ def compare(name, config, twin, batch, time):
         theirs.zero_grad()
         scores = twin(torch.from_numpy(features)).log_softmax(2).transpose(0, 1)
         sizes = [len(scores)] * batch, [LABELS] * batch
-        (nn.functional.ctc_loss(scores, torch.from_numpy(labels), *sizes, reduction="sum") / batch).backward()
+        (
+            nn.functional.ctc_loss(scores, torch.from_numpy(labels), *sizes, reduction="sum")
+            / batch
+        ).backward()
         nn.utils.clip_grad_norm_(twin.parameters(), 5.0)
         theirs.step()
 

@@ -26,7 +26,9 @@ def peak_megabytes() -> float:
 
 
 def compare(name: str, automata: Automata, lengths: np.ndarray, classes: int) -> None:
-    scores = tf.nn.log_softmax(RANDOM.normal(size=(len(lengths), lengths.max(), classes)).astype("f"))
+    scores = tf.nn.log_softmax(
+        RANDOM.normal(size=(len(lengths), lengths.max(), classes)).astype("f")
+    )
     function = tf.function(lambda values: forward_backward(values, lengths, automata))
     function = function.get_concrete_function(scores)
     before = peak_megabytes()
@@ -46,10 +48,19 @@ def compare(name: str, automata: Automata, lengths: np.ndarray, classes: int) ->
 
 
 header("Automata", "tfasr, ms", "RETURNN, ms", "RETURNN / tfasr", "Rise in peak memory, MB")
-edges = [np.repeat(np.arange(2000), 10), RANDOM.integers(2000, size=20000), RANDOM.integers(100, size=20000)]
+edges = [
+    np.repeat(np.arange(2000), 10),
+    RANDOM.integers(2000, size=20000),
+    RANDOM.integers(100, size=20000),
+]
 edges[1][-1] = 1999
 denominator = single(2000, edges, RANDOM.exponential(2, 20000))
-compare("Denominator of 2,000 states and 20,000 edges, 8 x 150 frames", denominator, np.full(8, 150), 100)
+compare(
+    "Denominator of 2,000 states and 20,000 edges, 8 x 150 frames",
+    denominator,
+    np.full(8, 150),
+    100,
+)
 for kind in ("hmm", "hmm-skip", "ctc"):
     if not (path := DATA / f"rasr/automata-{kind}.npz").exists():
         print(f"Skipped RASR's {kind} automata: set TFASR_TEST_DATA.")

@@ -48,7 +48,9 @@ with tempfile.TemporaryDirectory() as folder:
     if kaldi := shutil.which("compute-fbank-feats", path=os.environ.get("TFASR_KALDI_BIN")):
         command = [kaldi, "--dither=0", "--num-mel-bins=40", "scp:-", "ark:-"]
         listing = "".join(f"u{number} {path}\n" for number, path in enumerate(paths)).encode()
-        calls["Filterbank, Kaldi"] = lambda: subprocess.run(command, input=listing, capture_output=True, check=True)
+        calls["Filterbank, Kaldi"] = lambda: subprocess.run(
+            command, input=listing, capture_output=True, check=True
+        )
     header(f"{len(paths)} WAV files, {duration:.0f} s", "ms", "Real-time factor")
     for name, time in milliseconds(calls, rounds=3).items():
         row(name, time, f"{time / 1000 / duration:.5f}")

@@ -20,7 +20,9 @@ from tfasr.formats._arpa import read_arpa
 random = np.random.default_rng(0)
 lexicon = read_lexicon(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
 words = ["<s>", "</s>", *random.permutation(list(lexicon))]
-topology = Topology(tuple(sorted({p for variants in lexicon.values() for v in variants for p in v})))
+topology = Topology(
+    tuple(sorted({p for variants in lexicon.values() for v in variants for p in v}))
+)
 
 # The n-grams are those of a text whose words follow Zipf's law.
 chances = 1 / np.arange(1, len(words) - 1)
@@ -36,7 +38,9 @@ with tempfile.TemporaryDirectory() as folder:
             file.write(f"\\{n}-grams:\n")
             for ngram in own.tolist():
                 backoff = " -0.3" if n < 3 else ""
-                file.write(f"{logs[ngram[-1]] / n:.4f} {' '.join(words[w] for w in ngram)}{backoff}\n")
+                file.write(
+                    f"{logs[ngram[-1]] / n:.4f} {' '.join(words[w] for w in ngram)}{backoff}\n"
+                )
         file.write("\\end\\\n")
     start = time.perf_counter()
     graph = decoding_graph(topology, read_arpa(arpa), lexicon)
@@ -46,11 +50,23 @@ with tempfile.TemporaryDirectory() as folder:
 
 said = [words[w] for w in text[:200]]
 path = [k for word in said for phone in lexicon[word][0] for k in (*topology.classes(phone), 0, 0)]
-logits = 10 * np.eye(topology.num_classes)[path] + random.normal(size=(len(path), topology.num_classes))
+logits = 10 * np.eye(topology.num_classes)[path] + random.normal(
+    size=(len(path), topology.num_classes)
+)
 start = time.perf_counter()
-found = graph_search(graph, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), DecodeConfig())
+found = graph_search(
+    graph, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), DecodeConfig()
+)
 factor = (time.perf_counter() - start) / (0.03 * len(path))
-header("Words", "N-grams", "Build, s", "Peak memory, MB", "Graph, MB", "Search, real-time factor", "WER, %")
+header(
+    "Words",
+    "N-grams",
+    "Build, s",
+    "Peak memory, MB",
+    "Graph, MB",
+    "Search, real-time factor",
+    "WER, %",
+)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 wer = score({"": " ".join(said)}, {"": " ".join(found)}).wer
 row(len(lexicon), sum(len(own) for _, own in orders), built, peak, stored, factor, wer)

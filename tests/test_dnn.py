@@ -200,7 +200,8 @@ def test_the_command_pipes_into_kaldi_and_the_export_agrees(kaldi, tables, dnn, 
     flags = (f"--model={dnn}", "--features=ark:-", "--head=labels3", "--priors=model")
     command = subprocess.list2cmdline(command_line("forward", *flags))
     shell(
-        f"copy-feats scp:{tables[0]}/inputs.scp ark:- | {command} | copy-feats ark:- ark:{tmp_path}/x"
+        f"copy-feats scp:{tables[0]}/inputs.scp ark:- | {command} | "
+        f"copy-feats ark:- ark:{tmp_path}/x"
     )
     outputs = dict(read_table(f"ark:{tmp_path}/x"))
     assert list(outputs) == list(tables[1])

@@ -60,7 +60,7 @@ def execute(
 
 
 def import_tensorflow() -> None:
-    """Imports TensorFlow with our defaults, and without what it prints before its logging starts."""
+    """Imports TensorFlow with our defaults, and without the noise that it prints at start-up."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()

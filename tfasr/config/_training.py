@@ -69,7 +69,7 @@ class TrainConfig(Config):
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
-    learning_rate: float = option(2e-3, "The peak learning rate.", least=0)
+    learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
     weight_decay: float = option(0.05, "Decoupled weight decay of matrices.", least=0)
     clip_norm: float = option(5.0, "The gradient's largest norm; 0: no clipping.", least=0)

@@ -48,7 +48,10 @@ def from_directory(directory: PathLike) -> FrameData:
     dataset = Dataset(directory)
     if not (widths := dataset.description.get("streams")):
         raise InputError(f"{directory} holds audio, not frames. Prepare it with --features.")
-    train, dev = _stored(dataset.train, widths), dataset.dev and _stored(dataset.dev, widths)
+    train, dev = (
+        _stored(dataset.train, widths),
+        _stored(dataset.dev, widths) if dataset.dev else None,
+    )
     statistics = dataset.statistics
     return FrameData(train, dev, widths, statistics["streams"], statistics["label_counts"])
 

@@ -97,7 +97,7 @@ def mixtures(dataset: Dataset, noise: Noise, config: MixingConfig) -> FrameData:
         )
 
     train = frame_set(dataset.train, noise.train, True)
-    dev = dataset.dev and frame_set(dataset.dev, noise.dev, False)
+    dev = frame_set(dataset.dev, noise.dev, False) if dataset.dev else None
     load, moments = tf.function(train.load, autograph=False), Moments()
     rows = train.split.rows
     for number, row in enumerate(rows[:: len(rows) // _UTTERANCES_FOR_STATISTICS + 1]):

@@ -82,7 +82,9 @@ class Shard:
                 record, serialized = loaded.record, serialize(loaded.record)
                 writer.write(serialized)
                 digest.update(serialized)
-                length = len(loaded.frames["inputs"] if record.streams else record.waveform)
+                length = len(
+                    loaded.frames["inputs"] if record.waveform is None else record.waveform
+                )
                 rows.append((record.id, record.speaker, record.text, record.phones, offset, length))
                 offset += len(serialized) + FRAMING_BYTES
                 if loaded.note:

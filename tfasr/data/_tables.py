@@ -47,7 +47,7 @@ def prepare_tables(
     config = config or PrepareConfig()
     if bool(features) == bool(table_list) or bool(targets or alignments) != bool(features):
         raise InputError("Give --features with --targets or --alignments, or else --table_list.")
-    sources = _columns(Path(table_list)) if table_list else [features, *targets, *alignments]
+    sources = _columns(Path(table_list)) if table_list else [str(features), *targets, *alignments]
     names = ["inputs", *(f"labels{n}" for n in range(1, len(sources)))]
     speakers = read_keyed(utt2spk) if utt2spk else {}
     with ExitStack() as stack:

@@ -15,7 +15,7 @@ _LONGEST_HEADER = 1 << 16
 
 
 def is_sphinx3(content: bytes) -> bool:
-    """Whether this begins like a Sphinx-3 model file. A sendump begins with a small binary number."""
+    """Whether this begins like a Sphinx-3 model file. A sendump begins with a binary number."""
     return b"\0" not in content[:4]
 
 

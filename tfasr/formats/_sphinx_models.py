@@ -28,8 +28,8 @@ def read_mixture_weights(path: PathLike) -> np.ndarray:
     if len(wrong := np.argwhere(~((weights >= 0) & (weights < np.inf)))):
         senone, stream, gaussian = wrong[0]
         raise InputError(
-            f"{path} has the weight {weights[senone, stream, gaussian]} for senone {senone}, stream "
-            f"{stream}, Gaussian {gaussian}. Weights must be finite and not negative."
+            f"{path} has the weight {weights[senone, stream, gaussian]} for senone {senone}, "
+            f"stream {stream}, Gaussian {gaussian}. Weights must be finite and not negative."
         )
     return weights
 

@@ -49,7 +49,7 @@ def mfcc(
     snip_edges: bool = True,
     energy_floor: float = FLOAT_EPSILON,
 ) -> tf.Tensor:
-    """Liftered cepstra of `fbank`, `[time, num_ceps]`. With `use_energy` the first is log energy."""
+    """Liftered cepstra of `fbank`, `[time, num_ceps]`. `use_energy` puts log energy first."""
     if not 1 <= num_ceps <= num_mel_bins:
         raise ValueError(f"num_ceps must be from 1 to num_mel_bins={num_mel_bins}; got {num_ceps}.")
     frames = _centred_frames(waveform, sample_rate, snip_edges)

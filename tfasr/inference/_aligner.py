@@ -29,7 +29,7 @@ _LOG = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Alignment:
-    """`words` and `phones` hold `(label, start, end)` in seconds. `labels` is a class every 10 ms."""
+    """`words` and `phones` hold `(label, start, end)` in seconds. `labels` is one per 10 ms."""
 
     words: list[Interval]
     phones: list[Interval]
@@ -53,9 +53,10 @@ class Aligner:
         self._network, self._max_seconds = Network(self._model), max_seconds
         self._lexicon = read_lexicon(lexicon) if lexicon else self._model.lexicon
         self._head = "phones" if self._lexicon and "phones" in self._model.heads else "text"
-        if self._head not in self._model.heads:
+        head = self._model.heads.get(self._head)
+        if head is None or head.topology is None:
             raise InputError(f"Aligning with {model} needs a text head, or phones and a --lexicon.")
-        self._topology = self._model.heads[self._head].topology
+        self._topology = head.topology
         self._prior_scale = read_decoder(model)[0].prior_scale
 
     def align(self, audio: Audio | np.ndarray, text: str) -> Alignment:
@@ -141,7 +142,7 @@ def _intervals(
         start, frame = frame, frame + len(list(run))
         if node >= 0 and graph.words[node] >= 0:
             runs.append((node, start * frame_seconds, frame * frame_seconds))
-    words, phones = [], []
+    words, phones = list[Interval](), list[Interval]()
     for position, group in itertools.groupby(runs, lambda run: graph.words[run[0]]):
         own, starts, ends = zip(*group, strict=True)
         words.append(Interval(transcript[position], starts[0], ends[-1]))

@@ -52,6 +52,7 @@ def forward(
     if name not in heads:
         raise InputError(f"{model} has no head {name}, only {', '.join(heads)}.")
     offset = np.float32(prior_scale) * _log_prior(heads[name], name, priors)
+    pairs: Iterable[tuple[str, Any]]
     if isinstance(inputs, Mapping):
         outputs, pairs = _audio_outputs(Network(network), name), inputs.items()
     else:
@@ -64,7 +65,7 @@ def forward(
 def count_posteriors(
     model: PathLike, inputs: Inputs, *, head: str | None = None, allow_pipes: bool = True
 ) -> np.ndarray:
-    """Sums a softmax head's posteriors over all frames: the counts of a model without alignments."""
+    """Sums a softmax head's posteriors over all frames, which gives counts without alignments."""
     outputs = forward(model, inputs, head=head, allow_pipes=allow_pipes)
     counts, frames = np.zeros(1), 0
     for _, log_posteriors in outputs:

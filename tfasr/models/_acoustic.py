@@ -59,8 +59,9 @@ class AcousticModel(keras.Model):
         super().__init__()
         self.frontend, self.uppercase = frontend, uppercase
         self._lexicon = lambda: lexicon  # Keras would copy and watch a dictionary.
-        own = isinstance(encoder, EncoderConfig)
-        self.encoder = Encoder(encoder, frontend.dim) if own else encoder
+        self.encoder: Any = (
+            Encoder(encoder, frontend.dim) if isinstance(encoder, EncoderConfig) else encoder
+        )
         probe = tf.zeros([1, _PROBE_FRAMES, frontend.dim]), tf.constant([_PROBE_FRAMES])
         top, lengths, middle = self._encode(probe, training=False)
         self.stride = round(_PROBE_FRAMES / max(int(lengths[0]), 1))

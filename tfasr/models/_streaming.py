@@ -31,7 +31,7 @@ def state_spec(model: AcousticModel) -> list[tf.TensorSpec]:
 def advance(
     model: AcousticModel, samples: tf.Tensor, state: list[tf.Tensor]
 ) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
-    """Returns each head's `[time, classes]` log probabilities for new frames, and the next state."""
+    """Returns each head's `[time, classes]` log probabilities for new frames, and the state."""
     waveform = tf.concat([state[0], samples], axis=0)
     frames = model.frontend(waveform)
     unused = waveform[tf.shape(frames)[0] * model.frontend.geometry[1] :]

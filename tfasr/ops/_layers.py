@@ -55,7 +55,7 @@ def plane_conv(
 ) -> tf.Tensor:
     """Convolves `[batch, time, bands * channels]` over time and frequency, and applies a ReLU.
 
-    `weights` is `[size, height, channels, filters]`. Both axes shrink by their strides, rounding up.
+    `weights` is `[size, height, channels, filters]`. Each axis shrinks by its stride, rounding up.
     With `fused`, frames of one channel get no gradient.
     """
     size, height, channels, filters = weights.shape

@@ -40,7 +40,7 @@ def enhancement_recipe(
     save_model(load_model(workdir / "dnn"), workdir / "model")
     export_saved_model(workdir / "model", workdir / "saved_model")
 
-    enhancer, by_snr, examples = Enhancer(workdir / "model"), {}, []
+    enhancer, by_snr, examples = Enhancer(workdir / "model"), {}, list[Example]()
     for number, snr in enumerate(mixing.test_snrs_db):
         figures = []
         for index, (key, clean, noisy) in enumerate(_test_mixtures(test, noise.test, snr, number)):

@@ -8,7 +8,6 @@ from typing import Any
 from tfasr._errors import InputError
 from tfasr.config import RecipeConfig
 from tfasr.config._base import PathLike
-from tfasr.data._dataset import Dataset
 from tfasr.decoding._scoring import aligned_errors, summary
 from tfasr.export import export_saved_model
 from tfasr.formats._arpa import read_arpa
@@ -17,8 +16,8 @@ from tfasr.formats._output import write_file
 from tfasr.models._directory import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
 from tfasr.recipes._recognition_report import recognition_report
+from tfasr.recipes._stages import train_stages
 from tfasr.recipes._workdir import corpus_title, prepared, write_results
-from tfasr.training import TrainResult, train_ctc
 
 _LOG = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ def recognition_recipe(
     dataset, scored_set, test = prepared(workdir, corpus, lexicon, config)
     if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
         raise InputError("A model of phones alone needs --lexicon to recognise words.")
-    stages = _train(workdir, dataset, task, config)
+    stages = train_stages(workdir, dataset, task, config)
     model = workdir / "model"
     save_model(load_model(workdir / list(stages)[-1]), model)
     evaluation = evaluate(model, dataset, test, lm)
@@ -47,6 +46,8 @@ def recognition_recipe(
         "scored_set": scored_set,
         "train_seconds": sum(stage.seconds for stage in stages.values()),
     }
+    if "mmi" in stages:
+        results["wer_before_mmi"] = evaluate(workdir / "full_sum", dataset, test, lm).score.wer
     export_saved_model(model, workdir / "saved_model")
     for name, texts in (
         ("ref.txt", {row.id: row.text for row in test.rows}),
@@ -61,20 +62,3 @@ def recognition_recipe(
     write_results(workdir, results, report)
     _LOG.info("%s set: %s", scored_set, summary(evaluation.score))
     return results
-
-
-def _train(
-    workdir: Path, dataset: Dataset, task: str, config: RecipeConfig
-) -> dict[str, TrainResult]:
-    """Returns the stages in order, by the names of their directories."""
-    return {
-        "ctc": train_ctc(
-            dataset.directory,
-            workdir / "ctc",
-            encoder=config.encoder,
-            ctc=config.ctc,
-            config=config.train,
-            augment=config.augment,
-            run=config.run,
-        )
-    }

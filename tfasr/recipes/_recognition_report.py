@@ -40,13 +40,17 @@ def recognition_report(
     parts = [html.figures(headline)]
     for stage, history in histories.items():
         parts += [html.tag("h2", f"Learning curves: {stage}"), html.learning_curves(history)]
-    kinds = f"{score.substitutions} substituted, {score.deletions} deleted, {score.insertions} inserted."
+    kinds = (
+        f"{score.substitutions} substituted, {score.deletions} deleted, "
+        f"{score.insertions} inserted."
+    )
     parts += [html.tag("h2", "Commonest confusions"), html.tag("p", kinds)]
     if common := confusions(score)[:_CONFUSIONS]:
         rows = [(ref or "(nothing)", hyp or "(nothing)", count) for (ref, hyp), count in common]
         parts.append(html.table(("Said", "Recognised", "Times"), rows))
     parts += [html.tag("h2", "Utterances"), *_examples(score, network, test)]
-    subtitle = f"{corpus}: {len(test.rows)} {results['scored_set']} utterances, {results['search']} search."
+    scored = f"{len(test.rows)} {results['scored_set']} utterances"
+    subtitle = f"{corpus}: {scored}, {results['search']} search."
     return html.page("Speech recognition report", subtitle, parts)
 
 
@@ -54,7 +58,7 @@ def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
     rows = [row for row in test.rows if row.length >= 4 * network.model.frontend.geometry[0]]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
-    shares = np.linspace(0, 1, _EXAMPLES) ** 3 if rows else []
+    shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
     for index in sorted({round(share * (len(rows) - 1)) for share in shares}):
         yield html.tag("h3", rows[index].id)
         yield f'<p class="words">{"".join(map(_marked, score.alignments[rows[index].id]))}</p>'

@@ -132,6 +132,6 @@ def _check_shape(name: str, array: np.ndarray, wanted: tuple[int, ...], tags: li
         )
 
 
-def _refuse(fault: str, affected: np.ndarray, tags: list[str]) -> None:
+def _refuse(fault: str, affected: Any, tags: list[str]) -> None:
     if affected.any():
         raise ExternalError(f"Got {fault} for {some_of(np.array(tags)[affected].tolist())}.")

@@ -1,6 +1,7 @@
 """The CTC trainer."""
 
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import keras
 
@@ -15,7 +16,7 @@ from tfasr.training._loop import TrainResult
 from tfasr.training._objectives import Characters, Ctc, Objective, PhoneAutomata
 from tfasr.training._sequence_task import SequenceTask, labelled_rows, phones_of
 
-EncoderChoice = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
+EncoderChoice: TypeAlias = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
 
 
 def train_ctc(
@@ -81,12 +82,11 @@ def new_model(
 def _heads(dataset: Dataset, config: CtcConfig) -> dict[str, Topology]:
     characters = sorted({letter for row in labelled_rows(dataset) for letter in row.text})
     symbols = {"text": tuple(characters), "phones": phones_of(dataset)}
-    if config.heads == ("auto",):
+    wanted = config.heads
+    if wanted == ("auto",):
         phones = PhoneAutomata(Topology(symbols["phones"]), dataset.lexicon)
         spoken = any(map(phones.words, dataset.train.rows))
         wanted = ("text", "phones") if spoken else ("text",)
-    else:
-        wanted = config.heads
     if "phones" in wanted and not symbols["phones"]:
         raise InputError(
             f"{dataset.directory} has no phones. Prepare it with --lexicon, or from manifests "

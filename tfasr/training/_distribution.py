@@ -1,6 +1,7 @@
 """Choosing the devices and workers that train."""
 
 import functools
+import hashlib
 import json
 import os
 
@@ -35,6 +36,16 @@ def _multi_worker() -> tf.distribute.Strategy:
             '"task": {"type": "worker", "index": 0}}.'
         ) from None
     return tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def workers_agree(strategy: tf.distribute.Strategy, content: object) -> bool:
+    """Whether all workers pass the same JSON content. Each of them must call this."""
+    if getattr(strategy, "cluster_resolver", None) is None:
+        return True
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
+    own = tf.constant(list(digest), tf.int64)
+    total = strategy.reduce("sum", strategy.run(tf.identity, (own,)), axis=None)
+    return bool(tf.reduce_all(total == own * strategy.num_replicas_in_sync))
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

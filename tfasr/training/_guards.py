@@ -62,7 +62,7 @@ def check_identity(saved: dict[str, Any], current: dict[str, Any], directory: st
 
 
 def _flat(content: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in content.items():
         name = prefix + key
         flat |= _flat(value, f"{name}.") if isinstance(value, dict) else {name: value}
@@ -75,7 +75,7 @@ def _digest(content: Any) -> str:
 
 
 class StopRequest:
-    """Notes SIGTERM and Ctrl-C while in use, so that the loop can save. A second one is not held."""
+    """Notes SIGTERM and Ctrl-C while in use, so that the loop can save. A second one stops it."""
 
     def __init__(self) -> None:
         self.signal = 0

@@ -19,7 +19,7 @@ from tfasr.data._batches import Batches, Position
 from tfasr.models._directory import save_model
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training._checkpoints import Checkpoint, Progress
-from tfasr.training._distribution import is_chief
+from tfasr.training._distribution import is_chief, workers_agree
 from tfasr.training._guards import StopRequest, check_identity, identity_of, locked
 from tfasr.training._optimizer import AdamW
 from tfasr.training._reporting import Reporter, means, write_history
@@ -74,6 +74,11 @@ class Loop:
             if self._chief:
                 stack.enter_context(locked(self._directory))
             self._resume()
+            if not workers_agree(self._strategy, [self._identity, self._progress.total_steps]):
+                raise InputError(
+                    "The workers differ in their data, flags or checkpoints. Give all the same "
+                    "command, and a save_dir that all can read."
+                )
             if self._progress.epoch < self._schedule.epochs:
                 self._train(stack)
         return TrainResult(self._progress.history, self._progress.seconds)

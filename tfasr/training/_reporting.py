@@ -49,7 +49,8 @@ class Reporter:
             transient=True,
         )
         self._shown = sys.stderr.isatty() and _LOG.isEnabledFor(logging.INFO)
-        self._line = self._bar.add_task("starting", total=1.0, completed=done)
+        self._line = self._bar.add_task("starting", total=1.0)
+        self._bar.update(self._line, completed=done)
 
     def __enter__(self) -> "Reporter":
         if self._shown:

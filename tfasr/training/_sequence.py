@@ -76,8 +76,8 @@ def train_sequence(
     if loss is not None:
         augment = dataclasses.replace(augment, speed_range=0)
     objectives = {name: (_objective(model.heads[name], dataset, sequence, automata, loss), 1.0)}
-    if "text" in model.heads:
-        objectives["text"] = Ctc(Characters(model.heads["text"].topology)), 1.0
+    if "text" in model.heads and (letters := model.heads["text"].topology):
+        objectives["text"] = Ctc(Characters(letters)), 1.0
     settings = dataclasses.asdict(sequence)
     task = SequenceTask(model, objectives, dataset, config or TrainConfig(), augment, run, settings)
     return task.fit(strategy, save_dir)

@@ -66,7 +66,7 @@ class SequenceTask(Task):
     def fit(self, strategy: tf.distribute.Strategy, directory: PathLike) -> TrainResult:
         """Runs the loop."""
         config = self._config
-        hours = self.train.split.lengths.sum() / self.model.frontend.config.sample_rate / 3600
+        hours = hours_of(self.train.split, self.model.frontend.config.sample_rate)
         epochs = config.epochs or default_epochs(hours)
         with strategy.scope():
             optimizer = AdamW(
@@ -159,6 +159,11 @@ class _CoveredTargets:
 
 def _count(flags: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(flags, tf.float32))
+
+
+def hours_of(split: Split, sample_rate: int) -> float:
+    """The length of a set of audio."""
+    return float(split.lengths.sum() / sample_rate / 3600)
 
 
 def labelled_rows(dataset: Dataset) -> list[Row]:
