@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 
@@ -19,6 +20,13 @@ class _BuildLibrary(build_ext):
         return str(Path(*fullname.split("."))) + ".so"
 
 
+class _Wheel(bdist_wheel):
+    """The library does not use Python's C API, so one wheel serves all Python versions."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 # TensorFlow is not linked: its symbols are found when the library is loaded.
 _LIBRARY = Extension(
     "tfasr.ops.libtfasr",
@@ -32,4 +40,4 @@ _LIBRARY = Extension(
     extra_link_args=["-pthread"] if sys.platform == "linux" else [],
 )
 
-setup(ext_modules=[_LIBRARY], cmdclass={"build_ext": _BuildLibrary})
+setup(ext_modules=[_LIBRARY], cmdclass={"build_ext": _BuildLibrary, "bdist_wheel": _Wheel})

@@ -11,7 +11,7 @@ os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 import_tensorflow()
 
 import tfasr  # noqa: E402
-from tfasr.config import EncoderConfig, FrontendConfig, TrainConfig  # noqa: E402
+from tfasr.config import EncoderConfig, FrontendConfig, PrepareConfig, TrainConfig  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +52,15 @@ def data(corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     tfasr.data.prepare_corpus(corpus, folder, frontend=FrontendConfig(normalization="global"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def tables(tmp_path_factory):
+    """A folder of Kaldi tables, with `data` prepared from them, and their frames by id."""
+    inputs, specifiers = support.write_tables(folder := tmp_path_factory.mktemp("tables"))
+    config = PrepareConfig(dev_fraction=0.2)
+    tfasr.data.prepare_tables(folder / "data", **specifiers, config=config)
+    return folder, inputs
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,20 @@
 """A tiny corpus in which each phone is a tone, and ways to run the commands."""
 
+import contextlib
 import json
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import kaldiio
 import numpy as np
 import pytest
 import soundfile
 
 from tfasr.config import AugmentConfig, EncoderConfig
+from tfasr.formats import write_table
 
 RATE = 8000
 TONES = {"A": 400, "B": 900, "C": 1600, "D": 2600}
@@ -49,12 +53,41 @@ def write_tone_corpus(folder, sizes=(40, 5, 6)):
     return folder
 
 
+def write_tables(folder, utterances=30):
+    """Frames of three values, with targets of each kind that follow from them."""
+    random = np.random.default_rng(0)
+    inputs = {
+        f"u{n:02}": random.normal(5, 2, (1 + 3 * n, 3)).astype("f") for n in range(utterances)
+    }
+    kaldiio.save_ark(f"{folder}/inputs.ark", inputs, scp=f"{folder}/inputs.scp")
+    write_table(
+        f"ark,t:{folder}/double.ark", [(k, 2 * v[:, :2]) for k, v in reversed(inputs.items())]
+    )
+    write_table(
+        f"ark:{folder}/mask.ark", [(k, (v[:, :1] > 5).astype("f")) for k, v in inputs.items()]
+    )
+    kaldiio.save_ark(f"{folder}/ali.ark", {k: v.argmax(1).astype("i") for k, v in inputs.items()})
+    return inputs, {
+        "features": f"scp:{folder}/inputs.scp",
+        "targets": [f"ark:{folder}/double.ark", f"ark:{folder}/mask.ark"],
+        "alignments": [f"ark:cat {folder}/ali.ark |"],
+    }
+
+
 def write_manifest(path, entries):
     path.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
 
 
 def read_manifest(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
 
 
 def require(program):

@@ -27,34 +27,6 @@ from tfasr.training._loop import Loop
 SMALL = DnnConfig(num_layers=1, num_units=32, output_layer=("linear", "mask", "softmax"))
 
 
-def write_tables(folder, utterances=30):
-    """Frames of three values, with targets of each kind that follow from them."""
-    random = np.random.default_rng(0)
-    inputs = {
-        f"u{n:02}": random.normal(5, 2, (1 + 3 * n, 3)).astype("f") for n in range(utterances)
-    }
-    kaldiio.save_ark(f"{folder}/inputs.ark", inputs, scp=f"{folder}/inputs.scp")
-    write_table(
-        f"ark,t:{folder}/double.ark", [(k, 2 * v[:, :2]) for k, v in reversed(inputs.items())]
-    )
-    write_table(
-        f"ark:{folder}/mask.ark", [(k, (v[:, :1] > 5).astype("f")) for k, v in inputs.items()]
-    )
-    kaldiio.save_ark(f"{folder}/ali.ark", {k: v.argmax(1).astype("i") for k, v in inputs.items()})
-    return inputs, {
-        "features": f"scp:{folder}/inputs.scp",
-        "targets": [f"ark:{folder}/double.ark", f"ark:{folder}/mask.ark"],
-        "alignments": [f"ark:cat {folder}/ali.ark |"],
-    }
-
-
-@pytest.fixture(scope="module")
-def tables(tmp_path_factory):
-    inputs, specifiers = write_tables(folder := tmp_path_factory.mktemp("tables"))
-    prepare_tables(folder / "data", **specifiers, config=PrepareConfig(dev_fraction=0.2))
-    return folder, inputs
-
-
 @pytest.fixture(scope="module")
 def dnn(tables):
     config = DnnTrainConfig(num_iter=15, batch_size=32, learning_rate=0.02, schedule="cosine")

@@ -26,7 +26,7 @@ def test_the_demo_corpus_is_small_and_its_test_voices_are_unseen():
     assert sum(path.stat().st_size for path in DEMO_CORPUS.rglob("*.*")) < 3_000_000
 
 
-@pytest.mark.parametrize("task", ["ctc"])
+@pytest.mark.parametrize("task", ["ctc", "hmm"])
 def test_a_recipe_leaves_a_scored_model_and_resumes(corpus, tmp_path, task):
     corpus = shutil.copytree(corpus, tmp_path / "<b>corpus")
     workdir = tmp_path / "work dir"

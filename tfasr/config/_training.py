@@ -119,6 +119,11 @@ class SequenceConfig(Config):
     prior_scale: float = option(
         0.5, "Multiplies the log prior, which keeps silence from taking over. Not for CTC.", least=0
     )
+    silence_boost: float = option(
+        1.5,
+        "Multiplies silence's likelihood under full-sum, so that a flat start finds the pauses.",
+        least=0.01,
+    )
     ce_smoothing: float = option(
         0.0, "The share of cross-entropy against the transcript's occupancies.", least=0, most=1
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.config._base import PathLike
-from tfasr.formats import read_audio
+from tfasr.formats._audio import read_blocks
 
 _LOG = logging.getLogger(__name__)
 _SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au"}
@@ -55,7 +55,7 @@ def _read(folder: Path, sample_rate: int, max_seconds: float) -> list[np.ndarray
     clips, left, block = [], int(max_seconds * sample_rate), sample_rate // 10
     for number, path in enumerate(paths):
         share = left // (len(paths) - number)
-        clip = read_audio(path, sample_rate=sample_rate)
+        clip = _beginning(path, sample_rate, share)
         if len(clip) > share:
             _LOG.warning("Only %.1f s of %s fit in --max_noise_seconds.", share / sample_rate, path)
         blocks = clip[: min(len(clip), share) // block * block].reshape(-1, block)
@@ -68,6 +68,16 @@ def _read(folder: Path, sample_rate: int, max_seconds: float) -> list[np.ndarray
     if not clips:
         raise InputError(f"There is no usable noise in {folder}. It needs WAV, FLAC or Ogg files.")
     return clips
+
+
+def _beginning(path: Path, sample_rate: int, samples: int) -> np.ndarray:
+    """Stops reading as soon as it has more than so many samples."""
+    blocks = [np.zeros(0, np.float32)]
+    for block in read_blocks(path, sample_rate=sample_rate):
+        blocks.append(block)
+        if (samples := samples - len(block)) < 0:
+            break
+    return np.concatenate(blocks)
 
 
 def _hold_out(clips: list[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:

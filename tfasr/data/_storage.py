@@ -35,9 +35,9 @@ def join(folder: PathLike, *names: str) -> str:
     if is_remote(path) and path.partition("://")[0] in _EXTRA_SCHEMES:
         try:
             _load_file_systems()
-        except ImportError:
+        except (ImportError, NotImplementedError):
             raise InputError(
-                f'{folder} needs tensorflow-io. In tfasr\'s folder, run: pip install ".[io]"'
+                f'{folder} needs the io extra. In tfasr\'s folder, run: pip install ".[io]"'
             ) from None
     return path
 
@@ -45,6 +45,8 @@ def join(folder: PathLike, *names: str) -> str:
 @functools.cache
 def _load_file_systems() -> None:
     importlib.import_module("tensorflow_io")
+    if "s3" not in tf.io.gfile.get_registered_schemes():  # As under a TensorFlow other than 2.16.
+        raise NotImplementedError
 
 
 def is_remote(path: PathLike) -> bool:
@@ -63,7 +65,7 @@ def _reporting(verb: str, path: str) -> Iterator[None]:
 
 def exists(path: str) -> bool:
     """Whether there is a file or folder at `path`."""
-    with suppress(tf.errors.FailedPreconditionError):
+    with _reporting("reach", path), suppress(tf.errors.FailedPreconditionError):
         return bool(tf.io.gfile.exists(path))
     return False
 

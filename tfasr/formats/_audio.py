@@ -20,6 +20,7 @@ from tfasr.formats._kaldi_streams import open_source, split_offset
 
 _BLOCK_SAMPLES = 1 << 18
 _UNKNOWN_SIZE = 0x7FFF0000  # Writers that cannot seek claim at least this many bytes, or none.
+_LEAST_RATE = 1000
 _MAX_OVERSHOOT_SECONDS = 0.5  # How far a segment may end past its recording, as in Kaldi.
 
 
@@ -137,6 +138,8 @@ def _open(source: AudioSource) -> Iterator[soundfile.SoundFile]:
             cut = re.search(r"^ *(?:data|SSND) *: (\d+) \(should be (\d+)\)", file.extra_info, re.M)
             if cut and int(cut[2]) + 1 < int(cut[1]) < _UNKNOWN_SIZE:
                 raise InputError(f"{name} is cut short: it has {cut[2]} of {cut[1]} audio bytes.")
+            if file.samplerate < _LEAST_RATE:  # Resampling would make it enormous.
+                raise InputError(f"{name} claims {file.samplerate} Hz. Correct its header.")
             yield file
     except (soundfile.LibsndfileError, TypeError) as error:
         reason = getattr(error, "error_string", "it has no header.")

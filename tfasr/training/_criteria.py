@@ -1,5 +1,6 @@
 """The sequence criteria: full-sum, lattice-free MMI and external losses."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -82,14 +83,19 @@ class FullSum(Objective):
         super().__init__(source)
         self._head, self._config, self._denominator = head, config, denominator
         self._has_prior = not (head.topology and head.topology.kind == "ctc")
+        self._boost = np.zeros(head.num_classes, np.float32)
+        if head.topology and self._has_prior and denominator is None:
+            self._boost[0] = math.log(config.silence_boost) / config.score_scale
 
     def loss(
         self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
     ) -> tf.Tensor:
         log_probs, options = tf.nn.log_softmax(logits), self.options()
+        scores = log_probs + self._boost
         if self._denominator is None and not training:
-            options["log_prior"] = None  # The prior moves, so costs with it would not compare.
-        loss, occupancies = forward_backward(log_probs, lengths, targets, **options)
+            # The prior moves, so costs with it would not compare.
+            scores, options["log_prior"] = log_probs, None
+        loss, occupancies = forward_backward(scores, lengths, targets, **options)
         if self._denominator is not None:
             rivals = full_sum_loss(log_probs, lengths, self._denominator, **options)
             loss -= tf.where(loss == np.inf, 0.0, rivals)

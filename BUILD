@@ -1,0 +1,40 @@
+# The native library and its tests, for Bazel users. `pip install .` builds the same library.
+
+COPTS = [
+    "-std=c++17",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-fvisibility=hidden",
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=fast",
+]
+
+cc_library(
+    name = "algorithms",
+    srcs = glob(["custom_ops/*.cc"]),
+    hdrs = glob(["custom_ops/*.h"]),
+    copts = COPTS,
+    linkopts = ["-pthread"],
+    visibility = ["//visibility:public"],
+)
+
+# TensorFlow is not linked: its symbols are found when the library is loaded.
+cc_binary(
+    name = "libtfasr.so",
+    srcs = glob(["custom_ops/tensorflow/*"]),
+    copts = COPTS,
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":algorithms"],
+)
+
+cc_test(
+    name = "native_test",
+    size = "small",
+    srcs = ["custom_ops/tests/native_test.cc"],
+    copts = COPTS,
+    deps = [":algorithms"],
+)

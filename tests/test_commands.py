@@ -1,0 +1,59 @@
+import os
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support import command_line, run
+from tfasr.bin._flags import Flags, UsageError
+from tfasr.config import EncoderConfig
+
+ROOT = Path(__file__).parents[1]
+SCRIPTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+COMMANDS = [name.removeprefix("tfasr_") for name in SCRIPTS]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_needs_no_tensorflow_and_wrong_use_gets_one_line(name, tmp_path):
+    result = run(name, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert f"Usage: tfasr_{name} " in result.stdout and "tensorflow" not in result.stderr
+    for arguments in ((), ("--no_such_flag=1",)):
+        (line,) = run(name, *arguments, status=2, cwd=tmp_path).stderr.splitlines()
+        assert line.startswith("error: ") and line.endswith("See --help.")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--strides=2,2\n--causal\n--encoder=gru\n",
+        "\ufeff# Note\r\n\r\n  --strides = 2, 2  # Twice.\r\n--causal=true\r\n--encoder 'gru'",
+        "--strides=3\n--flagfile=inner.flags\n--causal\n",
+    ],
+)
+def test_flag_files_are_read_as_people_write_them(tmp_path, text):
+    (tmp_path / "outer.flags").write_text(text, newline="")
+    (tmp_path / "inner.flags").write_text("--strides=2,2\n--encoder=gru\n")
+    flags = Flags(EncoderConfig)
+    flags.parse([f"--flagfile={tmp_path}/outer.flags"])
+    assert flags.config(EncoderConfig) == EncoderConfig(encoder="gru", strides=(2, 2), causal=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("causal", "f:1: write `--name=value`"), ("--flagfile=f", "in a circle")]
+)
+def test_faulty_flag_files_are_refused(tmp_path, text, message):
+    (tmp_path / "f").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        Flags(EncoderConfig).parse([f"--flagfile={tmp_path}/f"])
+
+
+def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
+    (tmp_path / "ref").write_text("a one\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = command_line("score", f"--ref={tmp_path}/ref", f"--hyp={tmp_path}/ref")
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")

@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import free_ports, read_manifest, run, write_tone_corpus
+from tests.trainers import TRAINERS, assert_same_state, finish, start, wait_for_step
+from tfasr.data import prepare_corpus
+
+PLAIN = {
+    "ctc": ("--dropout=0", "--epochs=2"),
+    "sequence": ("--dropout=0", "--epochs=2"),
+    "dnn": ("--keep_prob=1", "--learning_rate=0.002", "--num_iter=2"),
+}
+TWO_DEVICES = """
+import importlib, sys
+from tfasr.bin._command import import_tensorflow
+import_tensorflow()
+import tensorflow as tf
+halves = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+importlib.import_module(f"tfasr.bin._{sys.argv.pop(1)}").main()
+"""
+
+
+@pytest.fixture(scope="module")
+def five(tmp_path_factory):
+    """Five training utterances, so that a worker has none in each epoch's last batch."""
+    folder = tmp_path_factory.mktemp("five")
+    prepare_corpus(write_tone_corpus(folder / "corpus", sizes=(5, 3)), folder / "data")
+    return folder / "data"
+
+
+@pytest.fixture
+def workers():
+    """Starts two workers on loopback, with the same arguments or with two lists of them."""
+    started = []
+
+    def start_both(*commands):
+        cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
+        for index, arguments in enumerate((commands[0], commands[-1])):
+            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            environment = {**os.environ, "TF_CONFIG": config, "no_grpc_proxy": "127.0.0.1"}
+            started.append(start(arguments, env=environment))
+        return started[-2:]
+
+    yield start_both
+    for process in started:
+        process.kill()
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_two_devices_and_two_workers_reach_the_weights_of_one(
+    five, tables, workers, tmp_path, trainer
+):
+    source = tables[0] / "data" if trainer == "dnn" else five
+    common = (*TRAINERS[trainer], *PLAIN[trainer], f"--data={source}")
+    run(*common, f"--save_dir={tmp_path}/one")
+    mirrored = (*common, f"--save_dir={tmp_path}/devices", "--distribute=mirrored")
+    subprocess.run([sys.executable, "-c", TWO_DEVICES, *mirrored], check=True, timeout=200)
+    assert_same_state(tmp_path / "one", tmp_path / "devices", atol=1e-3)
+    for process in workers((*common, f"--save_dir={tmp_path}/workers")):
+        finish(process)
+    assert_same_state(tmp_path / "one", tmp_path / "workers", atol=1e-3)
+    assert len(list((tmp_path / "workers/tensorboard").iterdir())) == 1
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_lost_worker_ends_the_job_which_then_resumes(tables, workers, tmp_path, lost):
+    common = (*TRAINERS["dnn"], *PLAIN["dnn"], "--num_iter=4", f"--data={tables[0]}/data")
+    run(*common, f"--save_dir={tmp_path}/one")
+    arguments = (*common, f"--save_dir={tmp_path}/two", "--checkpoint_every=5")
+    processes = workers(arguments)
+    wait_for_step(processes[0], tmp_path / "two", 10)
+    processes.pop(lost).kill()
+    assert "a worker was lost" in finish(processes[0], status=1)
+    assert len(read_manifest(tmp_path / "two/metrics.jsonl")) < 4
+    assert all("Resuming" in finish(process) for process in workers(arguments))
+    assert_same_state(tmp_path / "one", tmp_path / "two", atol=1e-3)
+
+
+def test_workers_that_differ_are_refused(tables, workers, tmp_path):
+    common = (*TRAINERS["dnn"], f"--data={tables[0]}/data", f"--save_dir={tmp_path}")
+    for process in workers(common, (*common, "--seed=1")):
+        assert "The workers differ" in finish(process, status=1)

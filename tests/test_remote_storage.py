@@ -1,0 +1,98 @@
+"""Needs the io extra and SeaweedFS's `weed`, which serves S3 on loopback."""
+
+import importlib.util
+import json
+import os
+import socket
+import subprocess
+import time
+
+import pytest
+
+from tests.support import free_ports, require, run
+from tests.trainers import TRAINERS
+from tfasr import InputError
+from tfasr.models import load_model
+
+HAS_EXTRA = bool(importlib.util.find_spec("tensorflow_io"))
+KEYS = {"accessKey": "dummy", "secretKey": "dummy-secret"}
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The environment in which `s3://speech` is an empty bucket."""
+    if not HAS_EXTRA:
+        pytest.skip("the io extra is not installed")
+    require("weed")
+    folder = tmp_path_factory.mktemp("s3")
+    identity = {
+        "name": "test",
+        "credentials": [KEYS],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{part}.port{kind}"
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    server = subprocess.Popen(
+        [
+            *("weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"),
+            *(f"-s3.config={folder}/keys.json", "-s3.port.iceberg=0", "-master.telemetry=false"),
+            *("-master.volumeSizeLimitMB=64", "-volume.max=30", "-volume.minFreeSpace=100MiB"),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ],
+        cwd=folder,
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        create_bucket(ports)
+        yield {
+            **{name: value for name, value in os.environ.items() if not name.startswith("AWS_")},
+            "AWS_ACCESS_KEY_ID": KEYS["accessKey"],
+            "AWS_SECRET_ACCESS_KEY": KEYS["secretKey"],
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_REGION": "us-east-1",
+            "S3_ENDPOINT": f"http://127.0.0.1:{ports['s3.port']}",
+        }
+    finally:
+        server.kill()
+        server.wait()
+
+
+def create_bucket(ports):
+    deadline = time.monotonic() + 90
+    while True:
+        try:
+            socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
+            break
+        except ConnectionError:
+            assert time.monotonic() < deadline, "the S3 server did not start"
+            time.sleep(0.2)
+    master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
+    command = b"s3.bucket.create -name speech\n"
+    subprocess.run(["weed", "shell", master], input=command, check=True, timeout=60)
+
+
+def test_shards_checkpoints_and_models_live_on_s3(s3, corpus, tmp_path):
+    run("prepare", f"--corpus={corpus}", "--output=s3://speech/data", env=s3)
+    training = (*TRAINERS["ctc"], "--data=s3://speech/data", "--epochs=2")
+    run(*training, "--save_dir=s3://speech/run", env=s3)
+    assert "Resuming" in run(*training, "--save_dir=s3://speech/run", "--epochs=4", env=s3).stderr
+    run("export", "--model=s3://speech/run", "--output=s3://speech/saved", env=s3)
+    result = run("transcribe", "--model=s3://speech/run", corpus / "wav/test0.wav", env=s3)
+    assert result.stdout.startswith("test0")
+
+
+def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):
+    wrong = {**s3, "AWS_SECRET_ACCESS_KEY": "wrong"}
+    result = run("prepare", f"--corpus={corpus}", "--output=s3://speech/x", env=wrong, status=1)
+    assert "s3://speech/x" in result.stderr
+
+
+@pytest.mark.skipif(HAS_EXTRA, reason="the io extra is installed")
+def test_without_the_extra_a_url_gives_the_install_command():
+    with pytest.raises(InputError, match=r'pip install "\.\[io\]"'):
+        load_model("s3://speech/run")

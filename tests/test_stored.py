@@ -1,0 +1,72 @@
+"""What earlier releases wrote must still open. `stored/README.md` says how examples are added."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import speak
+from tfasr import config
+from tfasr.data import label_counts
+from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.data._storage import FORMAT_VERSIONS
+from tfasr.inference import Enhancer, Recognizer, _graphs, forward
+from tfasr.training import _checkpoints as checkpoints
+from tfasr.training import train_ctc, train_dnn
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+def stored(request, tmp_path):
+    return shutil.copytree(STORED / request.param, tmp_path / "stored")
+
+
+def settings(stored, name):
+    """The keyword arguments that the run was started with."""
+    described = json.loads((stored / "settings.json").read_text())[name]
+    return {key: getattr(config, kind)(**fields) for key, (kind, fields) in described.items()}
+
+
+def test_each_current_format_has_an_example():
+    documents = [json.loads(path.read_text()) for path in STORED.rglob("*.json")]
+    documents += [json.loads(np.load(path)["state"].tobytes()) for path in STORED.rglob("*.npz")]
+    found = {(own.get("format"), own.get("version")) for own in documents}
+    assert found >= {(f"tfasr {kind}", version) for kind, version in FORMAT_VERSIONS.items()}
+
+
+def test_shards_and_statistics_open(stored):
+    dataset = Dataset(stored / "audio")
+    assert [row.text for row in dataset.train.rows] == ["ab", "cd", "bad"]
+    for row in dataset.train.rows:
+        np.testing.assert_allclose(read_waveform(row), speak(row.text), atol=1e-4)
+    frames = np.concatenate([dataset.frontend.features(speak(w)) for w in ("ab", "cd", "bad")])
+    np.testing.assert_allclose(dataset.frontend.mean, frames.mean(axis=0), atol=0.01)
+    assert dataset.lexicon["bad"] == (("B", "A", "D"),)
+    assert label_counts(stored / "frames").tolist() == [8, 4]
+
+
+def test_models_give_the_outputs_that_they_gave(stored, monkeypatch):
+    wanted = json.loads((stored / "outputs.json").read_text())
+    monkeypatch.setattr(_graphs, "decoding_graph", None)
+    assert Recognizer(stored / "recognizer").transcribe(speak("bad ab cd")) == "bad ab cd"
+    found = {
+        "conv": next(forward(stored / "recognizer", {"a": stored / "ab.wav"}))[1][-2:],
+        "gru": next(forward(stored / "ctc", {"a": stored / "ab.wav"}))[1][-2:],
+        "dnn": next(forward(stored / "dnn", [("a", np.eye(2))], priors="model"))[1],
+        "enhancer": Enhancer(stored / "enhancer").enhance(speak("ab"), sample_rate=8000)[1500:1505],
+    }
+    for name, values in found.items():
+        np.testing.assert_allclose(values, wanted[name], atol=1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("train", "data", "name"), [(train_ctc, "audio", "ctc"), (train_dnn, "frames", "dnn")]
+)
+def test_training_continues_from_a_checkpoint_as_it_did(stored, train, data, name):
+    before = checkpoints.read_newest(str(stored / name / "checkpoints")).progress.history
+    *earlier, last = train(stored / data, stored / name, **settings(stored, name)).history
+    wanted = json.loads((stored / "outputs.json").read_text())[f"{name} cost"]
+    assert earlier == before and last["train"]["cost"] == pytest.approx(wanted, rel=1e-3)
