@@ -57,3 +57,10 @@ def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_output_is_utf8_in_any_locale(tmp_path):
+    (tmp_path / "ref").write_bytes("a café\n".encode())
+    (tmp_path / "hyp").write_text("a coffee\n")
+    locale = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
+    assert "café" in run("score", "--ref=ref", "--hyp=hyp", env=locale, cwd=tmp_path).stdout

@@ -69,6 +69,7 @@ def test_manifest_files_with_equal_stems_get_different_ids(tmp_path):
         ({"train.jsonl": '\n{"key": '}, "train.jsonl:2: not JSON"),
         ({"train.jsonl": '{"key": "a.wav"}'}, 'train.jsonl:1: the field "text" is missing'),
         ({"train.jsonl": '{"key": "a", "text": "", "offset": "x"}'}, "a number of seconds"),
+        ({"train.jsonl": '{"key": "a", "text": "x\\u0000"}'}, "holds the control code"),
         ({"wav.scp": "a a.wav", "text": "a x\nb y"}, "wav.scp has no line for b"),
         ({"wav.scp": "a a.wav", "text": "a x\na y"}, "text:2: a appears twice"),
         ({"wav.scp": "r a.wav", "text": "a x", "segments": "a r 2 1"}, "a later end"),

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import io
 import logging
 import os
 import platform
@@ -30,6 +31,8 @@ def execute(
     """Runs `action` with the positional arguments, and ends the process."""
     arguments, status = sys.argv[1:], 0
     _log_to_standard_error()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the locale, as in the files we write.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         if _HELP.intersection(arguments):
             print(f"{doc}{flags.help()}")

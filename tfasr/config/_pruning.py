@@ -25,7 +25,10 @@ class PruneConfig(Config):
         "down", "down gives prune_mixw's bytes, and up the decoder's own.", choices=("down", "up")
     )
     bits: int = option(
-        8, "Bits for each weight; 4 suits semi-continuous models only.", choices=(8, 4)
+        0,
+        "Bits for each weight; 4 suits semi-continuous models only. 0 is 8 or, with "
+        "max_gzip_bytes in such a model's folder, whichever comes closer to the original.",
+        choices=(0, 8, 4),
     )
     max_gzip_bytes: int = option(
         0, "In place of a method: the closest weights whose sendump gzips to this size.", least=0

@@ -110,14 +110,14 @@ class SequenceConfig(Config):
         choices=("full_sum", "mmi", "external"),
     )
     topology: str = option("hmm", "Of a new model's phones.", choices=("hmm", "ctc"))
-    hmm_states: int = option(1, "The states of each phone in a new HMM.", least=1)
+    hmm_states: int = option(2, "The states of each phone in a new HMM.", least=1)
     silence_probability: float = option(
         0.5, "Of silence around each word, in an HMM.", least=0, most=1
     )
     score_scale: float = option(1.0, "Multiplies the log posteriors.", least=1e-3)
     transition_scale: float = option(1.0, "Multiplies the automata's weights.", least=0)
     prior_scale: float = option(
-        0.5, "Multiplies the log prior, which keeps silence from taking over. Not for CTC.", least=0
+        0.7, "Multiplies the log prior, which keeps silence from taking over. Not for CTC.", least=0
     )
     silence_boost: float = option(
         1.5,
@@ -147,7 +147,7 @@ class SequenceConfig(Config):
 class HmmConfig(Config):
     """The two stages of the HMM recipe."""
 
-    hmm_states: int = option(1, "The states of each phone.", least=1)
+    hmm_states: int = option(2, "The states, and so the least frames, of each phone.", least=1)
     mmi_share: float = option(
         0.5, "The share of the epochs that MMI takes, after full-sum.", least=0, most=0.9
     )

@@ -7,6 +7,7 @@ The lowest level holds the mean of all the small weights, so no mass is lost to 
 
 import gzip
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,26 +25,43 @@ def fit_four_bits(codes: np.ndarray) -> np.ndarray:
     return np.where(floor, codes, table[codes])
 
 
-def fit_budget(codes: np.ndarray, max_gzip_bytes: int, bits: int) -> np.ndarray:
-    """The codes closest to `codes` whose sendump gzips to at most `max_gzip_bytes`."""
+def fit_budget(
+    codes: np.ndarray, max_gzip_bytes: int, widths: Sequence[int]
+) -> tuple[np.ndarray, int]:
+    """The codes closest to `codes` whose sendump gzips to the size, and its bits for each.
+
+    Of the `widths`, 4 bits come closer under a tight budget, as gzip codes pairs more compactly.
+    """
+    fits = [(_fit_budget(codes, max_gzip_bytes, bits), bits) for bits in widths]
+    if not (fitting := [fit for fit in fits if _size(*fit) <= max_gzip_bytes]):
+        least = min(_size(*fit) for fit in fits)
+        raise InputError(
+            f"No sendump of this shape fits in {max_gzip_bytes} bytes; {least} is least."
+        )
+    weights = np.exp(-CODE_STEP * codes)
+    return min(
+        fitting, key=lambda fit: np.sum(weights * fit[0] * CODE_STEP + np.exp(-CODE_STEP * fit[0]))
+    )
+
+
+def _size(codes: np.ndarray, bits: int) -> int:
+    # Room for a file name, and for gzip programs that end their blocks elsewhere than zlib.
+    return math.ceil(gzipped_size(encode_sendump(codes, bits)) * 1.003) + 32
+
+
+def _fit_budget(codes: np.ndarray, max_gzip_bytes: int, bits: int) -> np.ndarray:
+    """Searches for the lowest price that fits. If none does, it gives the smallest codes."""
     most_levels = TABLE_SIZE if bits == 4 else LAST_CODE + 1
 
     def merged(price: float) -> np.ndarray:
         return _merging(codes, price, most_levels)[codes]
 
-    def size(candidate: np.ndarray) -> int:
-        # Room for a file name, and for gzip programs that end their blocks elsewhere than zlib.
-        return math.ceil(gzipped_size(encode_sendump(candidate, bits)) * 1.003) + 32
-
-    if size(best := merged(0)) <= max_gzip_bytes:
+    if _size(best := merged(0), bits) <= max_gzip_bytes:
         return best
     low, high = _PRICES
-    if (least := size(best := merged(high))) > max_gzip_bytes:
-        raise InputError(
-            f"No sendump of this shape fits in {max_gzip_bytes} bytes; {least} is least."
-        )
+    best = merged(high)
     for _ in range(_SEARCH_STEPS):
-        if size(candidate := merged(price := math.sqrt(low * high))) <= max_gzip_bytes:
+        if _size(candidate := merged(price := math.sqrt(low * high)), bits) <= max_gzip_bytes:
             best, high = candidate, price
         else:
             low = price

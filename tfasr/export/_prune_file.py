@@ -34,6 +34,7 @@ class PruneSummary:
     gaussians: int
     mass_lost: float
     divergence: float
+    bits: int
     raw_bytes: int
     gzip_bytes: int
 
@@ -44,7 +45,8 @@ class PruneSummary:
             f"Weights kept:  mean {kept.mean():.2f}, least {kept.min()}, most {kept.max()}",
             f"Mass pruned:   {100 * self.mass_lost:.2f}%",
             f"Divergence:    {self.divergence:.4f} nats",
-            f"Size:          {self.raw_bytes} bytes, {self.gzip_bytes} gzipped",
+            f"Size:          {self.raw_bytes} bytes, {self.gzip_bytes} gzipped"
+            f" ({self.bits} bits a weight)",
             "Pruning shrinks only the compressed size.",
             "\nDistributions by weights kept:",
         ]
@@ -71,11 +73,13 @@ def prune_file(
         )
     name = Path(output).name if output_format == "auto" else output_format
     as_counts = name.endswith("mixture_weights")
-    if as_counts and (config.bits != 8 or config.max_gzip_bytes):
+    if as_counts and (config.bits == 4 or config.max_gzip_bytes):
         raise InputError("--bits and --max_gzip_bytes are for a sendump, not for mixture_weights.")
     weights = read_mixture_weights(source)
+    folders, bits = [Path(source).parent, Path(output).parent], config.bits or 8
+    kinds = {model_kind(folder, weights.shape): folder for folder in folders}
     if not as_counts:
-        _check_model([Path(source).parent, Path(output).parent], weights.shape, config.bits)
+        _check_model(kinds, bits)
     sums = weights.sum(axis=-1, keepdims=True, dtype=np.float64)
     if empty := [f"{senone}/{stream}" for senone, stream, _ in np.argwhere(sums == 0)]:
         _LOG.warning(
@@ -92,11 +96,13 @@ def prune_file(
             weights if unpruned else pruned, floor=config.floor, rounding=config.rounding
         ).numpy()
         if config.max_gzip_bytes:
-            exact, codes = codes, fit_budget(codes, config.max_gzip_bytes, config.bits)
+            either = not config.bits and set(kinds) - {None} == {"semi"}
+            exact, widths = codes, (8, 4) if either else (bits,)
+            codes, bits = fit_budget(codes, config.max_gzip_bytes, widths)
             kept = (codes < codes.max()) | (exact[codes == codes.max()].min() == exact.max())
-        elif config.bits == 4:
+        elif bits == 4:
             codes = fit_four_bits(codes)
-        written, content = np.exp(-CODE_STEP * codes), encode_sendump(codes, config.bits)
+        written, content = np.exp(-CODE_STEP * codes), encode_sendump(codes, bits)
     write_file(output, content)
 
     before, after = (normalize_mixtures(own, floor=1e-300).numpy() for own in (weights, written))
@@ -105,13 +111,13 @@ def prune_file(
         gaussians=weights.shape[-1],
         mass_lost=float(np.sum(before * ~kept, axis=-1).mean()),
         divergence=float(np.sum(before * np.log(before / after), axis=-1).mean()),
+        bits=32 if as_counts else bits,
         raw_bytes=len(content),
         gzip_bytes=gzipped_size(content),
     )
 
 
-def _check_model(folders: list[Path], shape: tuple[int, ...], bits: int) -> None:
-    kinds = {model_kind(folder, shape): folder for folder in folders}
+def _check_model(kinds: dict[str | None, Path], bits: int) -> None:
     if bits == 4 and "ptm" in kinds:
         raise InputError(
             f"{kinds['ptm']} holds a PTM model, for which PocketSphinx misreads four-bit files. "

@@ -9,7 +9,7 @@ from tfasr.training import TrainResult, train_ctc, train_sequence
 from tfasr.training._schedules import default_epochs
 from tfasr.training._sequence_task import hours_of
 
-_MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1, denominator_order=3)
+_MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
 
 
 def train_stages(

@@ -28,6 +28,7 @@ from tfasr.sprint._bridge import (
 from tfasr.training._objectives import AUTOMATA_SPEC, Objective, PhoneAutomata, Source, Words
 
 _PRIOR_MOMENTUM = 0.98
+_LEAST_COUNT = 1e-3
 
 
 def tags_of(rows: Sequence[Row], config: SequenceConfig) -> list[str]:
@@ -84,24 +85,22 @@ class FullSum(Objective):
         self._head, self._config, self._denominator = head, config, denominator
         self._has_prior = not (head.topology and head.topology.kind == "ctc")
         self._boost = np.zeros(head.num_classes, np.float32)
-        if head.topology and self._has_prior and denominator is None:
+        if head.topology and self._has_prior:
             self._boost[0] = math.log(config.silence_boost) / config.score_scale
 
     def loss(
         self, logits: tf.Tensor, lengths: tf.Tensor, targets: Any, *, training: bool
     ) -> tf.Tensor:
-        log_probs, options = tf.nn.log_softmax(logits), self.options()
-        scores = log_probs + self._boost
-        if self._denominator is None and not training:
-            # The prior moves, so costs with it would not compare.
-            scores, options["log_prior"] = log_probs, None
+        scores = log_probs = tf.nn.log_softmax(logits)
+        options = self.options()
+        if self._denominator is None and self._has_prior:
+            # Costs under a prior that moves would not compare, so validation does without.
+            options["log_prior"] = self._batch_prior(log_probs, lengths) if training else None
+            scores += self._boost * training
         loss, occupancies = forward_backward(scores, lengths, targets, **options)
         if self._denominator is not None:
-            rivals = full_sum_loss(log_probs, lengths, self._denominator, **options)
+            rivals = full_sum_loss(scores, lengths, self._denominator, **options)
             loss -= tf.where(loss == np.inf, 0.0, rivals)
-        elif training and self._has_prior:
-            with tf.control_dependencies([loss]):
-                self._update_prior(log_probs, lengths)
         return smoothed(loss, log_probs, occupancies, self._config.ce_smoothing)
 
     def options(self) -> dict[str, Any]:
@@ -113,13 +112,17 @@ class FullSum(Objective):
             "prior_scale": self._config.prior_scale,
         }
 
-    def _update_prior(self, log_probs: tf.Tensor, lengths: tf.Tensor) -> None:
+    def _batch_prior(self, log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """The log of this batch's mean posterior, which also enters the head's running average.
+
+        Training on that average oscillates: the network gains by favouring whatever it has lately
+        neglected, faster than the average can follow.
+        """
         posteriors = without_padding(tf.exp(tf.stop_gradient(log_probs)), lengths)
-        counts = sum_over_replicas(tf.reduce_sum(posteriors, axis=[0, 1]))
-        prior = self._head.prior
-        prior.assign(
-            _PRIOR_MOMENTUM * prior + (1 - _PRIOR_MOMENTUM) * counts / tf.reduce_sum(counts)
-        )
+        counts = sum_over_replicas(tf.reduce_sum(posteriors, axis=[0, 1])) + _LEAST_COUNT
+        shares, prior = counts / tf.reduce_sum(counts), self._head.prior
+        prior.assign(_PRIOR_MOMENTUM * prior + (1 - _PRIOR_MOMENTUM) * shares)
+        return tf.math.log(tf.where(tf.math.is_finite(shares), shares, 1.0))
 
 
 class _Tags(Source):

@@ -40,5 +40,5 @@ Schedule = WarmupDecay | Halving
 
 
 def default_epochs(hours: float) -> int:
-    """Small corpora need many passes and can afford them: 80 for an hour, 25 for 100 hours."""
-    return min(max(round(80 * max(hours, 1e-3) ** -0.25), 15), 120)
+    """Small corpora need many passes and can afford them: 95 for an hour, 30 for 100 hours."""
+    return min(max(round(95 * max(hours, 1e-3) ** -0.25), 15), 120)

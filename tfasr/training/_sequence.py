@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 
 from tfasr._errors import InputError, some_of
 from tfasr.automata import Topology
@@ -119,11 +120,16 @@ def _model(
             "The model's classes are not known. Prepare the data with --lexicon or, for external "
             "automata and losses, give --num_classes."
         )
-    if not initial:
-        return new_model(dataset, encoder, {name: classes}), name
-    _LOG.info("The encoder of %s gets a new %s head.", init_model, name)
-    options = {"lexicon": dataset.lexicon, "uppercase": dataset.description["uppercase"]}
-    return AcousticModel(initial.frontend, initial.encoder, {name: classes}, **options), name
+    if initial:
+        _LOG.info("The encoder of %s gets a new %s head.", init_model, name)
+        options = {"lexicon": dataset.lexicon, "uppercase": dataset.description["uppercase"]}
+        model = AcousticModel(initial.frontend, initial.encoder, {name: classes}, **options)
+    else:
+        model = new_model(dataset, encoder, {name: classes})
+    # A flat start: with equal posteriors, the automata alone decide the first alignments.
+    kernel = model.heads[name].projection.kernel
+    kernel.assign(np.zeros(kernel.shape, np.float32))
+    return model, name
 
 
 def _check_symbols(model: AcousticModel, dataset: Dataset) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from tfasr.formats._audio import AudioSource
 from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
 from tfasr.formats._lexicon import clean_phones
 from tfasr.formats._text import as_id, find_file, read_lines
+
+_NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def read(root: Path) -> Corpus | None:
@@ -74,6 +77,8 @@ def _string(entry: dict[str, Any], where: str, *names: str) -> str | None:
     for name in filter(entry.__contains__, names):
         if type(entry[name]) not in (str, int):
             raise InputError(f'{where}: "{name}" must be a string; got {entry[name]!r}.')
+        if odd := _NOT_TEXT.search(str(entry[name])):
+            raise InputError(f'{where}: "{name}" holds the control code {odd[0]!r}. Remove it.')
         return str(entry[name])
     return None
 
