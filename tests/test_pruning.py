@@ -183,6 +183,16 @@ def test_a_budget_is_met_and_a_larger_one_is_closer(tmp_path, bits):
         prune_file(source, tmp_path / "out", PruneConfig(max_gzip_bytes=50, bits=bits))
 
 
+def test_a_budget_takes_four_bits_only_in_the_folder_of_a_semi_continuous_model(tmp_path):
+    weights = np.random.default_rng(0).gamma(0.2, size=(101, 3, 64))
+    (source := tmp_path / "in").write_bytes(encode_mixture_weights(weights))
+    config = PruneConfig(max_gzip_bytes=4000)
+    assert prune_file(source, tmp_path / "out", config).bits == 8
+    for kind, bits in (("ptm", 8), ("semi", 4)):
+        (tmp_path / "feat.params").write_text(f"-model {kind}\n")
+        assert prune_file(source, tmp_path / "out", config).bits == bits
+
+
 def recognise(model, samples, **options):
     assert not (model / "mixture_weights").exists()
     decoder = pocketsphinx.Decoder(hmm=str(model), loglevel="FATAL", **options)

@@ -98,7 +98,7 @@ def prune_file(
         if config.max_gzip_bytes:
             either = not config.bits and set(kinds) - {None} == {"semi"}
             exact, widths = codes, (8, 4) if either else (bits,)
-            codes, bits = fit_budget(codes, config.max_gzip_bytes, widths)
+            codes, bits = fit_budget(codes, sums, config.max_gzip_bytes, widths)
             kept = (codes < codes.max()) | (exact[codes == codes.max()].min() == exact.max())
         elif bits == 4:
             codes = fit_four_bits(codes)
