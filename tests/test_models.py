@@ -158,8 +158,8 @@ def test_a_model_directory_can_be_moved_and_its_damage_is_named(tmp_path):
     loaded, inputs = load_model(moved), (noise(1, 20, 6), tf.constant([20]))
     assert loaded.describe() == model.describe()
     np.testing.assert_array_equal(loaded(inputs)[0]["text"], model(inputs)[0]["text"])
-    next(moved.glob("*.h5")).write_bytes(b"cut")
-    with pytest.raises(InputError, match=r"weights\.h5 is damaged"):
+    next(moved.glob("*.npz")).write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"weights\.npz is damaged"):
         load_model(moved)
     with pytest.raises(InputError, match="not a model directory"):
         load_model(tmp_path)

@@ -32,7 +32,7 @@ def settings(stored, name):
 
 def test_each_current_format_has_an_example():
     documents = [json.loads(path.read_text()) for path in STORED.rglob("*.json")]
-    documents += [json.loads(np.load(path)["state"].tobytes()) for path in STORED.rglob("*.npz")]
+    documents += [json.loads(np.load(p)["state"].tobytes()) for p in STORED.rglob("step-*.npz")]
     found = {(own.get("format"), own.get("version")) for own in documents}
     assert found >= {(f"tfasr {kind}", version) for kind, version in FORMAT_VERSIONS.items()}
 

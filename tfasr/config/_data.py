@@ -75,11 +75,11 @@ class AugmentConfig(Config):
     """How training utterances are varied, afresh in each epoch."""
 
     speed_range: float = option(
-        0.12, "Speed is changed by up to this share, either way.", least=0, most=0.5
+        0.15, "Speed is changed by up to this share, either way.", least=0, most=0.5
     )
     frequency_masks: int = option(2, "SpecAugment's masks over frequency.", least=0)
     frequency_mask_share: float = option(
-        0.15, "The largest share of the features under one mask.", least=0, most=1
+        0.22, "The largest share of the features under one mask.", least=0, most=1
     )
-    time_masks_per_second: float = option(1.0, "SpecAugment's masks over time.", least=0, most=100)
+    time_masks_per_second: float = option(2.0, "SpecAugment's masks over time.", least=0, most=100)
     time_mask_frames: int = option(10, "The longest mask over time.", least=0)

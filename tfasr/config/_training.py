@@ -24,7 +24,7 @@ class EncoderConfig(Config):
     num_layers: int = option(7, "Blocks, or recurrent layers.", least=1)
     num_units: int = option(128, "The width of a layer; for GRUs, of one direction.", least=1)
     kernel_size: int = option(9, "The frames that a block's convolution spans.", least=1)
-    dropout: float = option(0.1, "The dropout rate.", least=0, most=0.9)
+    dropout: float = option(0.2, "The dropout rate.", least=0, most=0.9)
     causal: bool = option(False, "Use no future frames, so that the model can stream.")
     phone_layer: int = option(
         0, "The layer under the phone head, if there is a text head too. 0 is 70% up.", least=0
@@ -71,7 +71,7 @@ class TrainConfig(Config):
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
     learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
-    weight_decay: float = option(0.05, "Decoupled weight decay of matrices.", least=0)
+    weight_decay: float = option(0.15, "Decoupled weight decay of matrices.", least=0)
     clip_norm: float = option(5.0, "The gradient's largest norm; 0: no clipping.", least=0)
     averaging: float = option(
         0.05,

@@ -5,10 +5,11 @@ therefore replaces the whole model at once, on object stores too.
 """
 
 import hashlib
+import io
 import re
-import tempfile
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.config._base import PathLike
@@ -18,17 +19,15 @@ from tfasr.models._dnn import Dnn
 
 Model = AcousticModel | Dnn
 _KINDS: dict[str, type[Model]] = {"acoustic": AcousticModel, "dnn": Dnn}
-_WEIGHTS = "model.weights.h5"
-_STORED_NAME = re.compile(r"[0-9a-f]{16}-(model\.weights\.h5|lexicon\.json)")
+_WEIGHTS = "weights.npz"  # Not Keras's HDF5, whose writer crashes the process on a full disk.
+_STORED_NAME = re.compile(r"[0-9a-f]{16}-(weights\.npz|lexicon\.json)")
 
 
 def save_model(model: Model, directory: PathLike) -> None:
     """Writes `model` into `directory`, in place of any model that is there."""
     description, texts = model.describe()
-    files = {name: text.encode() for name, text in texts.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_weights(Path(folder, _WEIGHTS))
-        files[_WEIGHTS] = Path(folder, _WEIGHTS).read_bytes()
+    np.savez(weights := io.BytesIO(), *model.get_weights())
+    files = {_WEIGHTS: weights.getvalue(), **{name: text.encode() for name, text in texts.items()}}
     stored = {name: _stored_name(name, content) for name, content in files.items()}
     for name, content in files.items():
         storage.write(storage.join(directory, stored[name]), content)
@@ -49,9 +48,8 @@ def load_model(directory: PathLike) -> Any:
     try:
         files = {name: _read(directory, name, at) for name, at in description["files"].items()}
         model = _KINDS[description["kind"]].from_description(description, files)
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, _WEIGHTS).write_bytes(files[_WEIGHTS])
-            model.load_weights(Path(folder, _WEIGHTS))
+        with np.load(io.BytesIO(files[_WEIGHTS]), allow_pickle=False) as weights:
+            model.set_weights(list(weights.values()))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:

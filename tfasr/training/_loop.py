@@ -81,8 +81,6 @@ class Loop:
                 )
             if self._progress.epoch < self._schedule.epochs:
                 self._train(stack)
-            if self._chief and not self._schedule.rolls_back:
-                self._save_model_in("last")
         return TrainResult(self._progress.history, self._progress.seconds)
 
     def _resume(self) -> None:
@@ -205,7 +203,8 @@ class Loop:
         if train["cost"] < progress.best_train_cost:
             progress.best_train_cost = train["cost"]
             if self._chief and self._config.keep_best_by_training_cost:
-                self._save_model_in("best_train")
+                with self._optimizer.averaged():
+                    save_model(self._task.model, storage.join(self._directory, "best_train"))
         cost = entry["dev"].get("cost", train["cost"])
         if cost <= progress.best_epoch_cost:
             progress.best_epoch_cost, progress.best_checkpoint = cost, entry["checkpoint"]
@@ -217,10 +216,6 @@ class Loop:
         progress.epoch, progress.step, progress.sums = progress.epoch + 1, 0, {}
         self._fallback = []
         self._save()
-
-    def _save_model_in(self, name: str) -> None:
-        with self._optimizer.averaged():
-            save_model(self._task.model, storage.join(self._directory, name))
 
     def _values(self) -> list[np.ndarray]:
         return [np.array(variable.numpy()) for variable in self._variables]
