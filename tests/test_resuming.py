@@ -63,7 +63,8 @@ def test_a_write_that_fails_loses_nothing(tables, tmp_path):
     train_frames(tables, tmp_path, 1)
     before = {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*")}
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    for room in (2000, 40_000):  # Too little for the model, and then for the checkpoint.
+    # Too little for the model, and then for the checkpoint.
+    for room in (1000, len(before[max(before)])):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
         try:
             with pytest.raises(InputError, match="Cannot write"):

@@ -99,6 +99,10 @@ class SequenceBatches(Batches):
         batches = tf.data.Dataset.zip((inputs.prefetch(2), made)).map(lambda a, b: {**a, **b})
         return feed.start(batches, prefetch=2)
 
+    @property
+    def _by_speaker(self) -> bool:
+        return self.frontend.config.normalization == "speaker"
+
     def _request_spec(self) -> Batch:
         return {
             "path": tf.TensorSpec([None], tf.string),
@@ -106,26 +110,28 @@ class SequenceBatches(Batches):
             "filler": tf.TensorSpec([None], tf.bool),
             "speed": tf.TensorSpec([None]),
             "seed": tf.TensorSpec([None, 2], tf.int64),
-            "mean": tf.TensorSpec([None, None]),
+            # TensorFlow 2.16 can crash in unbatching an empty tensor.
+            **({"mean": tf.TensorSpec([None, None])} if self._by_speaker else {}),
         }
 
     def _requests(self, epoch: int, own: np.ndarray, read: np.ndarray, speeds: np.ndarray) -> Batch:
         rows = [self.split.rows[i] for i in read]
-        return {
+        requests = {
             "path": np.array([row.path.encode() for row in rows]),
             "offset": np.array([row.offset for row in rows]),
             "filler": own < 0,
             "speed": speeds,
             "seed": np.array([[(self.seed or 0) << 32 | epoch, i] for i in read]),
-            "mean": np.array([self.split.speaker_means.get(row.speaker, []) for row in rows]),
         }
+        if self._by_speaker:
+            requests["mean"] = np.array([self.split.speaker_means[row.speaker] for row in rows])
+        return requests
 
     def _features(self, request: Batch, record: tf.Tensor) -> Batch:
         waveform = parse_waveform(record)
         if self.augment and self.augment.speed_range:
             waveform = change_speed(waveform, request["speed"])
-        by_speaker = self.frontend.config.normalization == "speaker"
-        frames = self.frontend(waveform, request["mean"] if by_speaker else None)
+        frames = self.frontend(waveform, request.get("mean"))
         if self.augment:
             frames = spec_augment(frames, self.augment, seed=request["seed"])
         return {

@@ -58,7 +58,7 @@ def enhancement_report(
 
 def _change(results: Mapping[str, Any], name: str, digits: int) -> str:
     before, after = results[f"{name}_before"], results[f"{name}_after"]
-    return "undefined" if before is None else f"{before:.{digits}f} → {after:.{digits}f}"
+    return "undefined" if before is None else f"{before:z.{digits}f} → {after:.{digits}f}"
 
 
 def _picture(waveforms: list[np.ndarray], rate: int) -> str:

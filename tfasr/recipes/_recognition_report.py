@@ -56,6 +56,7 @@ def recognition_report(
 
 def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
+    yield html.tag("p", "Struck words were wrongly recognised, and underlined ones were missed.")
     rows = [row for row in test.rows if row.length >= 4 * network.model.frontend.geometry[0]]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
     shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
