@@ -2,6 +2,7 @@
 
 COPTS = [
     "-std=c++17",
+    "-O3",
     "-Wall",
     "-Wextra",
     "-Werror",
@@ -18,6 +19,7 @@ cc_library(
     hdrs = glob(["custom_ops/*.h"]),
     copts = COPTS,
     linkopts = ["-pthread"],
+    linkstatic = True,  # Its symbols are hidden.
     visibility = ["//visibility:public"],
 )
 
