@@ -62,21 +62,22 @@ def compare(kind: str, batch: int, time: int, classes: int, count: int) -> None:
 
     calls = {
         "ours": compiled(native),
-        "two": compiled(native, threads=2),
+        "mean": compiled(lambda values: tf.reduce_mean(native(values))),
         "torch": pytorch,
         "tf": compiled(lambda x: tf.nn.ctc_loss(sparse, x, None, lengths, False, blank_index=0)),
     }
     (loss, gradient), (exact_loss, exact_gradient) = calls["ours"](), pytorch(time_major.double())
     errors = np.abs(loss.numpy() / exact_loss - 1).max(), np.abs(gradient - exact_gradient).max()
-    t = milliseconds(calls, rounds=3)
-    ratios = t["torch"] / t["ours"], t["ours"] / t["two"]
+    t = milliseconds(calls, rounds=5)
+    threads = milliseconds({"1": calls["ours"], "2": compiled(native, threads=2)}, rounds=9)
+    ratios = t["torch"] / t["ours"], t["torch"] / t["mean"], threads["1"] / threads["2"]
     shape = f"{batch} x {time} x {classes}, {count}"
     row(shape, kind, t["ours"], t["torch"], t["tf"], *ratios, *(f"{e:.0e}" for e in errors))
 
 
 header(
     *("Batch x frames x classes, labels", "Logits", "tfasr, ms", "PyTorch, ms", "TensorFlow, ms"),
-    *("PyTorch / tfasr", "Gain from 2 threads", "Loss error", "Gradient error"),
+    *("PyTorch / tfasr", "For a mean", "Gain from 2 threads", "Loss error", "Gradient error"),
 )
 for shape in SHAPES:
     for kind in ("random", "peaked"):

@@ -2,6 +2,7 @@
 #ifndef TFASR_CPU_H_
 #define TFASR_CPU_H_
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -51,8 +52,7 @@ void Vectorized([[maybe_unused]] const Cpu& cpu, const Body& body) {
 // exp(x) to about one unit in the last place, without branches or calls. It saturates outside
 // -87..87, is exactly 1 at 0, and keeps NaN.
 inline float Exp(float x) {
-  x = x < -87.0f ? -87.0f : x;
-  x = x > 87.0f ? 87.0f : x;
+  x = std::abs(x) > 87.0f ? std::copysign(87.0f, x) : x;
   constexpr float kRounder = 12582912.0f;  // Adding 1.5 * 2^23 leaves an integer in the low bits.
   const float shifted = x * 1.44269504f + kRounder;
   const float n = shifted - kRounder;

@@ -37,7 +37,8 @@ class CtcSequence {
         count_ == 0 ? 0 : std::count(&may_skip_[1], &may_skip_[count_], 0.0);
     if (logits_.length < count_ + repeats) return Fail(kInfinity, 0);
     for (int64_t t = 0; t < logits_.length; ++t) {
-      frames_[t] = Exponentiate(logits_[t], logits_.width, GradientRow(t));
+      const int64_t ahead = t + 1 < logits_.length ? logits_.width : 0;
+      frames_[t] = Exponentiate(logits_[t], logits_.width, GradientRow(t), ahead);
       if (std::isnan(frames_[t].sum)) return Fail(NAN, NAN);
     }
     const std::optional<double> loss = Rescaled();

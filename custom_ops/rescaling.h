@@ -8,6 +8,7 @@
 #ifndef TFASR_RESCALING_H_
 #define TFASR_RESCALING_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -31,19 +32,29 @@ struct Exponentiated {
   }
 };
 
-// Writes exp(scores - max(scores)) to `factors`.
-inline Exponentiated Exponentiate(const float* scores, int64_t size, float* factors) {
+// Writes exp(scores - max(scores)) to `factors`. Meanwhile it fetches the rows that lie `ahead`
+// floats further on in both arrays, since wide rows spend as long waiting for memory as computing.
+inline Exponentiated Exponentiate(const float* scores, int64_t size, float* factors,
+                                  int64_t ahead = 0) {
   float best = -std::numeric_limits<float>::infinity(), worst = -best;
 #pragma omp simd reduction(max : best) reduction(min : worst)
   for (int64_t k = 0; k < size; ++k) {
     best = scores[k] > best ? scores[k] : best;
     worst = scores[k] < worst ? scores[k] : worst;
   }
-#pragma omp simd
-  for (int64_t k = 0; k < size; ++k) factors[k] = Exp(scores[k] - best);
+  constexpr int64_t kLine = 16, kBlock = 8 * kLine;
   double sum = 0;
+  for (int64_t start = 0; start < size; start += kBlock) {
+    const int64_t end = std::min(start + kBlock, size);
+    for (int64_t k = start; k < end; k += kLine) {
+      __builtin_prefetch(scores + ahead + k);
+      __builtin_prefetch(factors + ahead + k);
+    }
+#pragma omp simd
+    for (int64_t k = start; k < end; ++k) factors[k] = Exp(scores[k] - best);
 #pragma omp simd reduction(+ : sum)
-  for (int64_t k = 0; k < size; ++k) sum += factors[k];
+    for (int64_t k = start; k < end; ++k) sum += factors[k];
+  }
   return {sum, best, worst - best < -78.0f};
 }
 

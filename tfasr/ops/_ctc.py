@@ -58,7 +58,10 @@ def scale_stored_gradient(
     """The gradient of an op whose outputs are a loss and its derivative by the first input."""
     # An `inf` loss has gradient 0, even where what follows it makes `upstream` NaN.
     upstream = tf.where(tf.math.is_inf(op.outputs[0]), 0.0, upstream)
-    return [op.outputs[1] * upstream[:, None, None], *[None] * (len(op.inputs) - 1)]
+    # A plain sum of the losses needs no scaling, which with many classes is a third of the time.
+    stored, plain = op.outputs[1], tf.reduce_all(upstream == 1)
+    gradient = tf.cond(plain, lambda: stored, lambda: stored * upstream[:, None, None])
+    return [gradient, *[None] * (len(op.inputs) - 1)]
 
 
 tf.RegisterGradient("TfasrCtcLoss")(scale_stored_gradient)
