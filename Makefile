@@ -9,7 +9,7 @@ demo: .venv/.product
 	$(BIN)/tfasr_recipe --workdir=exp/demo
 
 test: .venv/.test native-test
-	$(BIN)/pytest -n 2 --dist=loadfile
+	$(BIN)/pytest -n 2 --dist=worksteal
 
 native-test: build/native_test
 	build/native_test

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -84,6 +85,13 @@ def test_shards_checkpoints_and_models_live_on_s3(s3, corpus, tmp_path):
     run("export", "--model=s3://speech/run", "--output=s3://speech/saved", env=s3)
     result = run("transcribe", "--model=s3://speech/run", corpus / "wav/test0.wav", env=s3)
     assert result.stdout.startswith("test0")
+
+
+def test_many_small_reads_neither_hang_nor_fail(s3, corpus):
+    run("prepare", f"--corpus={corpus}", "--output=s3://speech/reads", env=s3)
+    code = "import os; from tfasr.data._dataset import Dataset, read_waveform\n"
+    code += "for row in 10 * Dataset('s3://speech/reads').train.rows: read_waveform(row)\n"
+    subprocess.run([sys.executable, "-c", code + "os._exit(0)"], env=s3, check=True, timeout=120)
 
 
 def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):

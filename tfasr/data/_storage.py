@@ -44,6 +44,8 @@ def join(folder: PathLike, *names: str) -> str:
 
 @functools.cache
 def _load_file_systems() -> None:
+    # Under many small reads, the S3 client's transfer manager hangs or returns wrong bytes.
+    os.environ.setdefault("S3_DISABLE_MULTI_PART_DOWNLOAD", "1")
     importlib.import_module("tensorflow_io")
     if "s3" not in tf.io.gfile.get_registered_schemes():  # As under a TensorFlow other than 2.16.
         raise NotImplementedError
