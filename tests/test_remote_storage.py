@@ -77,21 +77,29 @@ def create_bucket(ports):
     subprocess.run(["weed", "shell", master], input=command, check=True, timeout=60)
 
 
+def run_python(code, environment):
+    command = [sys.executable, "-c", code + "import os; os._exit(0)"]
+    subprocess.run(command, env=environment, check=True, timeout=120)
+
+
 def test_shards_checkpoints_and_models_live_on_s3(s3, corpus, tmp_path):
     run("prepare", f"--corpus={corpus}", "--output=s3://speech/data", env=s3)
     training = (*TRAINERS["ctc"], "--data=s3://speech/data", "--epochs=2")
     run(*training, "--save_dir=s3://speech/run", env=s3)
     assert "Resuming" in run(*training, "--save_dir=s3://speech/run", "--epochs=4", env=s3).stderr
     run("export", "--model=s3://speech/run", "--output=s3://speech/saved", env=s3)
+    stored = "from tfasr.data._storage import join, names\n"
+    stored += "assert 'variables.index' in names(join('s3://speech/saved/variables'))\n"
+    run_python(stored, s3)
     result = run("transcribe", "--model=s3://speech/run", corpus / "wav/test0.wav", env=s3)
     assert result.stdout.startswith("test0")
 
 
 def test_many_small_reads_neither_hang_nor_fail(s3, corpus):
     run("prepare", f"--corpus={corpus}", "--output=s3://speech/reads", env=s3)
-    code = "import os; from tfasr.data._dataset import Dataset, read_waveform\n"
+    code = "from tfasr.data._dataset import Dataset, read_waveform\n"
     code += "for row in 10 * Dataset('s3://speech/reads').train.rows: read_waveform(row)\n"
-    subprocess.run([sys.executable, "-c", code + "os._exit(0)"], env=s3, check=True, timeout=120)
+    run_python(code, s3)
 
 
 def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):

@@ -28,7 +28,9 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     module.weights = [weight.value for weight in network.weights]
     signatures = (dnn_signatures if isinstance(network, Dnn) else recognizer_signatures)(network)
     if storage.is_remote(target):
-        tf.saved_model.save(module, target, signatures)
+        with tempfile.TemporaryDirectory() as local:  # Saving straight to S3 can crash its client.
+            tf.saved_model.save(module, local, signatures)
+            _upload(Path(local), target)
         return
     final = Path(target).resolve()
     final.parent.mkdir(parents=True, exist_ok=True)
@@ -37,3 +39,10 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
         if final.exists():
             final.rename(f"{staging}/old")
         shutil.move(f"{staging}/new", final)
+
+
+def _upload(folder: Path, target: str) -> None:
+    """`saved_model.pb` goes last, since it marks the export as complete."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    for path in sorted(files, key=lambda path: path.name == "saved_model.pb"):
+        storage.write(storage.join(target, path.relative_to(folder).as_posix()), path.read_bytes())
