@@ -70,16 +70,14 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_lost_worker_ends_the_job_which_then_resumes(tables, workers, tmp_path, lost):
     common = (*TRAINERS["dnn"], *PLAIN["dnn"], "--num_iter=4", f"--data={tables[0]}/data")
+    run(*common, f"--save_dir={tmp_path}/one")
     arguments = (*common, f"--save_dir={tmp_path}/two", "--checkpoint_every=5")
     processes = workers(arguments)
     wait_for_step(processes[0], tmp_path / "two", 10)
     processes.pop(lost).kill()
     assert "a worker was lost" in finish(processes[0], status=1)
     assert len(read_manifest(tmp_path / "two/metrics.jsonl")) < 4
-    if lost == 0:  # Starting again is the same whichever was lost.
-        return
     assert all("Resuming" in finish(process) for process in workers(arguments))
-    run(*common, f"--save_dir={tmp_path}/one")
     assert_same_state(tmp_path / "one", tmp_path / "two", atol=1e-3)
 
 
