@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
@@ -12,9 +13,9 @@ from tfasr import config
 from tfasr.data import label_counts
 from tfasr.data._dataset import Dataset, read_waveform
 from tfasr.data._storage import FORMAT_VERSIONS
-from tfasr.inference import Enhancer, Recognizer, _graphs, forward
+from tfasr.inference import Aligner, Enhancer, Recognizer, _graphs, forward
 from tfasr.training import _checkpoints as checkpoints
-from tfasr.training import train_ctc, train_dnn
+from tfasr.training import train_ctc, train_dnn, train_sequence
 
 STORED = Path(__file__).with_name("stored")
 
@@ -27,7 +28,15 @@ def stored(request, tmp_path):
 def settings(stored, name):
     """The keyword arguments that the run was started with."""
     described = json.loads((stored / "settings.json").read_text())[name]
-    return {key: getattr(config, kind)(**fields) for key, (kind, fields) in described.items()}
+    configs = {key: getattr(config, kind)(**fields) for key, (kind, fields) in described.items()}
+    return configs | ({"encoder": keras_encoder} if name == "keras_encoder" else {})
+
+
+def keras_encoder():
+    features, lengths = keras.Input((None, 8)), keras.Input((), dtype="int32")
+    frames = keras.layers.Conv1D(4, 2, strides=2, activation="tanh")(features)
+    frames = keras.layers.BatchNormalization()(frames)
+    return keras.Model((features, lengths), (keras.layers.Dense(4)(frames), lengths // 2))
 
 
 def test_each_current_format_has_an_example():
@@ -58,12 +67,23 @@ def test_models_give_the_outputs_that_they_gave(stored, monkeypatch):
         "dnn": next(forward(stored / "dnn", [("a", np.eye(2))], priors="model"))[1],
         "enhancer": Enhancer(stored / "enhancer").enhance(speak("ab"), sample_rate=8000)[1500:1505],
     }
+    for name, priors in (("sequence", None), ("keras_encoder", None), ("hmm", "model")):
+        found[name] = next(forward(stored / name, {"a": stored / "ab.wav"}, priors=priors))[1][-2:]
+    assert Recognizer(stored / "hmm").transcribe(speak("bad ab cd")) == "bad ab cd"
+    words = Aligner(stored / "hmm").align(speak("bad ab cd"), "bad ab cd").words
+    found["hmm starts"] = [word.start for word in words]
     for name, values in found.items():
         np.testing.assert_allclose(values, wanted[name], atol=1e-3, err_msg=name)
 
 
 @pytest.mark.parametrize(
-    ("train", "data", "name"), [(train_ctc, "audio", "ctc"), (train_dnn, "frames", "dnn")]
+    ("train", "data", "name"),
+    [
+        (train_ctc, "audio", "ctc"),
+        (train_ctc, "audio", "keras_encoder"),
+        (train_sequence, "audio", "sequence"),
+        (train_dnn, "frames", "dnn"),
+    ],
 )
 def test_training_continues_from_a_checkpoint_as_it_did(stored, train, data, name):
     before = checkpoints.read_newest(str(stored / name / "checkpoints")).progress.history
