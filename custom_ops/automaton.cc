@@ -40,7 +40,7 @@ void CollectClasses(Automaton& automaton) {
 }  // namespace
 
 AutomatonBatch::AutomatonBatch(const PackedAutomata& packed, const Batch& scores,
-                               int64_t max_cells) {
+                               int64_t max_cells, int64_t max_active) {
   Require(packed.size == scores.size || packed.size == 1, "There are ", packed.size,
           " automata for ", scores.size, " sequences; give one each, or one for all.");
   Require(packed.num_edges <= std::numeric_limits<int32_t>::max(), "There are too many edges.");
@@ -70,7 +70,10 @@ AutomatonBatch::AutomatonBatch(const PackedAutomata& packed, const Batch& scores
     CollectClasses(automata_[b]);
   }
   for (int64_t b = 0; b < scores.size; ++b) {
-    CheckTrellis(b, scores.lengths[b], (*this)[b].num_states, max_cells);
+    const int64_t states = (*this)[b].num_states;
+    CheckTrellis(b, scores.lengths[b], max_active > 0 ? std::min(states, max_active) : states,
+                 max_cells);
+    CheckTrellis(b, 0, states, max_cells);
   }
 }
 

@@ -36,7 +36,9 @@ struct PackedAutomata {
 class AutomatonBatch {
  public:
   // Throws std::invalid_argument if anything is malformed, or does not fit `scores`.
-  AutomatonBatch(const PackedAutomata& packed, const Batch& scores, int64_t max_cells);
+  // `max_active`, unless it is 0, bounds the states that the search will keep at a frame.
+  AutomatonBatch(const PackedAutomata& packed, const Batch& scores, int64_t max_cells,
+                 int64_t max_active = 0);
 
   const Automaton& operator[](int64_t b) const { return automata_[automata_.size() == 1 ? 0 : b]; }
 

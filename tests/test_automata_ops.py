@@ -7,7 +7,9 @@ import tensorflow as tf
 from tests import reference
 from tfasr.automata import Automata, Topology, concatenate, transcript_automata
 from tfasr.automata._automata import single
+from tfasr.decoding._search import collapse
 from tfasr.ops import ctc_loss, forward_backward, full_sum_loss, viterbi
+from tfasr.ops._paths import best_edges
 
 
 def random_automaton(random, classes, most_states=8):
@@ -135,3 +137,17 @@ def changed(part, index, value):
 def test_malformed_automata_are_refused(op, automata, lengths, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         op(tf.zeros([2, 3, 2]), lengths, automata)
+
+
+def test_a_search_with_few_active_states_needs_few_cells_and_always_reaches_the_end(monkeypatch):
+    random, topology = np.random.default_rng(0), Topology(tuple("abc"))
+    labels = random.integers(1, 4, 400)
+    text = " ".join("_abc"[label] for label in labels)
+    automaton = transcript_automata([text], {k: ((k,),) for k in "abc"}, topology)
+    clear = random.normal(size=(1, 1200, 4)) + 5 * np.eye(4)[np.outer(labels, [1, 1, 0]).ravel()]
+    exact = best_edges(clear, [1200], automaton, max_active=0)
+    monkeypatch.setenv("TFASR_MAX_TRELLIS_CELLS", "70000")
+    np.testing.assert_array_equal(best_edges(clear, [1200], automaton, max_active=50), exact)
+    silent = np.broadcast_to([9.0, 0, 0, 0], clear.shape)
+    path = automaton.edges[2, best_edges(silent, [1200], automaton, max_active=50)[0]]
+    assert collapse(path) == labels.tolist()

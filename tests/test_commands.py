@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import command_line, run
+from tests.support import command_line, run, run_process
+from tfasr._errors import some_of
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import EncoderConfig
 
@@ -16,7 +17,7 @@ COMMANDS = [name.removeprefix("tfasr_") for name in SCRIPTS]
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_needs_no_tensorflow_and_wrong_use_gets_one_line(name, tmp_path):
-    result = run(name, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    result = run_process(name, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert f"Usage: tfasr_{name} " in result.stdout and "tensorflow" not in result.stderr
     for arguments in ((), ("--no_such_flag=1",)):
         (line,) = run(name, *arguments, status=2, cwd=tmp_path).stderr.splitlines()
@@ -63,4 +64,41 @@ def test_output_is_utf8_in_any_locale(tmp_path):
     (tmp_path / "ref").write_bytes("a café\n".encode())
     (tmp_path / "hyp").write_text("a coffee\n")
     locale = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
-    assert "café" in run("score", "--ref=ref", "--hyp=hyp", env=locale, cwd=tmp_path).stdout
+    assert "café" in run_process("score", "--ref=ref", "--hyp=hyp", env=locale, cwd=tmp_path).stdout
+
+
+def test_the_version_is_printed():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run("score", "--version").stdout == f"tfasr {version}\n"
+
+
+def test_a_recipes_help_shows_the_flags_of_one_task():
+    recognition, enhancement = (
+        run("recipe", "--help", *task).stdout for task in ((), ("--task=enhance",))
+    )
+    assert "--strides" in recognition and "--snr_range_db" not in recognition
+    assert "--snr_range_db" in enhancement and "--strides" not in enhancement
+    assert "--num_units=512" in enhancement and "--num_units=128" in recognition
+
+
+def test_lists_in_messages_can_be_read():
+    assert some_of(['"', ",", "eight,", "a-b", "new york", "x"]) == (
+        '`"`, `,`, `eight,`, a-b, `new york` and 1 more'
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("transcribe", "--model=none", ROOT / "tests/stored/1/ab.wav"),
+        ("train_ctc", "--data=none", "--save_dir=x"),
+        ("prepare", "--corpus=none", "--output=x"),
+        ("recipe", "--workdir=x", "--lm=none"),
+        ("forward", f"--model={ROOT}/tests/stored/1/dnn", "--features=ark:none"),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_wrong_path_is_refused_before_tensorflow_loads(tmp_path, arguments):
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    messages = run_process(*arguments, status=1, cwd=tmp_path, env=environment).stderr
+    assert "none" in messages.splitlines()[-1] and "tensorflow" not in messages

@@ -6,7 +6,7 @@ import pytest
 from tests.support import write_manifest
 from tfasr import InputError
 from tfasr.formats import read_lexicon
-from tfasr.formats._corpora import read_corpus
+from tfasr.formats._corpora import check_sets_apart, read_corpus
 
 
 def write(root, files):
@@ -103,3 +103,42 @@ def test_lexicons_are_read_with_variants_stress_comments_and_any_encoding(tmp_pa
 def test_a_word_without_phones_is_refused(tmp_path):
     with pytest.raises(InputError, match="lexicon:2: B has no phones"):
         read_lexicon(write(tmp_path, {"lexicon": "A AH\nB\n"}) / "lexicon")
+
+
+def kaldi_sets(root, **sets):
+    files = {"wav.scp": "{0} {0}.wav\n", "text": "{0} go\n"}
+    for name, ids in sets.items():
+        write(root, {f"{name}/{f}": "".join(map(line.format, ids)) for f, line in files.items()})
+    return root
+
+
+def test_the_folders_of_each_set_are_logged_and_shared_ids_are_refused(tmp_path, caplog):
+    caplog.set_level("INFO", "tfasr")
+    kaldi_sets(tmp_path, train="abc", train_dev="a", train_nodev="bc", eval2000="x")
+    with pytest.raises(
+        InputError, match=r"\(train\) .* \(train_dev\) share the ids a.*--train_sets"
+    ):
+        check_sets_apart(read_corpus(tmp_path))
+    assert "train: train; dev: train_dev; test: eval2000; not used: train_nodev." in caplog.text
+    for sets, sizes in (({"train": ["train_nodev"]}, [2, 1, 1]), ({"dev": ["none"]}, [3, 1])):
+        check_sets_apart(corpus := read_corpus(tmp_path, sets=sets))
+        assert list(map(len, corpus.splits.values())) == sizes
+
+
+def test_overlapping_training_folders_get_a_remedy_and_test_sets_stay_apart(tmp_path):
+    kaldi_sets(tmp_path, train_clean_5="ab", train_500short="a", test_dev93="x", test_eval92="yz")
+    with pytest.raises(InputError, match=r"repeats the ids a. Choose the sets with --train_sets"):
+        read_corpus(tmp_path)
+    corpus = read_corpus(tmp_path, sets={"train": ["train_clean_5"]})
+    assert corpus.parts["test"] == {"test_dev93": 1, "test_eval92": 2}
+    with pytest.raises(InputError, match=r"--dev_sets names dev, but .* It has .*test_dev93"):
+        read_corpus(tmp_path, sets={"dev": ["dev"]})
+
+
+def test_files_of_one_name_in_two_sets_are_different_utterances(tmp_path):
+    for name in ("train", "test"):
+        write_manifest(tmp_path / f"{name}.jsonl", [{"key": f"{name}/1.wav", "text": "go"}])
+    check_sets_apart(read_corpus(tmp_path))
+    write_manifest(tmp_path / "dev.jsonl", [{"key": "train/1.wav", "text": "go"}])
+    with pytest.raises(InputError, match="share the ids 1"):
+        check_sets_apart(read_corpus(tmp_path))

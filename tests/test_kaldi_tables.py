@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 import struct
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import run, shell
+from tests.support import run, run_process, shell
 from tfasr import InputError
 from tfasr.formats import count_labels, read_table, write_counts, write_table
 from tfasr.formats._kaldi_objects import read_object
@@ -168,3 +169,16 @@ def test_counts_stay_exact_and_labels_out_of_range_are_refused(tmp_path):
     assert read_log_prior(tmp_path / "mean", 3) == pytest.approx([0, 0, 0], abs=1e-7)
     with pytest.raises(InputError, match="a has the label 3, but labels must be from 0 to 2"):
         count_labels("ark:echo a 0 3 |", 3)
+
+
+def test_a_permissive_archive_gives_the_entries_before_its_damage(tmp_path, caplog):
+    write_table(f"ark:{tmp_path}/x", [(key, np.ones((3, 2))) for key in "abc"])
+    os.truncate(tmp_path / "x", (tmp_path / "x").stat().st_size - 5)
+    assert list(dict(read_table(f"ark,p:{tmp_path}/x"))) == ["a", "b"]
+    assert "Cannot read c" in caplog.text
+
+
+def test_a_command_inherits_standard_input_and_its_warnings_are_shown():
+    table = "--alignments=ark:echo WARNING: no key b >&2; cat |"
+    result = run_process("priors", table, "--num_labels=2", "--output=-", input="a 1 1\n")
+    assert (result.stdout, result.stderr) == (" [ 0.5 2.5 ]\n", "WARNING: no key b\n")

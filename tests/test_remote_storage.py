@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.support import free_ports, require, run
+from tests.support import free_ports, require, run_process
 from tests.trainers import TRAINERS
 from tfasr import InputError
 from tfasr.models import load_model
@@ -83,20 +83,23 @@ def run_python(code, environment):
 
 
 def test_shards_checkpoints_and_models_live_on_s3(s3, corpus, tmp_path):
-    run("prepare", f"--corpus={corpus}", "--output=s3://speech/data", env=s3)
+    run_process("prepare", f"--corpus={corpus}", "--output=s3://speech/data", env=s3)
     training = (*TRAINERS["ctc"], "--data=s3://speech/data", "--epochs=2")
-    run(*training, "--save_dir=s3://speech/run", env=s3)
-    assert "Resuming" in run(*training, "--save_dir=s3://speech/run", "--epochs=4", env=s3).stderr
-    run("export", "--model=s3://speech/run", "--output=s3://speech/saved", env=s3)
-    stored = "from tfasr.data._storage import join, names\n"
+    run_process(*training, "--save_dir=s3://speech/run", env=s3)
+    assert (
+        "Resuming"
+        in run_process(*training, "--save_dir=s3://speech/run", "--epochs=4", env=s3).stderr
+    )
+    run_process("export", "--model=s3://speech/run", "--output=s3://speech/saved", env=s3)
+    stored = "from tfasr._storage import join, names\n"
     stored += "assert 'variables.index' in names(join('s3://speech/saved/variables'))\n"
     run_python(stored, s3)
-    result = run("transcribe", "--model=s3://speech/run", corpus / "wav/test0.wav", env=s3)
+    result = run_process("transcribe", "--model=s3://speech/run", corpus / "wav/test0.wav", env=s3)
     assert result.stdout.startswith("test0")
 
 
 def test_many_small_reads_neither_hang_nor_fail(s3, corpus):
-    run("prepare", f"--corpus={corpus}", "--output=s3://speech/reads", env=s3)
+    run_process("prepare", f"--corpus={corpus}", "--output=s3://speech/reads", env=s3)
     code = "from tfasr.data._dataset import Dataset, read_waveform\n"
     code += "for row in 10 * Dataset('s3://speech/reads').train.rows: read_waveform(row)\n"
     run_python(code, s3)
@@ -104,7 +107,9 @@ def test_many_small_reads_neither_hang_nor_fail(s3, corpus):
 
 def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):
     wrong = {**s3, "AWS_SECRET_ACCESS_KEY": "wrong"}
-    result = run("prepare", f"--corpus={corpus}", "--output=s3://speech/x", env=wrong, status=1)
+    result = run_process(
+        "prepare", f"--corpus={corpus}", "--output=s3://speech/x", env=wrong, status=1
+    )
     assert "s3://speech/x" in result.stderr
 
 

@@ -10,6 +10,9 @@ from tests import reference
 from tests.support import require, run, shell
 from tfasr import InputError
 from tfasr.decoding import greedy_search, prefix_beam_search, score
+from tfasr.decoding._endpoints import EndpointedSearch
+from tfasr.decoding._scoring import summary
+from tfasr.decoding._search import GreedySearch
 from tfasr.ops import ctc_loss
 
 
@@ -48,19 +51,83 @@ def test_a_missing_hypothesis_is_all_deletions_and_an_unknown_one_is_refused(cap
 def test_the_interval_is_kaldis(shared):
     folder = shared / "kaldi/an4_tri/test"
     output = run("score", f"--ref={folder}/text", f"--hyp={folder}/gmm_hyp.txt").stdout
-    assert "WER 7.37% [57 / 773, 19 ins, 0 del, 38 sub]" in output
+    assert "WER 7.24% [56 / 773, 18 ins, 0 del, 38 sub]" in output  # Kaldi also counts one <UNK>.
     low, high = map(float, re.search(r"interval (\S+) to (\S+);", output).groups())
     assert (low, high) == pytest.approx((5.45, 9.28), abs=0.3)
 
 
-def test_the_command_counts_the_same_errors_as_sclite(tmp_path):
+def sclite_counts(folder):
     require("sclite" if shutil.which("sclite") else "sctk")
-    random = np.random.default_rng(0)
-    for name in ("ref", "hyp"):
-        texts = [" ".join(random.choice(list("abcdeF"), random.integers(12))) for _ in range(2000)]
-        (tmp_path / name).write_text("".join(f"{t} (s-{i})\n" for i, t in enumerate(texts)))
     sclite = "sclite" if shutil.which("sclite") else "sctk sclite"
-    report = shell(f"{sclite} -r ref trn -h hyp trn -i rm -o rsum stdout", cwd=tmp_path)
+    report = shell(f"{sclite} -r ref trn -h hyp trn -i rm -o rsum stdout", cwd=folder)
     _, words, _, sub, dele, ins, errors, _ = re.findall(r"\d+", re.search(r"\| Sum .*", report)[0])
-    output = run("score", "--ref=ref", "--hyp=hyp", "--errors=", cwd=tmp_path).stdout
-    assert f"[{errors} / {words}, {ins} ins, {dele} del, {sub} sub]" in output
+    return f"[{errors} / {words}, {ins} ins, {dele} del, {sub} sub]"
+
+
+def our_counts(folder):
+    return re.search(
+        r"\[.*\]", run("score", "--ref=ref", "--hyp=hyp", "--errors=", cwd=folder).stdout
+    )[0]
+
+
+@pytest.mark.parametrize(("count", "longest"), [(2000, 12), (10, 900)])
+@pytest.mark.parametrize("alternatives", [(), ("{ a / b c }", "{d/e}", "{ c / { a / b } e }")])
+def test_the_command_counts_the_same_errors_as_sclite(tmp_path, count, longest, alternatives):
+    random = np.random.default_rng(0)
+    for name, words in (("ref", [*"abcdeF", *alternatives]), ("hyp", list("abcdeF"))):
+        texts = [" ".join(random.choice(words, random.integers(longest))) for _ in range(count)]
+        (tmp_path / name).write_text("".join(f"{t} (s-{i})\n" for i, t in enumerate(texts)))
+    assert our_counts(tmp_path) == sclite_counts(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("ref", "hyp"),
+    [
+        (";; a comment\none two (s-1)\nthree (s-2)", "one two (s-1)\nfour (s-2)"),
+        ("i { um / uh / @ } go (s-1)\n{ @ / a b } (s-2)", "i go (s-1)\na (s-2)"),
+        ("one two(S-1)", "one too(s-1)"),
+        ("one two (s-1)", "one { too / two } (s-1)"),
+    ],
+)
+def test_sclites_files_get_sclites_counts(tmp_path, ref, hyp):
+    (tmp_path / "ref").write_text(ref + "\n")
+    (tmp_path / "hyp").write_text(hyp + "\n")
+    assert our_counts(tmp_path) == sclite_counts(tmp_path)
+
+
+def test_one_odd_line_does_not_switch_the_form_of_a_file(tmp_path):
+    (tmp_path / "ref").write_text("one (s-1)\ntwo\nthree (s-3)\n")
+    assert (
+        "ref:2: other lines end in"
+        in run("score", "--ref=ref", "--hyp=ref", cwd=tmp_path, status=1).stderr
+    )
+    (tmp_path / "ref").write_text("a one (laughs)\nb two\nc three\n")
+    assert "/ 4," in run("score", "--ref=ref", "--hyp=ref", cwd=tmp_path).stdout
+
+
+def test_one_utterance_has_no_interval():
+    result = score({"a": "x y"}, {"a": "x z"})
+    assert np.isnan(result.interval).all() and "interval" not in summary(result)
+
+
+def test_a_long_utterance_with_few_errors_is_aligned_exactly():
+    reference = [f"w{n % 977}" for n in range(5000)]
+    hypothesis = [*reference[:700], *reference[1000:4000], *["x"] * 400, *reference[4000:-1], "y"]
+    result = score({"a": " ".join(reference)}, {"a": " ".join(hypothesis)})
+    assert (result.deletions, result.insertions, result.substitutions) == (300, 400, 1)
+
+
+def test_a_search_that_restarts_at_pauses_gives_one_text_for_any_pieces():
+    path = np.tile([1, 1, 0, 1, 2, *[0] * 12], 60)
+    log_probs, texts, searches = np.eye(3)[path], set(), []
+
+    def new_search():
+        searches.append(GreedySearch())
+        return searches[-1]
+
+    for pieces in (1, 7, len(path)):
+        search = EndpointedSearch(new_search, lambda ks: "".join("_a "[k] for k in ks), 0.1)
+        for piece in np.array_split(log_probs, pieces):
+            search.advance(piece, piece[:, 0] == 1)
+        texts.add(search.text())
+    assert texts == {"aa " * 60} and max(len(own.labels()) for own in searches) < 60

@@ -10,9 +10,9 @@ import pytest
 
 from tests.support import speak
 from tfasr import config
+from tfasr._storage import FORMAT_VERSIONS
 from tfasr.data import label_counts
 from tfasr.data._dataset import Dataset, read_waveform
-from tfasr.data._storage import FORMAT_VERSIONS
 from tfasr.inference import Aligner, Enhancer, Recognizer, _graphs, forward
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training import train_ctc, train_dnn, train_sequence

@@ -35,7 +35,7 @@ def test_the_first_packages_load_without_tensorflow():
     assert subprocess.check_output([sys.executable, "-c", code]) == b"False\n"
 
 
-@pytest.mark.parametrize("package", tfasr._PACKAGES[:-1])
+@pytest.mark.parametrize("package", tfasr._PACKAGES[1:-1])
 def test_the_api_page_lists_exactly_the_public_names(package):
     section = (ROOT / "docs/api.md").read_text().split(f"## `tfasr.{package}`")[1].split("\n## ")[0]
     cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))

@@ -13,7 +13,7 @@ __all__ = ["InputError"]
 
 # In import order: a package imports only from those before it.
 _PACKAGES = (
-    *("config", "formats", "automata", "decoding", "frontend", "ops", "sprint", "data"),
+    *("_storage", "config", "formats", "automata", "decoding", "frontend", "ops", "sprint", "data"),
     *("models", "inference", "training", "export", "recipes", "bin"),
 )
 

@@ -26,13 +26,14 @@ const std::vector<const char*> kAutomatonInputs{
     "log_probs: float", "lengths: int32", "edges: int32", "weights: float",
     "start_end_states: int32"};
 
-AutomatonBatch AutomataInput(Call& call, const Batch& scores) {
+AutomatonBatch AutomataInput(Call& call, const Batch& scores, int64_t max_active = 0) {
   const auto edges = call.Input<int32_t>(2, {4, kAnySize});
   const auto weights = call.Input<float>(3, {edges.shape[1]});
   const auto states = call.Input<int32_t>(4, {2, kAnySize});
   return {{edges.values, weights.values, edges.shape[1], states.values, states.shape[1]},
           scores,
-          call.Attribute("max_cells")};
+          call.Attribute("max_cells"),
+          max_active};
 }
 
 const Op kFullSumLoss{
@@ -51,11 +52,13 @@ const Op kViterbi{
     "TfasrViterbi",
     kAutomatonInputs,
     {{"paths: int32", 0, 2}, {"cost: float", 0, 1}},
-    {"max_cells"},
+    {"max_cells", "max_active"},
     [](Call& call) {
       const Batch scores = call.BatchInput(0);
-      Viterbi(call.cpu(), scores, AutomataInput(call, scores),
-              call.IntOutput(0, {scores.size, scores.time}), call.FloatOutput(1, {scores.size}));
+      const int64_t max_active = call.Attribute("max_active");
+      Viterbi(call.cpu(), scores, AutomataInput(call, scores, max_active),
+              call.IntOutput(0, {scores.size, scores.time}), call.FloatOutput(1, {scores.size}),
+              max_active);
     }};
 
 [[maybe_unused]] const bool kRegistered =

@@ -4,38 +4,54 @@ Input label `1 + k` reads class `k`. The first frame of a word has the label `1 
 instead, so a decoder can add a word penalty to its scores, and the graph need not change with it.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import kaldifst
 
 from tfasr.automata._grammar import BACKOFF, FIRST_WORD, grammar
 from tfasr.automata._topology import Topology
 from tfasr.formats._arpa import Ngram
-from tfasr.formats._lexicon import Lexicon, Pronunciation
+from tfasr.formats._lexicon import Pronunciation, Pronunciations, as_lexicon
+from tfasr.formats._words import Alphabet, is_punctuation
 
 
-class DecodingGraph(NamedTuple):
-    """Output label `FIRST_WORD + i` is `words[i]`."""
+@dataclass(frozen=True)
+class DecodingGraph:
+    """A TLG graph. Output label `FIRST_WORD + i` is `words[i]`."""
 
     fst: kaldifst.StdFst
     words: list[str]
 
+    def unused_punctuation(self, spellings: Iterable[str]) -> list[int]:
+        """The classes that spell a punctuation mark which is in none of the words."""
+        marks = (
+            (k, text) for k, text in enumerate(spellings) if len(text) == 1 and is_punctuation(text)
+        )
+        return [k for k, mark in marks if mark not in self._characters]
+
+    @functools.cached_property
+    def _characters(self) -> set[str]:
+        return set("".join(self.words))
+
 
 def decoding_graph(
-    topology: Topology, ngrams: Iterable[Ngram], lexicon: Lexicon | None
+    topology: Topology, ngrams: Iterable[Ngram], lexicon: Pronunciations | None
 ) -> DecodingGraph:
     """Builds the graph. Without a lexicon, words are spelled in the topology's characters."""
-    positions = {
-        symbol if lexicon is not None else symbol.lower(): position
-        for position, symbol in enumerate(topology.symbols)
-    }
+    positions = {symbol: position for position, symbol in enumerate(topology.symbols)}
     if lexicon is None:  # A corpus of single words has no space; the graph then reads one word.
         positions.setdefault(" ", len(positions))
+    alphabet, entries = Alphabet(topology.symbols), as_lexicon(lexicon or {})
 
+    @functools.cache
     def pronounce(word: str) -> list[Pronunciation]:
-        variants = [(*word, " ")] if lexicon is None else lexicon.get(word, ())
+        if lexicon is None:
+            variants = [(*letters, " ")] if (letters := alphabet.spell(word)) else []
+        else:
+            variants = list(entries.get(entries.find(word) or "", ()))
         return [variant for variant in variants if all(map(positions.__contains__, variant))]
 
     language, words = grammar(ngrams, lambda word: bool(pronounce(word)))

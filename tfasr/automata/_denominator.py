@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tfasr.automata._automata import Automata
 from tfasr.automata._phone_graph import SILENCE, START, PhoneGraph, pronounce
 from tfasr.automata._topology import Topology, expand, graph_for
-from tfasr.formats._lexicon import Lexicon
+from tfasr.formats._lexicon import Pronunciations, as_lexicon
 
 History = tuple[str, ...]
 _BOUNDARY = ""  # Stands before the first phone, and is predicted after the last.
@@ -81,7 +81,7 @@ class PhoneNgram:
 
 def denominator_automaton(
     transcripts: Iterable[str],
-    lexicon: Lexicon,
+    lexicon: Pronunciations,
     topology: Topology,
     *,
     order: int = 2,
@@ -98,7 +98,8 @@ def denominator_automaton(
         max_histories: How many histories of several phones get a state.
         silence_probability: As for `transcript_automata`.
     """
-    graphs = (graph_for(pronounce(t, lexicon), topology, silence_probability) for t in transcripts)
+    words = as_lexicon(lexicon)
+    graphs = (graph_for(pronounce(t, words), topology, silence_probability) for t in transcripts)
     return expand(PhoneNgram(graphs, topology, order, max_histories).graph(), topology).automaton
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tfasr._errors import InputError, some_of
-from tfasr.formats._lexicon import Lexicon, Pronunciation, missing_words
-from tfasr.formats._text import fold
+from tfasr.formats._lexicon import Lexicon, Pronunciation
+from tfasr.formats._words import without_markers
 
 SILENCE = "<sil>"
 START = 0
@@ -38,10 +38,16 @@ class PhoneGraph:
 
 
 def pronounce(text: str, lexicon: Lexicon) -> list[tuple[Pronunciation, ...]]:
-    """The pronunciations of each word of `text`."""
-    if missing := missing_words(text, lexicon):
-        raise InputError(f"The lexicon lacks {some_of(missing)}, in `{text}`.")
-    return [lexicon[word] for word in fold(text).split()]
+    """The pronunciations of each of `words_to_say(text, lexicon)`."""
+    if missing := lexicon.missing_words(text):
+        raise InputError(f"The lexicon lacks {some_of(missing)}, in `{text[:200]}`.")
+    return [lexicon[entry] for _, entry in words_to_say(text, lexicon)]
+
+
+def words_to_say(text: str, lexicon: Lexicon) -> list[tuple[str, str]]:
+    """Each word as written, with its entry. Markers and words without an entry are left out."""
+    words = without_markers(text).split()
+    return [(word, entry) for word in words if (entry := lexicon.find(word))]
 
 
 def transcript_graph(

@@ -10,7 +10,7 @@ import numpy as np
 from tfasr._errors import InputError
 from tfasr.automata._automata import Automata, concatenate, single
 from tfasr.automata._phone_graph import SILENCE, START, PhoneGraph, pronounce, transcript_graph
-from tfasr.formats._lexicon import Lexicon, Pronunciation
+from tfasr.formats._lexicon import Pronunciation, Pronunciations, as_lexicon
 
 
 class Expansion(NamedTuple):
@@ -64,7 +64,7 @@ class Topology:
 
 def transcript_automata(
     transcripts: Iterable[str],
-    lexicon: Lexicon,
+    lexicon: Pronunciations,
     topology: Topology,
     *,
     silence_probability: float = 0.5,
@@ -79,7 +79,8 @@ def transcript_automata(
     """
     if not 0 <= silence_probability <= 1:
         raise ValueError(f"silence_probability must be in [0, 1]; got {silence_probability}.")
-    graphs = (graph_for(pronounce(t, lexicon), topology, silence_probability) for t in transcripts)
+    words = as_lexicon(lexicon)
+    graphs = (graph_for(pronounce(t, words), topology, silence_probability) for t in transcripts)
     return concatenate([expand(graph, topology).automaton for graph in graphs])
 
 

@@ -6,21 +6,30 @@ Usage: tfasr_align --model=DIR --output_dir=DIR --corpus=DIR [--split=NAME]
 It writes words.ctm, phones.ctm, textgrids/, and for Kaldi labels.ark, with a class every 10 ms.
 """
 
+from pathlib import Path
+
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._model_inputs import add_channel_flag
 from tfasr.formats._recordings import transcribed_corpus, transcribed_files
 
 
 def main() -> None:
     flags = Flags()
-    flags.add("model", "A CTC or HMM model directory.", required=True)
-    flags.add("output_dir", "Receives the alignments.", required=True)
-    flags.add("corpus", "A corpus, one manifest, or one Kaldi data directory.")
+    flags.add("model", "A CTC or HMM model directory.", required=True, check=check.model_directory)
+    flags.add("output_dir", "Receives the alignments.", required=True, check=check.output_directory)
+    flags.add(
+        "corpus", "A corpus, one manifest, or one Kaldi data directory.", check=check.existing
+    )
     flags.add("split", "train, dev or test; by default all that the corpus has.")
-    flags.add("text", "Lines of `id words`, where the id is an audio file's stem.")
-    flags.add("lexicon", "Pronunciations, in place of the model's own.")
+    flags.add(
+        "text", "Lines of `id words`, where the id is an audio file's stem.", check=check.existing
+    )
+    flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 600.0)
+    add_channel_flag(flags)
     flags.add("allow_pipes", "Run the commands in a Kaldi corpus.", True)
 
     def action(paths: list[str]) -> None:
@@ -30,10 +39,14 @@ def main() -> None:
             utterances = transcribed_files(paths, flags.text)
         else:
             raise UsageError("Give --corpus, or else --text and audio files.")
+        flags.check_paths()
         import_tensorflow()
+        from tfasr.inference._aligner import align_all
+
         aligner = tfasr.inference.Aligner(
             flags.model, lexicon=flags.lexicon, max_seconds=flags.max_seconds
         )
-        aligner.write(utterances, flags.output_dir)
+        chosen = ((key, audio.with_channel(flags.channel), text) for key, audio, text in utterances)
+        align_all(aligner, chosen, Path(flags.output_dir))
 
     execute(__doc__, flags, action, positional=True)

@@ -14,8 +14,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tfasr._errors import InputError, Interrupted
+from tfasr._logging import quiet_standard_error
+from tfasr._storage import protecting_inputs
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.formats._output import quiet_standard_error
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 _LOST_WORKER = {"AbortedError", "CancelledError", "DeadlineExceededError", "UnavailableError"}
@@ -29,6 +30,16 @@ def execute(
     positional: bool = False,
 ) -> NoReturn:
     """Runs `action` with the positional arguments, and ends the process."""
+    status = _run(doc, flags, action, positional)
+    sys.stderr.flush()
+    # All outputs are closed. A normal exit would run the destructors of tensorflow-io, which abort
+    # after S3 was used, and wait for workers that may be gone.
+    os._exit(status)
+
+
+def _run(
+    doc: str | None, flags: Flags, action: Callable[[list[str]], object], positional: bool
+) -> int:
     arguments, status = sys.argv[1:], 0
     _log_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the locale, as in the files we write.
@@ -36,11 +47,14 @@ def execute(
     try:
         if _HELP.intersection(arguments):
             print(f"{doc}{flags.help()}")
+        elif "--version" in arguments:
+            print(f"tfasr {importlib.import_module('importlib.metadata').version('tfasr')}")
         else:
-            rest = flags.parse(arguments)
-            if rest and not positional:
-                raise UsageError(f"`{rest[0]}` is not a flag; write --name=value.")
-            action(rest)
+            with protecting_inputs():
+                rest = flags.parse(arguments)
+                if rest and not positional:
+                    raise UsageError(f"`{rest[0]}` is not a flag; write --name=value.")
+                action(rest)
         sys.stdout.flush()
     except UsageError as error:
         status = _fail(f"error: {error} See --help.", 2)
@@ -56,14 +70,17 @@ def execute(
         status = _fail(f"error: {error}", 1)
     except Exception as error:
         status = _fail(_explain(error), 1)
-    sys.stderr.flush()
-    # All outputs are closed. A normal exit would run the destructors of tensorflow-io, which abort
-    # after S3 was used, and wait for workers that may be gone.
-    os._exit(status)
+    return status
 
 
-def import_tensorflow() -> None:
-    """Imports TensorFlow with our defaults, and without the noise that it prints at start-up."""
+def import_tensorflow(*, gpu: bool = True) -> None:
+    """Imports TensorFlow with our defaults, and without the noise that it prints at start-up.
+
+    A job that gains nothing from a GPU passes `gpu=False`, and leaves it to the others.
+    """
+    if not gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()
@@ -113,6 +130,6 @@ class _StandardError(logging.Handler):
 
 def _log_to_standard_error() -> None:
     logger = logging.getLogger("tfasr")
-    logger.addHandler(_StandardError())
+    logger.handlers = [_StandardError()]
     logger.setLevel(logging.INFO)
     logger.propagate = False

@@ -3,26 +3,47 @@
 Usage: tfasr_enhance --model=DIR --output_dir=DIR AUDIO...
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import tfasr
+from tfasr._errors import Failures
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._model_inputs import add_channel_flag
 from tfasr.formats._recordings import by_stem
 
 
 def main() -> None:
     flags = Flags()
-    flags.add("model", "A model directory from tfasr_recipe --task=enhance.", required=True)
-    flags.add("output_dir", "Receives the cleaned files.", required=True)
+    flags.add(
+        "model",
+        "A model directory from tfasr_recipe --task=enhance.",
+        required=True,
+        check=check.model_directory,
+    )
+    flags.add(
+        "output_dir", "Receives the cleaned files.", required=True, check=check.output_directory
+    )
+    add_channel_flag(flags)
 
     def action(paths: list[str]) -> None:
-        sources = [Path(audio.location) for audio in by_stem(paths).values()]
-        if not sources or not all(map(Path.is_file, sources)):
+        sources = by_stem(paths)
+        if not sources or "-" in paths or any(Path(path).is_fifo() for path in paths):
             raise UsageError("Name one or more audio files; pipes cannot be used.")
+        outputs = {
+            k: Path(flags.output_dir, f"{Path(v.location).stem}.wav") for k, v in sources.items()
+        }
+        flags.check_paths()
+        for output in outputs.values():
+            with suppress(OSError):  # A name that is too long fails in its turn.
+                check.output_file(str(output))
         import_tensorflow()
-        enhancer = tfasr.inference.Enhancer(flags.model)
-        for source in sources:
-            enhancer.enhance_file(source, Path(flags.output_dir, f"{source.stem}.wav"))
+        enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()
+        for key, source in sources.items():
+            with failures.attempt(key):
+                enhancer.enhance_file(source.with_channel(flags.channel), outputs[key])
+        failures.check()
 
     execute(__doc__, flags, action, positional=True)

@@ -11,11 +11,15 @@ from typing import Any, TypeVar
 from absl import flags
 
 from tfasr._errors import InputError
+from tfasr.bin import _paths as paths
 from tfasr.config._base import Config
 from tfasr.formats._text import find_file, read_lines
 
 C = TypeVar("C", bound=Config)
 _MAX_FLAGFILE_DEPTH = 10
+_FOOTER = (
+    "\n--flagfile=FILE reads flags from a file, one on each line. --version gives the version."
+)
 
 
 class UsageError(InputError):
@@ -28,24 +32,44 @@ class Flags:
     def __init__(self, *configs: type[Config] | Config) -> None:
         self._values = flags.FlagValues()
         self._required: list[str] = []
-        self._own: list[str] = []
-        self._groups: dict[str, list[str]] = {"Flags": self._own}
+        self._checks: dict[str, paths.Check] = {}
+        self._groups: dict[str, list[str]] = {"Flags": []}
         for config in configs:
-            defaults = config() if isinstance(config, type) else config
-            names = self._groups.setdefault((defaults.__doc__ or "").splitlines()[0][:-1], [])
-            for field in dataclasses.fields(defaults):
-                if field.name not in self._values:
-                    choices = field.metadata["choices"]
-                    doc = field.metadata["doc"]
-                    doc += f" Choices: {', '.join(map(str, choices))}." if choices else ""
-                    self._define(field.name, getattr(defaults, field.name), doc)
-                    names.append(field.name)
+            self.add_config(config)
 
-    def add(self, name: str, doc: str, default: Any = None, *, required: bool = False) -> None:
+    def add_config(self, config: type[Config] | Config, *, hidden: bool = False) -> None:
+        """Adds a flag for each field that has none yet. The help leaves out the `hidden` ones."""
+        defaults = config() if isinstance(config, type) else config
+        title = (defaults.__doc__ or "").splitlines()[0][:-1]
+        for field in dataclasses.fields(defaults):
+            if field.name not in self._values:
+                choices = field.metadata["choices"]
+                doc = field.metadata["doc"]
+                doc += f" Choices: {', '.join(map(str, choices))}." if choices else ""
+                self._define(field.name, getattr(defaults, field.name), doc)
+                self._groups.setdefault(title, []).extend([] if hidden else [field.name])
+
+    def add(
+        self,
+        name: str,
+        doc: str,
+        default: Any = None,
+        *,
+        required: bool = False,
+        check: paths.Check | None = None,
+    ) -> None:
         """Adds a flag of its default's type. One with a list as its default may be repeated."""
         self._define(name, default, doc)
-        self._own.append(name)
+        self._groups["Flags"].append(name)
         self._required += [name] if required else []
+        self._checks |= {name: check} if check else {}
+
+    def check_paths(self) -> None:
+        """Checks the inputs that were given, and then that no output would replace one."""
+        for name, check in sorted(self._checks.items(), key=lambda item: item[1] in paths.OUTPUTS):
+            value = self._values[name].value if self.given(name) else None
+            for path in filter(None, value if isinstance(value, list) else [value]):
+                check(path)
 
     def _define(self, name: str, default: Any, doc: str) -> None:
         define: Any = {
@@ -104,7 +128,12 @@ class Flags:
                 suffix = " (required)" if flag.name in self._required else suffix
                 lines.append(f"  --{flag.name}{suffix}")
                 lines += [" " * 6 + line for line in textwrap.wrap(flag.help or "", width - 6)]
-        return "\n".join([*lines, "\n--flagfile=FILE reads flags from a file, one on each line."])
+        return "\n".join(
+            [
+                *lines,
+                _FOOTER,
+            ]
+        )
 
 
 def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[str]:

@@ -5,8 +5,13 @@ Usage: tfasr_forward --model=DIR --features=RSPECIFIER [--priors=FILE] [--output
 """
 
 import logging
+from collections.abc import Iterator
+
+import numpy as np
 
 import tfasr
+from tfasr._errors import SomeFailed
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
@@ -16,15 +21,23 @@ from tfasr.formats import write_table
 
 def main() -> None:
     flags = Flags(JobConfig)
-    flags.add("model", "A model directory.", required=True)
+    flags.add("model", "A model directory.", required=True, check=check.model_directory)
     add_input_flags(flags, features=True)
-    flags.add("output", "ark:FILE, ark,t:FILE, ark,scp:FILE,FILE or `ark:| COMMAND`.", "ark:-")
+    flags.add(
+        "output",
+        "ark:FILE, ark,t:FILE, ark,scp:FILE,FILE or `ark:| COMMAND`.",
+        "ark:-",
+        check=check.wspecifier,
+    )
     flags.add("head", "By default the first. A softmax head gives log posteriors.")
     flags.add("priors", "A file from tfasr_priors, or `model` for those of the training data.")
     flags.add("prior_scale", "Multiplies the log prior before it is subtracted.", 1.0)
 
     def action(paths: list[str]) -> None:
         inputs, job = features_or_recordings(flags, paths), flags.config(JobConfig)
+        if flags.priors and flags.priors != "model":
+            check.existing(flags.priors)
+        flags.check_paths()
         import_tensorflow()
         outputs = tfasr.inference.forward(
             flags.model,
@@ -35,7 +48,17 @@ def main() -> None:
             allow_pipes=flags.allow_pipes,
             job=job,
         )
-        count = write_table(flags.output, outputs, allow_pipes=flags.allow_pipes)
+        failed: list[SomeFailed] = []
+
+        def finished() -> Iterator[tuple[str, np.ndarray]]:
+            try:
+                yield from outputs
+            except SomeFailed as error:  # The others are worth keeping.
+                failed.append(error)
+
+        count = write_table(flags.output, finished(), allow_pipes=flags.allow_pipes)
+        if failed:
+            raise failed[0]
         logging.getLogger(__name__).log(
             logging.INFO if count else logging.WARNING, "Wrote %d utterances.", count
         )

@@ -2,25 +2,46 @@
 
 from pathlib import Path
 
+from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.kaldi import read_wav_scp
+from tfasr.formats._corpora.kaldi import read_segments, read_wav_scp
 from tfasr.formats._recordings import by_stem
 
 
 def add_input_flags(flags: Flags, *, features: bool) -> None:
-    """Adds --wav_scp and --allow_pipes, and --features if a DNN can be used."""
+    """Adds the flags for audio, and --features if a DNN can be used."""
     if features:
-        flags.add("features", "An rspecifier of frames, for a DNN.")
-    flags.add("wav_scp", "Kaldi's list of recordings, in place of AUDIO.")
+        flags.add("features", "An rspecifier of frames, for a DNN.", check=check.rspecifier)
+    flags.add("wav_scp", "Kaldi's list of recordings, in place of AUDIO.", check=check.existing)
+    flags.add(
+        "segments",
+        "Kaldi's segments of those recordings, or `none`. By default, any beside wav.scp.",
+    )
+    add_channel_flag(flags)
     flags.add("allow_pipes", "Run the commands in Kaldi's `command |` entries.", True)
+
+
+def add_channel_flag(flags: Flags) -> None:
+    """Adds --channel."""
+    flags.add("channel", "The audio channel to use, from 0; -1 is their mean.", -1)
 
 
 def recordings(flags: Flags, paths: list[str]) -> dict[str, AudioSource]:
     """The audio by id."""
     if bool(paths) == bool(flags.wav_scp):
         raise UsageError("Name audio files, or else give --wav_scp.")
-    return by_stem(paths) or read_wav_scp(Path(flags.wav_scp), allow_pipes=flags.allow_pipes)
+    if paths and flags.segments:
+        raise UsageError("--segments goes with --wav_scp.")
+    sources = by_stem(paths) or _listed(Path(flags.wav_scp), flags.segments, flags.allow_pipes)
+    return {key: source.with_channel(flags.channel) for key, source in sources.items()}
+
+
+def _listed(wav_scp: Path, segments: str | None, allow_pipes: bool) -> dict[str, AudioSource]:
+    sources = read_wav_scp(wav_scp, allow_pipes=allow_pipes)
+    if segments is None and wav_scp.name == "wav.scp" and wav_scp.with_name("segments").exists():
+        segments = str(wav_scp.with_name("segments"))
+    return read_segments(Path(segments), sources) if segments and segments != "none" else sources
 
 
 def features_or_recordings(flags: Flags, paths: list[str]) -> str | dict[str, AudioSource]:

@@ -7,26 +7,51 @@ Usage: tfasr_prepare --output=DIR --corpus=DIR [--lexicon=FILE]
 import dataclasses
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
 
 _FOR_TABLES = ("features", "targets", "alignments", "table_list", "utt2spk")
-_FOR_CORPORA = ("corpus", "lexicon", *(field.name for field in dataclasses.fields(FrontendConfig)))
+_FOR_CORPORA = (
+    "corpus",
+    "lexicon",
+    "train_sets",
+    "dev_sets",
+    "test_sets",
+    "channel",
+    "punctuation",
+    *(field.name for field in dataclasses.fields(FrontendConfig)),
+)
 
 
 def main() -> None:
     flags = Flags(FrontendConfig, PrepareConfig, JobConfig)
-    flags.add("output", "The data directory to write.", required=True)
-    flags.add("corpus", "A SphinxTrain, Kaldi, manifest or LibriSpeech corpus.")
-    flags.add("lexicon", "Pronunciations; by default the corpus's own.")
-    flags.add("features", "In place of --corpus: an rspecifier of frames.")
-    flags.add("targets", "An rspecifier of regression targets. It may be repeated.", [])
-    flags.add("alignments", "An rspecifier of pdf ids. It may be repeated.", [])
+    flags.add("output", "The data directory to write.", required=True, check=check.output_directory)
     flags.add(
-        "table_list", "In place of those three: lines of `id inputs.ark:N labels1.ark:N ...`."
+        "corpus", "A SphinxTrain, Kaldi, manifest or LibriSpeech corpus.", check=check.existing
     )
-    flags.add("utt2spk", "The tables' speakers, so that whole speakers are held out.")
+    flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
+    flags.add("features", "In place of --corpus: an rspecifier of frames.", check=check.rspecifier)
+    flags.add(
+        "targets",
+        "An rspecifier of regression targets. It may be repeated.",
+        [],
+        check=check.rspecifier,
+    )
+    flags.add(
+        "alignments", "An rspecifier of pdf ids. It may be repeated.", [], check=check.rspecifier
+    )
+    flags.add(
+        "table_list",
+        "In place of those three: lines of `id inputs.ark:N labels1.ark:N ...`.",
+        check=check.existing,
+    )
+    flags.add(
+        "utt2spk",
+        "The tables' speakers, so that whole speakers are held out.",
+        check=check.existing,
+    )
 
     def action(_: list[str]) -> None:
         if not (flags.corpus or flags.features or flags.table_list):
@@ -37,7 +62,8 @@ def main() -> None:
             )
         shared = {"config": flags.config(PrepareConfig), "job": flags.config(JobConfig)}
         frontend = flags.config(FrontendConfig)
-        import_tensorflow()
+        flags.check_paths()
+        import_tensorflow(gpu=False)
         if flags.corpus:
             tfasr.data.prepare_corpus(
                 flags.corpus, flags.output, lexicon=flags.lexicon, frontend=frontend, **shared

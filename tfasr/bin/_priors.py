@@ -10,6 +10,7 @@ The last form sums the model's posteriors, and needs no alignments.
 import numpy as np
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
@@ -18,15 +19,17 @@ from tfasr.formats import count_labels, write_counts
 
 def main() -> None:
     flags = Flags()
-    flags.add("output", "The file to write; - is standard output.", required=True)
+    flags.add(
+        "output", "The file to write; - is standard output.", required=True, check=check.output_file
+    )
     flags.add(
         "format", "kaldi: a text vector of each count plus 0.5. label_mean: raw counts.", "kaldi"
     )
     flags.add("label_offset", "1 keeps row 0 for padding, and puts label k in row k + 1.", 0)
     flags.add("num_labels", "The number of labels, without that row. Needed with --alignments.", 0)
-    flags.add("alignments", "An rspecifier of pdf ids.")
-    flags.add("data", "What tfasr_prepare wrote from alignments.")
-    flags.add("model", "A model directory.")
+    flags.add("alignments", "An rspecifier of pdf ids.", check=check.rspecifier)
+    flags.add("data", "What tfasr_prepare wrote from alignments.", check=check.data_directory)
+    flags.add("model", "A model directory.", check=check.model_directory)
     flags.add("head", "With --data or --model: the label stream; by default the first.")
     add_input_flags(flags, features=True)
 
@@ -50,6 +53,7 @@ def main() -> None:
             raise UsageError(f"`{paths[0]}` is not a flag; write --name=value.")
         if flags.format not in ("kaldi", "label_mean"):
             raise UsageError(f"--format must be kaldi or label_mean; got {flags.format!r}.")
+        flags.check_paths()
         write_counts(
             flags.output, counts(paths), format=flags.format, label_offset=flags.label_offset
         )

@@ -9,10 +9,12 @@ for --method=entropy_min --keep=AVERAGE --min_keep=MINIMUM. --keep alone means e
 """
 
 import sys
+from pathlib import Path
 
 import tfasr
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._paths import output_file
 from tfasr.config import PruneConfig
 from tfasr.formats import read_mixture_weights
 
@@ -37,8 +39,10 @@ def main() -> None:
         if not flags.given("method") and (flags.given("keep") or flags.given("threshold")):
             flags.parse([f"--method={'entropy_min' if flags.given('keep') else 'threshold'}"])
         config = flags.config(PruneConfig)
-        read_mixture_weights(arguments[0])  # A fault shows without the wait for TensorFlow.
-        import_tensorflow()
+        if not Path(arguments[0]).is_fifo():  # A fault shows without the wait for TensorFlow.
+            read_mixture_weights(arguments[0])
+        output_file(arguments[1])
+        import_tensorflow(gpu=False)
         summary = tfasr.export.prune_file(*arguments[:2], config, output_format=flags.output_format)
         print(summary, file=sys.stderr if arguments[1] == "-" else sys.stdout)
 

@@ -5,21 +5,30 @@ Usage: tfasr_score --ref=FILE --hyp=FILE [--errors=FILE]
 Each file has lines of `id words`, as in Kaldi, or of `words (id)`, as in sclite's trn form.
 """
 
+from tfasr._storage import write_file
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
 from tfasr.decoding._scoring import aligned_errors, score, summary
-from tfasr.formats._output import write_file
 from tfasr.formats._transcripts import read_transcripts
 
 
 def main() -> None:
     flags = Flags()
-    flags.add("ref", "The reference transcripts.", required=True)
-    flags.add("hyp", "The hypotheses.", required=True)
-    flags.add("errors", "Where the aligned errors go; - is standard output, empty is nowhere.", "-")
+    flags.add("ref", "The reference transcripts.", required=True, check=check.existing)
+    flags.add("hyp", "The hypotheses.", required=True, check=check.existing)
+    flags.add(
+        "errors",
+        "Where the aligned errors go; - is standard output, empty is nowhere.",
+        "-",
+        check=check.output_file,
+    )
+    flags.add("punctuation", "keep counts it as part of its word, and drop ignores it.", "keep")
 
     def action(_: list[str]) -> None:
-        result = score(read_transcripts(flags.ref), read_transcripts(flags.hyp))
+        flags.check_paths()
+        texts = map(read_transcripts, (flags.ref, flags.hyp))
+        result = score(*texts, punctuation=flags.punctuation)
         if flags.errors:
             write_file(flags.errors, aligned_errors(result))
         print(summary(result))

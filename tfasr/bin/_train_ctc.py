@@ -4,6 +4,7 @@ Usage: tfasr_train_ctc --data=DIR --save_dir=DIR
 """
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
 from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, RunConfig, TrainConfig
@@ -11,8 +12,13 @@ from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, RunConfig, Tra
 
 def main() -> None:
     flags = Flags(CtcConfig, EncoderConfig, TrainConfig, AugmentConfig, RunConfig)
-    flags.add("data", "What tfasr_prepare wrote.", required=True)
-    flags.add("save_dir", "Receives the best model, checkpoints and logs.", required=True)
+    flags.add("data", "What tfasr_prepare wrote.", required=True, check=check.data_directory)
+    flags.add(
+        "save_dir",
+        "Receives the best model, checkpoints and logs.",
+        required=True,
+        check=check.output_directory,
+    )
 
     def action(_: list[str]) -> None:
         settings = {
@@ -22,6 +28,7 @@ def main() -> None:
             "augment": flags.config(AugmentConfig),
             "run": flags.config(RunConfig),
         }
+        flags.check_paths()
         import_tensorflow()
         tfasr.training.train_ctc(flags.data, flags.save_dir, **settings)
 

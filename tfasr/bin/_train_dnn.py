@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
@@ -15,12 +16,20 @@ from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
 
 def main() -> None:
     flags = Flags(DnnConfig, DnnTrainConfig, RunConfig)
-    flags.add("data", "What tfasr_prepare wrote from Kaldi tables.")
+    flags.add("data", "What tfasr_prepare wrote from Kaldi tables.", check=check.data_directory)
     flags.add(
-        "train_list", "Without --data: record files, one on each line.", "config/train_tf.lst"
+        "train_list",
+        "Without --data: record files, one on each line.",
+        "config/train_tf.lst",
+        check=check.existing,
     )
-    flags.add("dev_list", "The same for validation.", "config/dev_tf.lst")
-    flags.add("save_dir", "Receives the best model, checkpoints and log.txt.", "exp/")
+    flags.add("dev_list", "The same for validation.", "config/dev_tf.lst", check=check.existing)
+    flags.add(
+        "save_dir",
+        "Receives the best model, checkpoints and log.txt.",
+        "exp/",
+        check=check.output_directory,
+    )
     flags.add("load_model", "A model directory or a checkpoint, for a new run's first weights.")
     flags.add("num_threads", "The most threads that one op uses; 0 is all cores.", 0)
 
@@ -37,6 +46,7 @@ def main() -> None:
         }
         if 0 < flags.num_threads < (os.cpu_count() or 1):
             os.environ["TF_NUM_INTRAOP_THREADS"] = str(flags.num_threads)
+        flags.check_paths()
         import_tensorflow()
         data = flags.data or (flags.train_list, flags.dev_list)
         tfasr.training.train_dnn(data, flags.save_dir, **settings)

@@ -6,6 +6,7 @@ Usage: tfasr_train_sequence --data=DIR --save_dir=DIR [--criterion=NAME] [--init
 from typing import Any
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
 from tfasr.config import AugmentConfig, EncoderConfig, RunConfig, SequenceConfig, TrainConfig
@@ -13,9 +14,18 @@ from tfasr.config import AugmentConfig, EncoderConfig, RunConfig, SequenceConfig
 
 def main() -> None:
     flags = Flags(SequenceConfig, EncoderConfig, TrainConfig, AugmentConfig, RunConfig)
-    flags.add("data", "What tfasr_prepare wrote.", required=True)
-    flags.add("save_dir", "Receives the best model, checkpoints and logs.", required=True)
-    flags.add("init_model", "A model directory to start from. Its encoder's settings then hold.")
+    flags.add("data", "What tfasr_prepare wrote.", required=True, check=check.data_directory)
+    flags.add(
+        "save_dir",
+        "Receives the best model, checkpoints and logs.",
+        required=True,
+        check=check.output_directory,
+    )
+    flags.add(
+        "init_model",
+        "A model directory to start from. Its encoder's settings then hold.",
+        check=check.model_directory,
+    )
     flags.add("automata_exec", "RASR's nn-trainer, to take the automata from.")
     flags.add("automata_args", "Its arguments, such as --config=FILE.", "")
     flags.add("loss_exec", "RASR's lattice-processor, for --criterion=external.")
@@ -39,6 +49,7 @@ def main() -> None:
             "augment": flags.config(AugmentConfig),
             "run": flags.config(RunConfig),
         }
+        flags.check_paths()
         import_tensorflow()
         tfasr.training.train_sequence(flags.data, flags.save_dir, **settings)
 

@@ -9,6 +9,7 @@ the model, if it has any.
 import dataclasses
 
 import tfasr
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
 from tfasr.bin._model_inputs import add_input_flags, recordings
@@ -18,15 +19,20 @@ from tfasr.formats._text import read_keyed
 
 def main() -> None:
     flags = Flags(DecodeConfig)
-    flags.add("model", "A model directory.", required=True)
-    flags.add("lexicon", "Pronunciations, in place of the model's own.")
-    flags.add("lm", "An ARPA language model, in place of the model's own.")
+    flags.add("model", "A model directory.", required=True, check=check.model_directory)
+    flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
+    flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
     add_input_flags(flags, features=False)
-    flags.add("utt2spk", "Lines of `id speaker`, for models that normalise by speaker.")
+    flags.add(
+        "utt2spk",
+        "Lines of `id speaker`, for models that normalise by speaker.",
+        check=check.existing,
+    )
 
     def action(paths: list[str]) -> None:
         asked, audio = flags.config(DecodeConfig), recordings(flags, paths)
         speakers = read_keyed(flags.utt2spk) if flags.utt2spk else None
+        flags.check_paths()
         import_tensorflow()
         stored = tfasr.inference.stored_decode_config(flags.model)
         if stored.search != asked.search and (flags.given("search") or flags.lexicon or flags.lm):

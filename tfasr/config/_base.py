@@ -2,13 +2,11 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from tfasr._errors import InputError
 
-PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 

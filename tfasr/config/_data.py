@@ -8,7 +8,7 @@ from tfasr.config._base import Config, option
 
 @dataclass(frozen=True, kw_only=True)
 class FrontendConfig(Config):
-    """How a waveform becomes normalised frames, 100 a second."""
+    """The features: 100 normalised frames a second."""
 
     feature_type: str = option(
         "fbank", "The kind of features.", choices=("fbank", "mfcc", "spectrogram")
@@ -56,6 +56,20 @@ class PrepareConfig(Config):
     )
     utterances_per_shard: int = option(500, "The size of a shard.", least=1)
     allow_pipes: bool = option(True, "Run the commands in Kaldi's `command |` entries.")
+    train_sets: tuple[str, ...] = option(
+        (), "The folders or manifests to train on. By default, their names decide."
+    )
+    dev_sets: tuple[str, ...] = option((), "The same for dev. `none` holds training speakers out.")
+    test_sets: tuple[str, ...] = option((), "The same for test. Each has its own score.")
+    channel: int = option(-1, "The audio channel to use, from 0; -1 is their mean.", least=-1)
+    punctuation: str = option(
+        "keep", "Whether models learn it and scores count it.", choices=("keep", "drop")
+    )
+
+    @property
+    def sets(self) -> dict[str, tuple[str, ...]]:
+        """The names given for train, dev and test."""
+        return {"train": self.train_sets, "dev": self.dev_sets, "test": self.test_sets}
 
 
 @dataclass(frozen=True, kw_only=True)

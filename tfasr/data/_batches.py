@@ -67,8 +67,8 @@ class Feed:
             return dict(next(self._iterator))
         except StopIteration:
             raise self._errors[0] from None
-        except (tf.errors.DataLossError, tf.errors.NotFoundError):
-            verify(dict.fromkeys(row.path for row in self._split.rows))
+        except tf.errors.OpError:
+            verify({row.path: row.offset for row in self._split.rows})
             raise
 
     def close(self) -> None:

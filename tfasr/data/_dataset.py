@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
 from tfasr.data._records import parse_waveform, read_at, verify
 from tfasr.formats._lexicon import Lexicon, decode_lexicon
 from tfasr.frontend._frontend import Frontend
 
-_BYTES_VERIFIED_AT_ONCE = 1 << 30  # In larger sets, damage shows when the record is first used.
+# In larger sets, and on object stores, damage shows when the record is first used.
+_BYTES_VERIFIED_AT_ONCE = 1 << 30
 
 
 class Row(NamedTuple):
@@ -36,6 +37,7 @@ class Split:
     rows: list[Row]
     digest: str
     speaker_means: dict[str, list[float]]
+    keeps_alive: object = None  # The owner of a temporary file that rows point into.
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
@@ -54,12 +56,7 @@ class Dataset:
 
     def __init__(self, directory: PathLike) -> None:
         self.directory = directory
-        if not storage.exists(path := storage.join(directory, "dataset.json")):
-            raise InputError(
-                f"{directory} holds no prepared data: dataset.json is missing. "
-                "Run tfasr_prepare, which also finishes a preparation that was interrupted."
-            )
-        self.description = storage.read_document("dataset", path)
+        self.description = storage.read_document("dataset", storage.find_data(directory))
         path = storage.join(directory, "statistics.json")
         self.statistics = storage.read_document("statistics", path)
 
@@ -108,6 +105,6 @@ class Dataset:
                     "Run tfasr_prepare again to restore it."
                 )
             rows += [Row._make([*columns, path]) for columns in index["utterances"]]
-        if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE:
-            verify(sizes)
+        if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE and not storage.is_remote(self.directory):
+            verify({row.path: row.offset for row in rows})
         return Split(rows, described["digest"], self.statistics["speaker_means"][name])

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
+from tfasr._storage import PathLike
 from tfasr.data._dataset import Dataset, Row, Split
-from tfasr.data._records import FRAMING_BYTES, damaged, parse_streams
+from tfasr.data._records import FRAMING_BYTES, damaged, parse_streams, reason_of
 from tfasr.formats._kaldi_tables import as_labels, as_matrix
 from tfasr.formats._priors import MAX_LABELS
 from tfasr.formats._text import find_file, read_lines
@@ -80,6 +81,7 @@ def _listed(listing: PathLike) -> list[str]:
         name = line.strip("\"'")
         local = not storage.is_remote(name)
         paths.append(storage.join(find_file(name, Path(), Path(listing).parent) if local else name))
+        storage.note_input(paths[-1])
         if not storage.exists(paths[-1]):
             raise InputError(f"{where}: there is no record file {name}.")
     if not paths:
@@ -87,11 +89,40 @@ def _listed(listing: PathLike) -> list[str]:
     return paths
 
 
-def _records(path: str) -> Iterator[bytes]:
-    try:
-        yield from tf.compat.v1.io.tf_record_iterator(path)
-    except tf.errors.OpError as error:
-        raise damaged(path, error) from None
+def _records(path: str) -> Iterator[tuple[bytes, bool]]:
+    """Yields each record, and whether the file is compressed."""
+    if not storage.size(path):
+        raise InputError(f"The record file {path} is empty.")
+    reasons = []
+    for compression in ("", "GZIP", "ZLIB"):
+        started = False
+        try:
+            options = tf.io.TFRecordOptions(compression)
+            for record in tf.compat.v1.io.tf_record_iterator(path, options):
+                started = True
+                yield record, bool(compression)
+        except tf.errors.OpError as error:
+            reasons.append(reason_of(error))
+            if started:
+                raise damaged(path, reasons[-1]) from None
+        if started:
+            return
+    raise damaged(path, next(iter(reasons), "it holds no record"))
+
+
+class _Unpacked:
+    """Plain copies of compressed records, which cannot be read at an offset where they are."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.path, self._size = f"/dev/fd/{self._file.fileno()}", 0
+        self.writer = tf.io.TFRecordWriter(self.path)
+
+    def add(self, record: bytes) -> int:
+        """Appends a record, and returns its offset."""
+        offset, self._size = self._size, self._size + len(record) + FRAMING_BYTES
+        self.writer.write(record)
+        return offset
 
 
 class _Scanner:
@@ -99,7 +130,7 @@ class _Scanner:
 
     def __init__(self, path: str) -> None:
         try:
-            lists = tf.train.SequenceExample.FromString(next(_records(path), b"")).feature_lists
+            lists = tf.train.SequenceExample.FromString(next(_records(path))[0]).feature_lists
         except DecodeError:
             raise InputError(f"{path} does not hold SequenceExamples.") from None
         found = {name: own.feature for name, own in lists.feature_list.items() if own.feature}
@@ -118,17 +149,19 @@ class _Scanner:
         )
 
     def scan(self, paths: list[str]) -> Split:
-        rows, digest = [], hashlib.sha256()
+        rows, digest, unpacked = [], hashlib.sha256(), _Unpacked()
         for path in paths:
             offset = 0
-            for record in _records(path):
+            for record, is_compressed in _records(path):
                 digest.update(record)
                 name = Path(path).stem + (f"@{offset}" if offset else "")
-                rows.append(Row(name, name, "", None, offset, self._add(record, path), path))
+                row = Row(name, name, "", None, offset, self._add(record, path), path)
+                if is_compressed:
+                    row = row._replace(path=unpacked.path, offset=unpacked.add(record))
+                rows.append(row)
                 offset += len(record) + FRAMING_BYTES
-            if not offset:
-                raise InputError(f"The record file {path} is empty.")
-        return Split(rows, digest.hexdigest(), {})
+        unpacked.writer.close()
+        return Split(rows, digest.hexdigest(), {}, keeps_alive=unpacked)
 
     def _add(self, record: bytes, path: str) -> int:
         try:

@@ -7,11 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
+from tfasr._storage import PathLike
 from tfasr.formats._audio import read_blocks
 
 _LOG = logging.getLogger(__name__)
-_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au"}
+_SUFFIXES = {
+    ".wav",
+    ".flac",
+    ".ogg",
+    ".opus",
+    ".mp3",
+    ".sph",
+    ".aif",
+    ".aiff",
+    ".au",
+    ".m4a",
+    ".webm",
+}
 _HELD_OUT_EVERY = 8
 _SILENT = 1e-8  # A tenth of a second with less than this share of the mean power is padding.
 

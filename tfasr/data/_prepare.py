@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,16 +9,16 @@ from contextlib import suppress
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
-from tfasr.config._base import PathLike
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
-from tfasr.formats._audio import native_rate, read_audio
-from tfasr.formats._corpora import Utterance, read_corpus
-from tfasr.formats._kaldi_streams import split_offset
-from tfasr.formats._lexicon import Lexicon, encode_lexicon, missing_words, read_lexicon
-from tfasr.formats._text import file_signature, fold
+from tfasr.formats._audio import forget_recordings, native_rate, read_audio
+from tfasr.formats._corpora import Utterance, check_sets_apart, read_corpus
+from tfasr.formats._kaldi_streams import is_opaque, source_signature
+from tfasr.formats._lexicon import Lexicon, encode_lexicon, read_lexicon
+from tfasr.formats._words import in_case, spoken
 from tfasr.frontend._frontend import Frontend
 
 _HIGHEST_DEFAULT_RATE = 16000
@@ -47,16 +46,18 @@ def prepare_corpus(
         job: This process's share of the shards.
     """
     frontend, config = frontend or FrontendConfig(), config or PrepareConfig()
-    source = read_corpus(corpus, allow_pipes=config.allow_pipes)
+    source = read_corpus(corpus, allow_pipes=config.allow_pipes, sets=config.sets)
     if "train" not in source.splits:
         raise InputError(f"{corpus} has no training set, only {' and '.join(source.splits)}.")
+    check_sets_apart(source)
+    forget_recordings()
     train = source.splits["train"]
     lexicon = lexicon or source.lexicon
     words = read_lexicon(lexicon) if lexicon else None
     rate = frontend.sample_rate or _default_rate(train)
     frontend = dataclasses.replace(frontend, sample_rate=rate)
-    uppercase = 2 * sum(u.text.isupper() for u in train) > sum(bool(u.text) for u in train)
-    loader = _Loader(Frontend(frontend), words, uppercase, config.max_seconds)
+    uppercase = _is_mostly_upper_case(train)
+    loader = _Loader(Frontend(frontend), words, uppercase, config)
 
     splits = {name: loader.entries(own, name) for name, own in source.splits.items()}
     if "dev" not in splits:
@@ -67,11 +68,22 @@ def prepare_corpus(
     write_dataset(
         output,
         {name: splits[name] for name in ("train", "dev", "test") if name in splits},
-        {"frontend": dataclasses.asdict(frontend), "uppercase": uppercase},
+        {
+            "frontend": dataclasses.asdict(frontend),
+            "uppercase": uppercase,
+            "punctuation": config.punctuation,
+            "test_sets": source.parts.get("test", {}),
+        },
         config,
         job or JobConfig(),
         files={"lexicon.json": encode_lexicon(words)} if words else {},
     )
+
+
+def _is_mostly_upper_case(utterances: Sequence[Utterance]) -> bool:
+    """Markers do not count, and neither does ß, which upper-case text often keeps."""
+    texts = [text for u in utterances if (text := spoken(u.text).replace("ß", ""))]
+    return 2 * sum(map(str.isupper, texts)) > len(texts)
 
 
 def _default_rate(utterances: Sequence[Utterance]) -> int:
@@ -84,37 +96,41 @@ def _default_rate(utterances: Sequence[Utterance]) -> int:
 
 class _Loader:
     def __init__(
-        self, frontend: Frontend, lexicon: Lexicon | None, uppercase: bool, max_seconds: float
+        self, frontend: Frontend, lexicon: Lexicon | None, uppercase: bool, config: PrepareConfig
     ) -> None:
         self._rate = frontend.config.sample_rate
         self._features = tf.function(
             frontend.features, input_signature=[tf.TensorSpec([None])], autograph=False
         )
-        self._lexicon, self._uppercase, self._max_seconds = lexicon, uppercase, max_seconds
+        self._lexicon, self._uppercase, self._config = lexicon, uppercase, config
 
     def entries(self, utterances: Sequence[Utterance], split: str) -> list[Entry]:
         return [
             Entry(
                 utterance.id,
                 utterance.speaker,
-                f"{utterance!r} {file_signature(split_offset(utterance.audio.location)[0])}",
+                f"{utterance!r} {source_signature(utterance.audio.location)}",
                 functools.partial(self._load, utterance, split),
+                is_opaque(utterance.audio.location),
             )
             for utterance in utterances
         ]
 
     def _load(self, utterance: Utterance, split: str) -> Loaded:
-        limit = self._max_seconds * (1 if split == "train" else _EVALUATION_LENGTH_FACTOR)
+        limit = self._config.max_seconds * (1 if split == "train" else _EVALUATION_LENGTH_FACTOR)
         try:
-            waveform = read_audio(utterance.audio, sample_rate=self._rate, max_seconds=limit)
+            waveform = read_audio(
+                utterance.audio.with_channel(self._config.channel),
+                sample_rate=self._rate,
+                max_seconds=limit,
+            )
         except InputError as error:
             raise Unusable(str(error)) from None
         frames = self._features(waveform).numpy()
         if split == "train" and not len(frames):
             raise Unusable(f"{utterance.audio} is shorter than one frame.")
-        text = fold(utterance.text)
-        text = unicodedata.normalize("NFC", text.upper()) if self._uppercase else text
-        missing = self._lexicon and not utterance.phones and missing_words(text, self._lexicon)
+        text = in_case(spoken(utterance.text, self._config.punctuation), upper=self._uppercase)
+        missing = self._lexicon and not utterance.phones and self._lexicon.missing_words(text)
         record = Record(
             utterance.id, utterance.speaker, text, utterance.phones, waveform, self._rate
         )

@@ -1,11 +1,12 @@
 """The `SequenceExample` that holds one utterance, and reading it back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import tensorflow as tf
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr.frontend._features import INT16_SCALE
 
@@ -77,23 +78,36 @@ def parse_streams(serialized: tf.Tensor, widths: Mapping[str, int]) -> dict[str,
 
 def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
     """A dataset of the one record that starts at byte `offset`, with its checksum verified."""
+    # The second file does not exist. So a file that ends before `offset` is an error, not an empty
+    # dataset. And TensorFlow forces a buffer of 128 MB only if all files are on S3.
     records = tf.raw_ops.TFRecordDatasetV2(
-        filenames=[path], compression_type="", buffer_size=0, byte_offsets=offset[None]
+        filenames=[path, "/dev/null/the shard ends early"],
+        compression_type="",
+        buffer_size=0,
+        byte_offsets=tf.stack([offset, tf.zeros_like(offset)]),
     )
     return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string)).take(1)
 
 
-def verify(paths: Iterable[str]) -> None:
-    """Reads record files to their ends, and names the first that is damaged."""
-    for path in paths:
+def verify(ends: Mapping[str, int]) -> None:
+    """Names the first record file that is damaged. Each comes with its last record's offset."""
+    for path, offset in ends.items():
+        if (size := storage.size(path)) <= offset:
+            raise damaged(path, "it is missing" if size < 0 else f"it ends after {size} bytes")
         try:
             for _ in tf.data.TFRecordDataset(path).batch(64).map(tf.size):
                 pass
         except tf.errors.OpError as error:
-            raise damaged(path, error) from None
+            raise damaged(path, reason_of(error)) from None
 
 
-def damaged(path: str, error: tf.errors.OpError) -> InputError:
-    """The error for a record file that TensorFlow could not read."""
-    reason = error.message.split("}} ")[-1].split(" [Op:")[0].splitlines()[0]
-    return InputError(f"The record file {path} is damaged ({reason}). Delete it and prepare again.")
+def reason_of(error: tf.errors.OpError) -> str:
+    """TensorFlow's message, less the names of its ops."""
+    return str(error.message.split("}} ")[-1].split(" [Op:")[0].splitlines()[0])
+
+
+def damaged(path: str, reason: str) -> InputError:
+    """The error for a record file that cannot be read. Only a shard of ours can be made again."""
+    is_shard = storage.is_document("shard index", f"{path.removesuffix('.tfrecord')}.json")
+    remedy = "Delete it and prepare again" if is_shard else "Copy it again, or leave it out"
+    return InputError(f"The record file {path} is damaged ({reason}). {remedy}.")

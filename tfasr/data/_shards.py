@@ -5,17 +5,17 @@ import logging
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.data import _storage as storage
+from tfasr._storage import replacing
 from tfasr.data._records import FRAMING_BYTES, Record, serialize
-from tfasr.formats._output import replacing
 from tfasr.frontend._normalization import Moments
 
 _LOG = logging.getLogger(__name__)
@@ -36,12 +36,13 @@ class Loaded:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An utterance still to be read. `signature` changes when its source does."""
+    """An utterance still to be read. `signature` changes with its source, unless `is_opaque`."""
 
     id: str
     speaker: str
     signature: str
     load: Callable[[], Loaded]
+    is_opaque: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,18 @@ class Shard:
             return None
         complete = index["bytes"] == storage.size(f"{self.stem}.tfrecord")
         return index if complete and index["source"] == self._source() else None
+
+    def is_current(self) -> bool:
+        """Whether writing it again would change nothing. Skipped utterances get another try."""
+        if not (index := self.finished_index()) or any(e.is_opaque for e in self.entries):
+            return False
+        skipped = {key for key, action, _ in index["notes"] if action == "skipped"}
+        for entry in self.entries:
+            if entry.id in skipped:
+                with suppress(InputError):
+                    entry.load()
+                    return False
+        return True
 
     def write(self) -> None:
         """Writes the records, and then the index, which marks the shard as complete."""

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.config._base import PathLike
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
@@ -63,8 +63,9 @@ def prepare_tables(
         for key in keys:
             speaker = speakers.get(key) or key
             signature = " ".join(table.signature(key) for table in tables.values())
+            is_opaque = any(table.is_opaque(key) for table in tables.values())
             load = functools.partial(_load, key, speaker, tables, widths, config)
-            entries[key] = Entry(key, speaker, signature, load)
+            entries[key] = Entry(key, speaker, signature, load, is_opaque)
         joined = {key for key in keys if all(key in table for table in tables.values())}
         splits = hold_out([entries[key] for key in keys if key in joined], config.dev_fraction)
         splits["train"] += [entries[key] for key in keys if key not in joined]

@@ -4,13 +4,13 @@ import hashlib
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
 from tfasr.data._shards import Entry, Shard, add_moments
 from tfasr.frontend._normalization import Moments
 
@@ -52,7 +52,9 @@ def write_dataset(
         job: Which shards to write.
         files: Further text files for the directory, by name.
     """
-    settings = json.dumps([description, config.max_seconds, config.length_tolerance, files])
+    settings = json.dumps(
+        [description, config.max_seconds, config.length_tolerance, config.channel, files]
+    )
     per_speaker = (description["frontend"] or {}).get("normalization") == "speaker"
     size = config.utterances_per_shard
     shards = {
@@ -69,18 +71,31 @@ def write_dataset(
         for split, entries in splits.items()
     }
     everything = [shard for own in shards.values() for shard in own]
+    _claim(output, files)
     for shard in everything[job.job - 1 :: job.num_jobs]:
-        if not shard.finished_index():
+        if not shard.is_current():
             storage.remove(storage.join(output, "dataset.json"))
             shard.write()
     if not all(shard.finished_index() for shard in everything):
         _LOG.info("Job %d is done. The job that ends last completes %s.", job.job, output)
         return
-    for split in splits if job.num_jobs == 1 else ():
-        storage.remove_partial_files(storage.join(output, split))
+    for split in ("", *splits):
+        storage.remove_abandoned(storage.join(output, split))
     for name, content in files.items():
         storage.write(storage.join(output, name), content)
     _complete(output, shards, {**description, "files": sorted(files)})
+
+
+def _claim(output: PathLike, files: Iterable[str]) -> None:
+    """A folder is tfasr's once it has a description, or the index of a training shard."""
+    train = storage.join(output, "train")
+    indexes = (storage.join(train, name) for name in storage.names(train) if name.endswith(".json"))
+    if not (
+        storage.is_document("dataset", storage.join(output, "dataset.json"))
+        or any(storage.is_document("shard index", path) for path in indexes)
+    ):
+        outputs = ("dataset.json", "statistics.json", "summary.txt", *files)
+        storage.claim(output, storage.names(storage.join(output)), outputs)
 
 
 def _complete(

@@ -1,21 +1,20 @@
 """Error rates over a corpus, counted as sclite counts them."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import kaldialign
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from tfasr._errors import InputError, some_of
-from tfasr.formats._text import fold
+from tfasr.decoding._word_alignment import Pair, Slot, align, first_choice, parse_alternatives
+from tfasr.formats._words import caseless, fold, spoken, without_markers
 
 _LOG = logging.getLogger(__name__)
 _RESAMPLINGS = 2000
-_GAP_COST, _SUBSTITUTION_COST = 3, 4
-_PAIR, _INSERT, _DELETE = range(3)
-Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,8 @@ class Score:
     """Rates are in percent of the reference. An empty reference counts as one word for that.
 
     Attributes:
-        interval: The 95% bootstrap interval of `wer`, resampling utterances.
+        interval: The 95% bootstrap interval of `wer`, resampling utterances. It is NaN if no
+            resampling changes the rate, as with one utterance.
         alignments: For each utterance, `(reference, hypothesis)` words, with "" for a gap.
     """
 
@@ -38,19 +38,29 @@ class Score:
     alignments: dict[str, list[Pair]]
 
 
-def score(references: Mapping[str, str], hypotheses: Mapping[str, str]) -> Score:
-    """Scores texts by utterance id, ignoring letter case and Unicode form.
+def score(
+    references: Mapping[str, str], hypotheses: Mapping[str, str], *, punctuation: str = "keep"
+) -> Score:
+    """Scores texts by utterance id, ignoring letter case, Unicode form and markers such as <unk>.
 
     A missing hypothesis counts as empty, with a warning. One without a reference is an error.
+    A text may hold sclite's alternatives. `punctuation` is `keep` or `drop`.
     """
+    if punctuation not in ("keep", "drop"):
+        raise InputError(f"punctuation must be one of keep, drop; got {punctuation!r}.")
     if not references:
         raise InputError("There are no references to score against.")
-    if unknown := [key for key in hypotheses if key not in references]:
-        raise InputError(f"These hypotheses have no reference: {some_of(unknown)}.")
+    hypotheses = _by_reference_id(hypotheses, references)
     if missing := [key for key in references if key not in hypotheses]:
         _LOG.warning("No hypothesis, so all words count as deleted: %s.", some_of(missing))
-    texts = {key: (fold(text), fold(hypotheses.get(key, ""))) for key, text in references.items()}
-    alignments = {key: _align(ref.split(), hyp.split()) for key, (ref, hyp) in texts.items()}
+    alignments = {
+        key: _align_texts(text, hypotheses.get(key, ""), punctuation)
+        for key, text in references.items()
+    }
+    texts = {
+        key: [" ".join(pair[side] for pair in pairs if pair[side]) for side in (0, 1)]
+        for key, pairs in alignments.items()
+    }
     errors = np.array([sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()])
     words = np.array([len(ref.split()) for ref, _ in texts.values()])
     wrong = [(ref, hyp) for pairs in alignments.values() for ref, hyp in pairs if ref != hyp]
@@ -70,9 +80,8 @@ def score(references: Mapping[str, str], hypotheses: Mapping[str, str]) -> Score
 
 def edit_distance(reference: Sequence[str], hypothesis: Sequence[str]) -> int:
     """The least number of substitutions, deletions and insertions."""
-    if not reference:
-        return len(hypothesis)
-    return int(kaldialign.edit_distance(reference, hypothesis)["total"])
+    hint = len(reference) // 16  # It tries a narrow band first, and is exact in any case.
+    return int(Levenshtein.distance(reference, hypothesis, score_hint=hint))
 
 
 def confusions(result: Score) -> list[tuple[Pair, int]]:
@@ -83,10 +92,11 @@ def confusions(result: Score) -> list[tuple[Pair, int]]:
 
 def summary(result: Score) -> str:
     """The figures on one line."""
+    low, high = result.interval
+    interval = "" if math.isnan(low) else f", 95% interval {low:.2f} to {high:.2f}"
     return (
         f"WER {result.wer:.2f}% [{result.errors} / {result.words}, {result.insertions} ins, "
-        f"{result.deletions} del, {result.substitutions} sub], 95% interval "
-        f"{result.interval[0]:.2f} to {result.interval[1]:.2f}; CER {result.cer:.2f}%"
+        f"{result.deletions} del, {result.substitutions} sub]{interval}; CER {result.cer:.2f}%"
     )
 
 
@@ -104,24 +114,51 @@ def aligned_errors(result: Score) -> str:
     return "".join(line + "\n" for line in lines)
 
 
-def _align(reference: list[str], hypothesis: list[str]) -> list[Pair]:
-    """Aligns as sclite does. kaldialign has its costs, but breaks ties to other error counts."""
-    heard, inserted = np.array(hypothesis, object), _GAP_COST * np.arange(len(hypothesis) + 1)
-    moves = np.full((len(reference) + 1, len(hypothesis) + 1), _DELETE, np.int8)
-    moves[0], costs = _INSERT, inserted
-    for row, word in zip(moves[1:], reference, strict=True):
-        paired = costs[:-1] + _SUBSTITUTION_COST * (heard != word)
-        costs = costs + _GAP_COST
-        costs[1:] = np.minimum(costs[1:], paired)
-        costs = np.minimum.accumulate(costs - inserted) + inserted
-        row[1:][costs[1:] == costs[:-1] + _GAP_COST] = _INSERT
-        row[1:][costs[1:] == paired] = _PAIR
-    pairs, i, j = [], len(reference), len(hypothesis)
-    while i or j:
-        said, found = int(moves[i, j] != _INSERT), int(moves[i, j] != _DELETE)
-        i, j = i - said, j - found
-        pairs.append((reference[i] if said else "", hypothesis[j] if found else ""))
-    return pairs[::-1]
+def _by_reference_id(
+    hypotheses: Mapping[str, str], references: Mapping[str, str]
+) -> dict[str, str]:
+    """An id that matches no reference as written may match one in another case, as in sclite."""
+    unmatched = {caseless(key): key for key in references if key not in hypotheses}
+    renamed = {
+        key if key in references else unmatched.pop(caseless(key), key): text
+        for key, text in hypotheses.items()
+    }
+    if unknown := [key for key in renamed if key not in references]:
+        raise InputError(f"These hypotheses have no reference: {some_of(unknown)}.")
+    return renamed
+
+
+def _align_texts(reference: str, hypothesis: str, punctuation: str) -> list[Pair]:
+    """A word that differs from one of the reference's only in case takes that one's spelling."""
+    said, found = (_slots(text, punctuation) for text in (reference, hypothesis))
+    written = {word: fold(word) for slot in said for words in slot for word in words}
+    by_caseless = {caseless(word): word for word in reversed(written)}
+    folded = set(written.values())
+
+    def respelled(word: str) -> str:
+        twin = by_caseless.get(caseless(word))
+        if fold(word) in folded or twin is None or _are_different_words(word, twin):
+            return fold(word)
+        return written[twin]
+
+    said = [tuple(tuple(map(fold, words)) for words in slot) for slot in said]
+    found = [tuple(tuple(map(respelled, words)) for words in slot) for slot in found]
+    if any(slot[1:] for slot in found):
+        return align(said, [word for word, _ in align(found, first_choice(said)) if word])
+    return align(said, first_choice(found))
+
+
+def _are_different_words(first: str, second: str) -> bool:
+    """Whether they are in one case and yet differ in letters, as Turkish "kır" and "kir" do."""  # noqa: RUF002
+    one_case = (first + second).islower() or (first + second).isupper()
+    return one_case and any((mark in first) != (mark in second) for mark in "\u0131\u0130")
+
+
+def _slots(text: str, punctuation: str) -> list[Slot]:
+    slots = parse_alternatives(without_markers(text))
+    if punctuation == "keep":
+        return slots
+    return [tuple(tuple(spoken(" ".join(w), punctuation).split()) for w in slot) for slot in slots]
 
 
 def _percent(errors: float, total: float) -> float:
@@ -129,9 +166,8 @@ def _percent(errors: float, total: float) -> float:
 
 
 def _interval(errors: np.ndarray, words: np.ndarray) -> tuple[float, float]:
-    # kaldialign's bootstrap would align again with other costs, and divides by 0 on empty samples.
     random = np.random.default_rng(0)
     samples = (random.integers(len(words), size=len(words)) for _ in range(_RESAMPLINGS))
     rates = [_percent(errors[sample].sum(), words[sample].sum()) for sample in samples]
     low, high = np.percentile(rates, [2.5, 97.5])
-    return float(low), float(high)
+    return (float(low), float(high)) if low < high else (math.nan, math.nan)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from typing import Protocol
 
 import numpy as np
 
@@ -26,35 +27,80 @@ def prefix_beam_search(log_probs: np.ndarray, *, beam_size: int, blank: int = 0)
         beam_size: The number of prefixes kept after each frame.
         blank: The class of the blank.
     """
-    if beam_size < 1:
-        raise ValueError(f"beam_size must be at least 1; got {beam_size}.")
-    # A prefix is a node of a tree, so that extending one takes the same time at any length.
-    nodes: list[tuple[int, int]] = [(0, blank)]  # The parent, and the last label.
-    children: dict[tuple[int, int], int] = {}
-    beam = {0: (1.0, 0.0)}  # The relative probabilities of ending in a blank, and in the label.
-    for frame in _checked(log_probs, blank):
+    search = PrefixSearch(beam_size, blank)
+    search.advance(_checked(log_probs, blank))
+    return search.labels()
+
+
+class Search(Protocol):
+    """A search that takes a recording's frames in any number of pieces."""
+
+    def advance(self, log_probs: np.ndarray) -> None:
+        """Takes the next `[time, classes]`."""
+
+    def labels(self) -> list[int]:
+        """The best result for the frames so far."""
+
+
+class GreedySearch:
+    """`greedy_search` as a `Search`."""
+
+    def __init__(self) -> None:
+        self._labels: list[int] = []
+        self._last_class = 0
+
+    def advance(self, log_probs: np.ndarray) -> None:
+        path = np.append(self._last_class, log_probs.argmax(axis=1))
+        self._labels += collapse(path)[bool(self._last_class) :]
+        self._last_class = path[-1]
+
+    def labels(self) -> list[int]:
+        return self._labels
+
+
+class PrefixSearch:
+    """`prefix_beam_search` as a `Search`."""
+
+    def __init__(self, beam_size: int, blank: int = 0) -> None:
+        if beam_size < 1:
+            raise ValueError(f"beam_size must be at least 1; got {beam_size}.")
+        self._beam_size, self._blank = beam_size, blank
+        # A prefix is a node of a tree, so that extending one takes the same time at any length.
+        self._nodes = [(0, blank)]  # The parent, and the last label.
+        self._children: dict[tuple[int, int], int] = {}
+        # For each kept node, the relative probabilities of ending in a blank and in its label.
+        self._beam = {0: (1.0, 0.0)}
+
+    def advance(self, log_probs: np.ndarray) -> None:
+        for frame in log_probs:
+            kept = sorted(self._grown(frame).items(), key=lambda item: -sum(item[1]))
+            scale, self._beam = sum(kept[0][1]), {}
+            for key, (in_blank, in_label) in kept[: self._beam_size]:
+                if key != self._nodes[0] and key not in self._children:
+                    self._children[key] = len(self._nodes)
+                    self._nodes.append(key)
+                self._beam[self._children.get(key, 0)] = (in_blank / scale, in_label / scale)
+
+    def labels(self) -> list[int]:
+        node, labels = next(iter(self._beam)), []
+        while node:
+            node, label = self._nodes[node]
+            labels.append(label)
+        return labels[::-1]
+
+    def _grown(self, frame: np.ndarray) -> dict[tuple[int, int], list[float]]:
+        nodes, blank = self._nodes, self._blank
         factors = np.exp(frame.astype(np.float64) - frame.max()).tolist()
-        best = np.argsort(-frame, kind="stable")[: beam_size + 1].tolist()
+        best = np.argsort(-frame, kind="stable")[: self._beam_size + 1].tolist()
         labels = [k for k in best if k != blank and factors[k] > math.exp(-_BEAM)]
         grown: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])
-        for node, (in_blank, in_label) in beam.items():
+        for node, (in_blank, in_label) in self._beam.items():
             last = nodes[node][1]
             grown[nodes[node]][0] += (in_blank + in_label) * factors[blank]
             grown[nodes[node]][1] += in_label * factors[last]
             for label in labels:
                 grown[node, label][1] += (in_blank + in_label * (label != last)) * factors[label]
-        kept = sorted(grown.items(), key=lambda item: -sum(item[1]))[:beam_size]
-        scale, beam = sum(kept[0][1]), {}
-        for key, (in_blank, in_label) in kept:
-            if key != nodes[0] and key not in children:
-                children[key] = len(nodes)
-                nodes.append(key)
-            beam[children.get(key, 0)] = (in_blank / scale, in_label / scale)
-    node, result = next(iter(beam)), []
-    while node:
-        node, label = nodes[node]
-        result.append(label)
-    return result[::-1]
+        return grown
 
 
 def _checked(log_probs: np.ndarray, blank: int) -> np.ndarray:

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import PathLike, check_output, write_file
 from tfasr.config import PruneConfig
-from tfasr.config._base import PathLike
 from tfasr.export._levels import fit_budget, fit_four_bits, gzipped_size
 from tfasr.export._pruning import normalize_mixtures, prune_mixtures, quantize_mixtures
 from tfasr.formats._mixture_weights import encode_mixture_weights
-from tfasr.formats._output import write_file
 from tfasr.formats._sendump import CODE_STEP, encode_sendump
 from tfasr.formats._sphinx_models import model_kind, read_mixture_weights
 
@@ -76,6 +75,7 @@ def prune_file(
     if as_counts and (config.bits == 4 or config.max_gzip_bytes):
         raise InputError("--bits and --max_gzip_bytes are for a sendump, not for mixture_weights.")
     weights = read_mixture_weights(source)
+    check_output(output)
     folders, bits = [Path(source).parent, Path(output).parent], config.bits or 8
     kinds = {model_kind(folder, weights.shape): folder for folder in folders}
     if not as_counts:

@@ -3,25 +3,29 @@
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
+from tfasr._storage import PathLike
 from tfasr.export._dnn import dnn_signatures
 from tfasr.export._recognizer import recognizer_signatures
 from tfasr.models import load_model
 from tfasr.models._dnn import Dnn
 
+_GRAPH = "saved_model.pb"
+
 
 def export_saved_model(model: PathLike, output: PathLike) -> None:
     """Writes the model in a directory, with its front end, in place of any SavedModel at `output`.
 
-    The signatures are described in docs/export.md.
+    Other files in that directory stay. The signatures are described in docs/export.md.
     """
     target = storage.join(output)
-    if storage.names(target) and not storage.exists(storage.join(output, "saved_model.pb")):
+    storage.remove_abandoned(target)
+    if storage.names(target) and not storage.exists(storage.join(output, _GRAPH)):
         raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
     network = load_model(model)
     module = tf.Module()
@@ -29,20 +33,38 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     signatures = (dnn_signatures if isinstance(network, Dnn) else recognizer_signatures)(network)
     if storage.is_remote(target):
         with tempfile.TemporaryDirectory() as local:  # Saving straight to S3 can crash its client.
-            tf.saved_model.save(module, local, signatures)
+            _save(module, Path(local), signatures, target)
             _upload(Path(local), target)
         return
-    final = Path(target).resolve()
-    final.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{final.name}.", dir=final.parent) as staging:
-        tf.saved_model.save(module, f"{staging}/new", signatures)
-        if final.exists():
-            final.rename(f"{staging}/old")
-        shutil.move(f"{staging}/new", final)
+    with storage.staging_folder(target) as staging:
+        _save(module, staging, signatures, target)
+        _move_into_place(staging, Path(target).resolve())
+
+
+def _save(module: tf.Module, folder: Path, signatures: dict[str, Any], target: str) -> None:
+    try:
+        tf.saved_model.save(module, str(folder), signatures)
+    except tf.errors.OpError as error:
+        reason = error.message.split("; ")[-1].split(" [Op:")[0].splitlines()[0]
+        raise InputError(f"Cannot write {target}: {reason}. Is the disk full?") from None
+
+
+def _move_into_place(staging: Path, target: Path) -> None:
+    """Replaces only a SavedModel's own files. Meanwhile the export is marked as incomplete."""
+    if not target.exists():
+        staging.rename(target)
+        return
+    storage.write_file(target / _GRAPH, b"")
+    for path in _files(staging):
+        (new := target / path.relative_to(staging)).parent.mkdir(exist_ok=True)
+        shutil.move(path, new)
+
+
+def _files(folder: Path) -> list[Path]:
+    """The graph comes last, since it marks the export as complete."""
+    return sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == _GRAPH)
 
 
 def _upload(folder: Path, target: str) -> None:
-    """`saved_model.pb` goes last, since it marks the export as complete."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    for path in sorted(files, key=lambda path: path.name == "saved_model.pb"):
+    for path in _files(folder):
         storage.write(storage.join(target, path.relative_to(folder).as_posix()), path.read_bytes())

@@ -1,14 +1,18 @@
 """Language models in the ARPA format."""
 
+import itertools
 import math
 import re
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
-from tfasr.formats._text import fold, read_lines
+from tfasr._storage import PathLike, note_input
+from tfasr.formats._text import ascii_split, read_lines
+from tfasr.formats._words import Vocabulary, bare, fold, without_markers
 
 BEGIN, END = "<s>", "</s>"
 NEVER = -99.0
@@ -22,9 +26,40 @@ class Ngram(NamedTuple):
     backoff: float = 0.0
 
 
-def read_arpa(path: PathLike) -> Iterator[Ngram]:
+class ArpaFile(NamedTuple):
+    """A file's bytes, gzipped or not. They are read once, since a pipe cannot be read again."""
+
+    name: str
+    content: bytes
+
+    @classmethod
+    def load(cls, path: "PathLike | ArpaFile") -> "ArpaFile":
+        """Reads the file, but does not parse it."""
+        if isinstance(path, ArpaFile):
+            return path
+        note_input(path)
+        try:
+            return cls(str(path), Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+    @classmethod
+    def of(cls, ngrams: Sequence[Ngram]) -> "ArpaFile":
+        """The text of n-grams that come lowest order first."""
+        counts = Counter(len(ngram.words) for ngram in ngrams)
+        lines = ["\\data\\", *(f"ngram {order}={count}" for order, count in counts.items())]
+        for order, group in itertools.groupby(ngrams, lambda ngram: len(ngram.words)):
+            lines.append(f"\n\\{order}-grams:")
+            for words, log_probability, backoff in group:
+                joined = " ".join(word.replace(" ", "\u00a0") for word in words)
+                lines.append(f"{log_probability}\t{joined}" + f"\t{backoff}" * bool(backoff))
+        return cls("the estimated model", "\n".join([*lines, "\n\\end\\\n"]).encode())
+
+
+def read_arpa(source: PathLike | ArpaFile) -> Iterator[Ngram]:
     """Yields the n-grams, lowest order first, and checks their number against the header."""
-    lines = read_lines(path)
+    path, content = source if isinstance(source, ArpaFile) else (source, None)
+    lines = read_lines(path, content=content, verbatim=True)
     promised, line = _read_header(path, lines)
     found: Counter[int] = Counter()
     order, where = 0, str(path)
@@ -65,24 +100,26 @@ def _read_header(path: PathLike, lines: Iterator[tuple[str, str]]) -> tuple[dict
 
 
 def _parse(where: str, line: str, order: int) -> Ngram:
-    fields = line.split()
+    fields = ascii_split(line)
     try:
         numbers = [max(float(field), NEVER) for field in (fields[0], *fields[order + 1 :])]
-        if len(fields) > order and len(numbers) <= 2 and math.isfinite(sum(numbers)):
+        if len(fields) > order and len(numbers) <= 2 and all(n <= -NEVER for n in numbers):
             return Ngram(tuple(fields[1 : order + 1]), *numbers)
     except ValueError:
         pass
     raise InputError(
-        f"{where}: expected a log probability, {order} words and an optional back-off weight; "
-        f"got `{line[:80]}`."
+        f"{where}: expected a log probability, {order} words and an optional back-off weight, "
+        f"with no number above {-NEVER:g}; got `{line[:80]}`."
     )
 
 
-def estimate_bigram(texts: Iterable[str], vocabulary: Iterable[str]) -> list[Ngram]:
+def estimate_bigram(texts: Iterable[str], vocabulary: Collection[str]) -> list[Ngram]:
     """A Witten-Bell bigram model. With no texts, all words are equally likely."""
+    known = Vocabulary(vocabulary)
     followers: dict[str, Counter[str]] = defaultdict(Counter)
     for text in texts:
-        words = fold(text).split()
+        found = (known.find(word) or fold(bare(word)) for word in without_markers(text).split())
+        words = list(filter(None, found))
         for before, word in zip([BEGIN, *words], [*words, END], strict=True):
             followers[before][word] += 1
     counts: Counter[str] = Counter()
@@ -100,3 +137,15 @@ def estimate_bigram(texts: Iterable[str], vocabulary: Iterable[str]) -> list[Ngr
             probability = (1 - backoff) * count / total + backoff * unigrams[word]
             ngrams.append(Ngram((before, word), math.log10(probability)))
     return ngrams
+
+
+def with_words(ngrams: Iterable[Ngram], words: Collection[str]) -> Iterator[Ngram]:
+    """Adds those of `words` that the model lacks, each as likely as its median unigram."""
+    for order, group in itertools.groupby(ngrams, lambda ngram: len(ngram.words)):
+        if order > 1:
+            yield from group
+            continue
+        yield from (unigrams := list(group))
+        known = Vocabulary({fold(unigram.words[0]) for unigram in unigrams})
+        median = statistics.median(unigram.log_probability for unigram in unigrams)
+        yield from (Ngram((word,), median) for word in words if not known.find(word))

@@ -1,32 +1,47 @@
-"""Audio in any form that libsndfile reads, as mono float32 at a chosen rate."""
+"""Recordings and segments of them, as mono float32 at a chosen rate."""
 
-import functools
 import io
+import logging
 import math
-import re
+import shutil
 import struct
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
 import soxr
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
-from tfasr.formats._kaldi_streams import open_source, split_offset
+from tfasr._storage import PathLike, note_input
+from tfasr.formats._decoded_cache import DecodedCache
+from tfasr.formats._decoders import Sound, decode
+from tfasr.formats._kaldi_streams import open_source, source_signature, split_offset
 
-_BLOCK_SAMPLES = 1 << 18
-_UNKNOWN_SIZE = 0x7FFF0000  # Writers that cannot seek claim at least this many bytes, or none.
+_LOG = logging.getLogger(__name__)
 _LEAST_RATE = 1000
 _MAX_OVERSHOOT_SECONDS = 0.5  # How far a segment may end past its recording, as in Kaldi.
+_CANCELLED = 0.1  # A mean with this share of the power that unrelated channels would leave.
+_CACHE = DecodedCache()
+
+
+class TooLong(InputError):
+    """A recording is whole, but past a limit."""
 
 
 @dataclass(frozen=True, slots=True)
 class AudioSource:
-    """A recording or a stretch of one. With `extended`, `location` is a `wav.scp` entry."""
+    """A recording or a segment of one.
+
+    Attributes:
+        location: A path or, with `extended`, a `wav.scp` entry.
+        channel: Counted from 0. With None, the channels are averaged.
+        recording: For a segment, the recording and the channel that a CTM file should name.
+    """
 
     location: str
     start_seconds: float = 0.0
@@ -34,25 +49,43 @@ class AudioSource:
     channel: int | None = None
     extended: bool = False
     allow_pipes: bool = False
+    recording: tuple[str, str] | None = None
 
     def __str__(self) -> str:
         return self.location
+
+    @property
+    def is_command(self) -> bool:
+        """Whether `location` is run."""
+        return self.extended and self.location.endswith("|")
+
+    @property
+    def is_segment(self) -> bool:
+        """Whether other utterances may share the recording."""
+        return bool(self.start_seconds or self.end_seconds < math.inf or self.recording)
+
+    def with_channel(self, channel: int) -> "AudioSource":
+        """Applies `--channel`, for which -1 is the mean. A segment's own channel stays."""
+        return self if channel < 0 or self.channel is not None else replace(self, channel=channel)
 
 
 Audio = AudioSource | PathLike
 
 
-def read_audio(audio: Audio, *, sample_rate: int, max_seconds: float = math.inf) -> np.ndarray:
-    """Reads a file as float32 `[samples]` in -1..1, with its channels averaged.
+def read_audio(
+    audio: Audio, *, sample_rate: int, max_seconds: float = math.inf, channel: int | None = None
+) -> np.ndarray:
+    """Reads a file as float32 `[samples]` in -1..1: one `channel`, from 0, or the mean of all.
 
     Raises:
         InputError: if it is missing, damaged, or longer than `max_seconds`.
     """
+    source = _as_source(audio) if channel is None else replace(_as_source(audio), channel=channel)
     blocks, count = [np.zeros(0, np.float32)], 0
-    for block in read_blocks(audio, sample_rate=sample_rate):
+    for block in read_blocks(source, sample_rate=sample_rate):
         blocks.append(block)
         if (count := count + len(block)) > max_seconds * sample_rate:
-            raise InputError(
+            raise TooLong(
                 f"{audio} is longer than {max_seconds:g} s. Split it, or raise --max_seconds."
             )
     return np.concatenate(blocks)
@@ -61,8 +94,8 @@ def read_audio(audio: Audio, *, sample_rate: int, max_seconds: float = math.inf)
 def read_blocks(audio: Audio, *, sample_rate: int) -> Iterator[np.ndarray]:
     """Yields what `read_audio` returns, piece by piece."""
     source = _as_source(audio)
-    with _open(source) as file:
-        yield from resampled(_mono_blocks(file, source), file.samplerate, sample_rate)
+    with _open(source) as sound:
+        yield from resampled(_mono(_segment(sound, source), source), sound.rate, sample_rate)
 
 
 def resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
@@ -75,21 +108,15 @@ def resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterato
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _mono_blocks(file: soundfile.SoundFile, source: AudioSource) -> Iterator[np.ndarray]:
-    remaining = _seek_segment(file, source)
-    while len(
-        block := file.read(min(max(remaining, 0), _BLOCK_SAMPLES), "float32", always_2d=True)
-    ):
-        remaining -= len(block)
-        if not np.isfinite(block).all():
-            raise InputError(f"{source} holds samples that are NaN or infinite.")
-        yield block.mean(axis=1) if source.channel is None else block[:, source.channel].copy()
-
-
 def native_rate(audio: Audio) -> int:
     """The sample rate in the file's header."""
-    with _open(_as_source(audio)) as file:
-        return int(file.samplerate)
+    with _open(_as_source(audio)) as sound:
+        return sound.rate
+
+
+def forget_recordings() -> None:
+    """Has the next segment of each recording decode it, or run its command, again."""
+    _CACHE.clear()
 
 
 def wav_bytes(samples: np.ndarray, sample_rate: int) -> bytes:
@@ -104,79 +131,92 @@ def _as_source(audio: Audio) -> AudioSource:
     return audio if isinstance(audio, AudioSource) else AudioSource(str(audio))
 
 
-def _seek_segment(file: soundfile.SoundFile, source: AudioSource) -> int:
-    """Moves to the segment's start, and returns its length. Times round to the nearest sample."""
-    seconds = file.frames / file.samplerate
+def _segment(sound: Sound, source: AudioSource) -> Iterator[np.ndarray]:
+    """The segment's `[frames, channels]`. Times round to the nearest sample."""
+    if source.channel is not None and not 0 <= source.channel < sound.channels:
+        raise InputError(f"{source} has no channel {source.channel}; they count from 0.")
+    if sound.frames is None or not source.is_segment:
+        yield from sound.blocks(0)
+        return
+    seconds = sound.frames / sound.rate
     end = seconds if source.end_seconds == math.inf else source.end_seconds
     if source.start_seconds > seconds or end > seconds + _MAX_OVERSHOOT_SECONDS:
         raise InputError(
             f"{source} lasts {seconds:.2f} s, but the segment is {source.start_seconds:g} to "
             f"{end:g} s."
         )
-    if source.channel is not None and source.channel >= file.channels:
-        raise InputError(f"{source} has no channel {source.channel}; they count from 0.")
-    first, last = (int(time * file.samplerate + 0.5) for time in (source.start_seconds, end))
-    if first:
-        file.seek(first)
-    return int(min(last, file.frames)) - first
+    first, last = (int(time * sound.rate + 0.5) for time in (source.start_seconds, end))
+    for block in sound.blocks(first):
+        yield block[: last - first]
+        if (first := first + len(block)) >= last:
+            break
+
+
+def _mono(blocks: Iterable[np.ndarray], source: AudioSource) -> Iterator[np.ndarray]:
+    expected_power = mean_power = 0.0
+    for block in blocks:
+        if not np.isfinite(block).all():
+            raise InputError(f"{source} holds samples that are NaN or infinite.")
+        if source.channel is not None or block.shape[1] == 1:
+            yield block[:, source.channel or 0].copy()
+            continue
+        yield (mean := block.mean(axis=1))
+        expected_power += float(np.square(block).sum()) / block.shape[1] ** 2
+        mean_power += float(np.square(mean).sum())
+    if mean_power < _CANCELLED * expected_power:
+        _LOG.warning("The channels of %s cancel each other. Choose one with --channel.", source)
 
 
 @contextmanager
-def _open(source: AudioSource) -> Iterator[soundfile.SoundFile]:
+def _open(source: AudioSource) -> Iterator[Sound]:
+    """A segment's recording can be read from any frame."""
+    if not (source.is_command and source.is_segment):
+        with _decoded(source) as sound:
+            if sound.frames is not None or not source.is_segment:
+                yield sound
+                return
+    key = (
+        source.location,
+        source.allow_pipes if source.is_command else source_signature(source.location),
+    )
+    yield _CACHE.get(key, lambda: _decoded(source))
+
+
+@contextmanager
+def _decoded(source: AudioSource) -> Iterator[Sound]:
     name, path = source.location, Path(source.location)
-    target: Path | io.BytesIO = path
-    if source.extended and name.endswith("|"):
-        target = io.BytesIO(_command_output(name, source.allow_pipes))
-    elif source.extended and split_offset(name)[1]:
-        target = io.BytesIO(_archive_entry(name))
-    elif not path.exists() or path.is_dir():
-        raise InputError(f"There is no audio file {name}.")
-    elif not path.is_file() or _claims_no_data(path):
-        target = io.BytesIO(_with_open_length(path.read_bytes()))
-    try:
-        with soundfile.SoundFile(target) as file:
-            cut = re.search(r"^ *(?:data|SSND) *: (\d+) \(should be (\d+)\)", file.extra_info, re.M)
-            if cut and int(cut[2]) + 1 < int(cut[1]) < _UNKNOWN_SIZE:
-                raise InputError(f"{name} is cut short: it has {cut[2]} of {cut[1]} audio bytes.")
-            if file.samplerate < _LEAST_RATE:  # Resampling would make it enormous.
-                raise InputError(f"{name} claims {file.samplerate} Hz. Correct its header.")
-            yield file
-    except (soundfile.LibsndfileError, TypeError) as error:
-        reason = getattr(error, "error_string", "it has no header.")
-        raise InputError(
-            f"Cannot read {name} as audio: {reason} Convert it to WAV or FLAC."
-        ) from None
+    in_archive = source.extended and not source.is_command and split_offset(name)[1] > 0
+    file: IO[bytes]
+    with ExitStack() as stack:
+        try:
+            if not (source.is_command or in_archive) and (not path.exists() or path.is_dir()):
+                raise InputError(f"There is no audio file {name}.")
+            streamed = source.is_command or not (in_archive or path.is_file())
+            if streamed or in_archive:
+                file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+                (_copy_archive_entry if in_archive else _copy_stream)(source, file)
+                file.seek(0)
+            else:
+                note_input(path)
+                file = stack.enter_context(path.open("rb", buffering=0))
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+        sound = stack.enter_context(decode(file, name, streamed=streamed))
+        if sound.rate < _LEAST_RATE:  # Resampling would make it enormous.
+            raise InputError(f"{name} claims {sound.rate} Hz. Correct its header.")
+        yield sound
 
 
-@functools.lru_cache(maxsize=1)  # The segments of one recording follow each other.
-def _command_output(command: str, allow_pipes: bool) -> bytes:
-    with open_source(command, allow_pipes=allow_pipes) as stream:
-        return _with_open_length(stream.read())
+def _copy_stream(source: AudioSource, file: IO[bytes]) -> None:
+    with open_source(source.location, allow_pipes=source.allow_pipes) as stream:
+        shutil.copyfileobj(stream, file)
 
 
-def _archive_entry(name: str) -> bytes:
-    with open_source(name, allow_pipes=False) as stream:
+def _copy_archive_entry(source: AudioSource, file: IO[bytes]) -> None:
+    """Only its own header says where a WAV file ends in a Kaldi archive."""
+    with open_source(source.location, allow_pipes=False) as stream:
         header = stream.read(8)
         if len(header) < 8 or header[:4] != b"RIFF":
-            raise InputError(f"{name} is not the start of a WAV file. Check the offset.")
-        available = Path(split_offset(name)[0]).stat().st_size
-        return header + stream.read(min(struct.unpack("<I", header[4:])[0], available))
-
-
-def _empty_data_chunk(wav: bytes) -> int:
-    """The position of a WAV data chunk that claims no bytes, or -1."""
-    return wav.find(b"data\0\0\0\0", 12, 256) if wav.startswith(b"RIFF") else -1
-
-
-def _claims_no_data(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return _empty_data_chunk(stream.read(256)) >= 0
-
-
-def _with_open_length(wav: bytes) -> bytes:
-    """Makes a streamed WAV file that claims no data extend to its end."""
-    if (at := _empty_data_chunk(wav)) < 0:
-        return wav
-    rest = wav[at + 8 :]
-    sizes = struct.pack("<I", len(wav) - 8), struct.pack("<I", len(rest))
-    return b"RIFF" + sizes[0] + wav[8 : at + 4] + sizes[1] + rest
+            raise InputError(f"{source} is not the start of a WAV file. Check the offset.")
+        available = Path(split_offset(source.location)[0]).stat().st_size
+        file.write(header + stream.read(min(struct.unpack("<I", header[4:])[0], available)))

@@ -12,9 +12,16 @@ from typing import Any
 import numpy as np
 
 from tfasr._errors import InputError
+from tfasr._storage import note_input
 from tfasr.formats._kaldi_objects import read_object
-from tfasr.formats._kaldi_streams import open_source, split_offset
-from tfasr.formats._text import file_signature, find_file, keyed, read_lines
+from tfasr.formats._kaldi_streams import (
+    files_named,
+    is_opaque,
+    open_source,
+    source_signature,
+    split_offset,
+)
+from tfasr.formats._text import find_file, keyed, read_lines
 
 _LOG = logging.getLogger(__name__)
 # Only `p` matters here. The others are promises and hints that change no value.
@@ -27,14 +34,15 @@ _LONGEST_KEY = 4096
 def read_table(rspecifier: str, *, allow_pipes: bool = True) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the keys and arrays of a Kaldi table of matrices, vectors or integer vectors.
 
-    With the option `p`, entries of an `scp` that cannot be read are skipped with a warning.
+    With the option `p`, entries of an `scp` that cannot be read are skipped with a warning, and
+    a damaged archive ends at the damage.
 
     Raises:
         InputError: for damage, a failed command, or objects of any other kind.
     """
     kind, options, name = _parse(rspecifier)
     if kind == "ark":
-        yield from _read_archive(name, allow_pipes)
+        yield from _read_archive(name, allow_pipes, permissive="p" in options)
         return
     for key, location in _read_script(name, allow_pipes).items():
         try:
@@ -45,6 +53,15 @@ def read_table(rspecifier: str, *, allow_pipes: bool = True) -> Iterator[tuple[s
             _LOG.warning("Skipped: %s", error)
         else:
             yield key, array
+
+
+def check_rspecifier(rspecifier: str) -> None:
+    """Refuses a malformed rspecifier or a missing file, and notes the files as inputs."""
+    name = _parse(rspecifier)[2]
+    for path in files_named(name) if name != "-" else ():
+        if not path.exists():
+            raise InputError(f"Cannot read {path}: there is no such file.")
+        note_input(path)
 
 
 def read_location(key: str, location: str, allow_pipes: bool) -> np.ndarray:
@@ -60,8 +77,7 @@ def read_location(key: str, location: str, allow_pipes: bool) -> np.ndarray:
 
 def resolve(location: str, listing: Path) -> str:
     """A relative path that is not in the current folder is tried beside its list."""
-    ranged = _RANGE.fullmatch(location)
-    path = split_offset(ranged[1] if ranged else location)[0]
+    path = split_offset(_without_range(location))[0]
     if path.endswith("|") or not (found := find_file(path, Path(), listing.parent)).exists():
         return location
     return f"{found}{location[len(path) :]}"
@@ -102,8 +118,12 @@ class Table:
     def signature(self, key: str) -> str:
         """Changes when the entry does. It is empty for a key that is missing."""
         if isinstance(entry := self._entries.get(key, ""), str):
-            return entry and entry + file_signature(split_offset(entry.partition("[")[0])[0])
+            return entry and entry + source_signature(_without_range(entry))
         return str(entry[1])
+
+    def is_opaque(self, key: str) -> bool:
+        """Whether the entry can change while its signature does not."""
+        return isinstance(entry := self._entries.get(key), str) and is_opaque(_without_range(entry))
 
     def close(self) -> None:
         """Deletes the temporary file."""
@@ -132,6 +152,10 @@ def as_labels(key: str, array: np.ndarray, limit: int) -> np.ndarray:
     return array.astype(np.int64)
 
 
+def _without_range(location: str) -> str:
+    return ranged[1] if (ranged := _RANGE.fullmatch(location)) else location
+
+
 def _parse(rspecifier: str) -> tuple[str, set[str], str]:
     prefix, _, name = rspecifier.strip().partition(":")
     options = {option.strip() for option in prefix.split(",")}
@@ -146,7 +170,7 @@ def _parse(rspecifier: str) -> tuple[str, set[str], str]:
 
 def _read_script(name: str, allow_pipes: bool) -> dict[str, str]:
     if name == "-" or name.endswith("|"):
-        with open_source(name, allow_pipes=allow_pipes) as stream:
+        with open_source(name, allow_pipes=allow_pipes, standard_input=True) as stream:
             lines = [
                 (f"{name}:{n}", raw.decode(errors="replace").strip())
                 for n, raw in enumerate(stream, 1)
@@ -159,14 +183,23 @@ def _read_script(name: str, allow_pipes: bool) -> dict[str, str]:
     return script
 
 
-def _read_archive(name: str, allow_pipes: bool) -> Iterator[tuple[str, np.ndarray]]:
-    with open_source(name, allow_pipes=allow_pipes) as stream:
-        while key := _read_key(stream, name):
-            try:
-                array = read_object(stream)
-            except InputError as error:
-                raise InputError(f"Cannot read {key} from {name}: {error}.") from None
-            yield key, array
+def _read_archive(
+    name: str, allow_pipes: bool, *, permissive: bool
+) -> Iterator[tuple[str, np.ndarray]]:
+    count = 0
+    try:
+        with open_source(name, allow_pipes=allow_pipes, standard_input=True) as stream:
+            while key := _read_key(stream, name):
+                try:
+                    array = read_object(stream)
+                except InputError as error:
+                    raise InputError(f"Cannot read {key} from {name}: {error}.") from None
+                count += 1
+                yield key, array
+    except InputError as error:
+        if not (permissive and count):
+            raise
+        _LOG.warning("%s Only the %d entries before that are used.", error, count)
 
 
 def _read_key(stream: Any, name: str) -> str:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
+from tfasr._storage import PathLike, write_file
 from tfasr.formats._kaldi_objects import encode_object, read_object
 from tfasr.formats._kaldi_streams import open_source
 from tfasr.formats._kaldi_tables import as_labels, read_table
-from tfasr.formats._output import write_file
 
 MAX_LABELS = 10_000_000
 _KEY = b"label_mean "

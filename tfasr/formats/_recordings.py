@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import note_input
 from tfasr.formats._audio import AudioSource, native_rate
 from tfasr.formats._corpora import read_corpus
 from tfasr.formats._text import as_id
@@ -13,14 +14,26 @@ Transcribed = list[tuple[str, AudioSource, str]]  # Id, audio and text.
 
 
 def by_stem(paths: Sequence[str]) -> dict[str, AudioSource]:
-    """Gives each file its stem as an id, and checks its header. `-` is standard input."""
+    """Gives each file its stem as an id. `-` is standard input.
+
+    A bad file is left for its turn, so that the others get theirs. If all are bad, it shows now.
+    """
     recordings: dict[str, AudioSource] = {}
     for path in paths:
         source = AudioSource("/dev/stdin" if path == "-" else path)
         if recordings.setdefault(key := as_id(Path(source.location).stem), source) != source:
             raise InputError(f"{recordings[key]} and {path} would share the id {key}. Rename one.")
-        if Path(source.location).is_file() or not Path(source.location).exists():
-            native_rate(source)
+        note_input(path)
+    first_error = None
+    for source in recordings.values():
+        try:
+            if not (Path(source.location).is_fifo() or source.location == "/dev/stdin"):
+                native_rate(source)
+            return recordings
+        except (InputError, OSError) as error:
+            first_error = first_error or error
+    if first_error:
+        raise first_error
     return recordings
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
+from tfasr._storage import PathLike, note_input
 from tfasr.formats._mixture_weights import decode_mixture_weights, is_sphinx3, read_sphinx3_header
 from tfasr.formats._sendump import CODE_STEP, decode_sendump
 from tfasr.formats._text import read_lines
@@ -15,6 +15,7 @@ from tfasr.formats._text import read_lines
 
 def read_mixture_weights(path: PathLike) -> np.ndarray:
     """Reads `mixture_weights` or a `sendump` as `[senones, streams, gaussians]`, not normalised."""
+    note_input(path)
     try:
         content = Path(path).read_bytes()
         if content and is_sphinx3(content):

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import logging
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,26 +13,43 @@ from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
+from tfasr._storage import PathLike, note_input
 
 _LOG = logging.getLogger(__name__)
 _MAX_LINE_CHARACTERS = 1 << 24
+_ASCII_SPACE = " \t\n\r\f\v"
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a"))  # Order mark, zero space, DOS end mark.
 
 
-def read_lines(path: PathLike) -> Iterator[tuple[str, str]]:
+def read_lines(
+    path: PathLike, *, content: bytes | None = None, verbatim: bool = False
+) -> Iterator[tuple[str, str]]:
     """Yields `("file:line", text)` for each line that is not blank, without its outer spaces.
 
     The file may be gzipped, and in UTF-8 or, with a byte-order mark, UTF-16 or UTF-32. A line that
     is not UTF-8 is read as Windows-1252, with a warning.
+
+    Args:
+        path: The file.
+        content: Its bytes, if they have been read already.
+        verbatim: Strip only ASCII white space, for formats whose words may hold any other.
     """
+    note_input(path)
     try:
         with ExitStack() as stack:
-            stream: Any = stack.enter_context(Path(path).open("rb"))
+            stream: Any = io.BufferedReader(io.BytesIO(content or b""))
+            if content is None:
+                stream = stack.enter_context(Path(path).open("rb"))
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(gzip.open(stream))
             text = io.TextIOWrapper(stream, _encoding(stream.peek(4)), errors="surrogateescape")
-            yield from _lines(stack.enter_context(text), path)
+            for where, line in _lines(stack.enter_context(text), path):
+                if verbatim:
+                    line = line.lstrip("\ufeff").strip(_ASCII_SPACE + "\x1a")
+                else:
+                    line = line.translate(_INVISIBLE).strip()
+                if line:
+                    yield where, line
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
@@ -56,8 +74,12 @@ def _lines(text: io.TextIOWrapper, path: PathLike) -> Iterator[tuple[str, str]]:
                 if not warned:
                     _LOG.warning("%s is not UTF-8; reading it as Windows-1252.", where)
                 warned = True
-        if line := line.translate(_INVISIBLE).strip():
-            yield where, line
+        yield where, line
+
+
+def ascii_split(line: str) -> list[str]:
+    """Splits at ASCII white space only, so that a word may hold a no-break space."""
+    return line.split() if line.isascii() else re.findall(f"[^{_ASCII_SPACE}]+", line)
 
 
 def read_keyed(path: PathLike) -> dict[str, str]:
@@ -74,11 +96,6 @@ def keyed(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
             raise InputError(f"{where}: {key} appears twice. Each id needs one line.")
         table[key] = "".join(rest)
     return table
-
-
-def fold(text: str) -> str:
-    """The form in which words are compared: lower case, composed accents, single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text.lower()).split())
 
 
 def as_id(name: str) -> str:

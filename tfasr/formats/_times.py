@@ -12,9 +12,12 @@ class Interval(NamedTuple):
     end: float
 
 
-def ctm(utterance: str, intervals: Iterable[Interval]) -> str:
-    """Lines of `utterance channel start duration label`."""
-    return "".join(f"{utterance} 1 {a:.3f} {b - a:.3f} {label}\n" for label, a, b in intervals)
+def ctm(name: str, intervals: Iterable[Interval], channel: str = "1", offset: float = 0.0) -> str:
+    """Lines of `name channel start duration label`, with `offset` added to each start."""
+    return "".join(
+        f"{name} {channel} {offset + start:.3f} {end - start:.3f} {'_'.join(label.split())}\n"
+        for label, start, end in intervals
+    )
 
 
 def textgrid(tiers: Mapping[str, Sequence[Interval]], seconds: float) -> str:

@@ -1,6 +1,7 @@
 """Using a trained model on audio or features."""
 
-from tfasr.inference._aligner import Aligner, Alignment
+from tfasr.formats._alignments import Alignment
+from tfasr.inference._aligner import Aligner
 from tfasr.inference._enhancer import Enhancer
 from tfasr.inference._forward import count_posteriors, forward
 from tfasr.inference._recognizer import Recognizer, Stream, stored_decode_config

@@ -1,16 +1,14 @@
 """Removes noise from speech."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 import soundfile
 import tensorflow as tf
 
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
+from tfasr._storage import PathLike, check_output, protecting_inputs, replacing
 from tfasr.formats._audio import Audio, native_rate, read_blocks, resampled
-from tfasr.formats._output import replacing
 from tfasr.frontend._masking import Stft
 from tfasr.inference._network import checked_samples
 from tfasr.inference._windows import windows
@@ -36,9 +34,9 @@ class Enhancer:
 
     def enhance_file(self, audio: Audio, output: PathLike) -> None:
         """Writes mono 16-bit WAV of the same rate and length, in bounded memory."""
-        if Path(output).exists() and Path(output).samefile(str(audio)):
-            raise InputError(f"{output} would replace its own input. Name another directory.")
-        rate = native_rate(audio)
+        with protecting_inputs():
+            rate = native_rate(audio)
+            check_output(output)
         with replacing(output) as partial:
             try:
                 with soundfile.SoundFile(partial, "w", rate, 1, "PCM_16", format="WAV") as file:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfasr._errors import InputError
+from tfasr._errors import Failures, InputError
+from tfasr._storage import PathLike
 from tfasr.config import JobConfig
-from tfasr.config._base import PathLike
 from tfasr.formats._audio import Audio
 from tfasr.formats._kaldi_tables import as_matrix, read_table
 from tfasr.formats._priors import read_log_prior
@@ -32,6 +32,8 @@ def forward(
     job: JobConfig | None = None,
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Returns an iterator of each utterance's id and `[time, width]` outputs.
+
+    If some inputs cannot be used, it raises `InputError` after all the others.
 
     Args:
         model: A model directory.
@@ -59,7 +61,17 @@ def forward(
         outputs = _frame_outputs(network, name)
         pairs = read_table(inputs, allow_pipes=allow_pipes) if isinstance(inputs, str) else inputs
     own = itertools.islice(pairs, job.job - 1, None, job.num_jobs)
-    return ((key, outputs(key, values) - offset) for key, values in own)
+    return _each(own, lambda key, values: outputs(key, values) - offset)
+
+
+def _each(
+    pairs: Iterable[tuple[str, Any]], outputs: Callable[[str, Any], np.ndarray]
+) -> Iterator[tuple[str, np.ndarray]]:
+    failures = Failures()
+    for key, values in pairs:
+        with failures.attempt(key):
+            yield key, outputs(key, values)
+    failures.check()
 
 
 def count_posteriors(

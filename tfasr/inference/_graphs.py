@@ -1,50 +1,82 @@
-"""Decoding graphs and search settings, kept in the model directory."""
+"""Decoding graphs, language models and search settings, kept in the model directory."""
 
 import dataclasses
+import gzip
 import hashlib
 import json
 import logging
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import kaldifst
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._logging import quiet_standard_error
+from tfasr._storage import PathLike
+from tfasr.automata import Topology
 from tfasr.automata._decoding_graph import DecodingGraph, decoding_graph
 from tfasr.config import DecodeConfig
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
-from tfasr.formats._arpa import estimate_bigram, read_arpa
+from tfasr.formats._arpa import ArpaFile, estimate_bigram, read_arpa, with_words
 from tfasr.formats._lexicon import Lexicon
-from tfasr.models._acoustic import AcousticModel
 
 _LOG = logging.getLogger(__name__)
+_GRAPH_REVISION = 2  # Raise it when the same inputs should give another graph.
+
+
+class Decoder(NamedTuple):
+    """How a model is decoded by default.
+
+    Attributes:
+        graphs: The key of each head's graph.
+        lm: The key of the language model in those graphs, if the directory has it.
+    """
+
+    config: DecodeConfig
+    graphs: dict[str, str]
+    lm: str | None = None
 
 
 class GraphStore:
     """Builds each graph once. A graph's key is a hash of all that it is built from."""
 
-    def __init__(self, directory: PathLike, model: AcousticModel) -> None:
-        self._directory, self._model = directory, model
+    def __init__(self, directory: PathLike) -> None:
+        self._directory = directory
 
     def graph(
-        self, head: str, lexicon: Lexicon | None, lm: PathLike | None, texts: Sequence[str] = ()
+        self,
+        head: str,
+        topology: Topology | None,
+        lexicon: Lexicon | None,
+        lm: ArpaFile | None,
+        new_words: Collection[str] = (),
     ) -> tuple[str, DecodingGraph]:
-        """The key and the graph. Without `lm`, a bigram model of `texts` and the lexicon serves."""
-        topology = self._model.heads[head].topology
+        """The key and the graph. Without `lm`, the lexicon's words are equally likely.
+
+        Those of `new_words` that `lm` lacks are added to it.
+        """
         if topology is None or (head != "text" and not lexicon):
             raise InputError(f"A graph for the {head} head needs its phones and a --lexicon.")
         if not (lexicon or lm):
             raise InputError("A graph search needs --lexicon or --lm.")
-        source = hashlib.sha256(json.dumps([repr(topology), lexicon], sort_keys=True).encode())
-        source.update(_file_digest(lm) if lm else json.dumps(texts).encode())
-        key = f"{head}-{source.hexdigest()[:16]}"
+        parts = [
+            _GRAPH_REVISION,
+            repr(topology),
+            lexicon,
+            lm and _digest(lm.content),
+            list(new_words),
+        ]
+        key = f"{head}-{_digest(json.dumps(parts, sort_keys=True).encode())[:16]}"
+        storage.remove_abandoned(storage.join(self._directory, "graphs"))
         if storage.exists(self._path(key, "json")):
             return key, self.load(key)
         _LOG.info("Building the decoding graph for the %s head.", head)
-        ngrams = read_arpa(lm) if lm else estimate_bigram(texts, lexicon or ())
+        ngrams = read_arpa(lm) if lm else estimate_bigram([], lexicon or ())
+        ngrams = with_words(ngrams, new_words) if new_words else ngrams
         graph = decoding_graph(topology, ngrams, None if head == "text" else lexicon)
         try:
             self._save(key, graph)
@@ -55,19 +87,33 @@ class GraphStore:
     def load(self, key: str) -> DecodingGraph:
         """Reads a graph that was built before."""
         described = storage.read_document("graph", self._path(key, "json"))
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(storage.read(path := self._path(key, "fst")))
-            file.flush()
-            if _file_digest(file.name).hex() != described["digest"]:
-                raise InputError(f"{path} is damaged. Delete {key}.json beside it to rebuild it.")
-            return DecodingGraph(kaldifst.StdFst.read(file.name), described["words"])
+        content = storage.read(path := self._path(key, "fst"))
+        if _digest(content) != described["digest"]:
+            raise InputError(f"{path} is damaged. Delete {key}.json beside it to rebuild it.")
+        with _local_copy(path, content) as local:
+            del content
+            return DecodingGraph(kaldifst.StdFst.read(local), described["words"])
+
+    def keep_lm(self, lm: ArpaFile) -> str:
+        """Stores a language model, for graphs with other lexicons, and returns its key."""
+        key = f"lm-{_digest(lm.content)[:16]}"
+        if not storage.exists(path := self._path(key, "arpa.gz")):
+            is_packed = lm.content.startswith(b"\x1f\x8b")
+            storage.write(path, lm.content if is_packed else gzip.compress(lm.content, 1, mtime=0))
+        return key
+
+    def load_lm(self, key: str) -> ArpaFile:
+        """Reads what `keep_lm` stored."""
+        return ArpaFile(path := self._path(key, "arpa.gz"), storage.read(path))
 
     def _save(self, key: str, graph: DecodingGraph) -> None:
-        with tempfile.NamedTemporaryFile() as file:
-            if not graph.fst.write(file.name):
-                raise InputError(f"Cannot write {file.name}.")
-            storage.write(self._path(key, "fst"), Path(file.name).read_bytes())
-            described = {"digest": _file_digest(file.name).hex(), "words": graph.words}
+        path = self._path(key, "fst")
+        with _writable(path) as local, quiet_standard_error():
+            if not graph.fst.write(str(local)):
+                raise InputError(f"Cannot write {path}. Is the disk full?")
+            with local.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        described = {"digest": digest, "words": graph.words}
         storage.write(self._path(key, "json"), storage.encode_document("graph", described))
 
     def _path(self, key: str, suffix: str) -> str:
@@ -76,25 +122,43 @@ class GraphStore:
         return storage.join(self._directory, "graphs", f"{key}.{suffix}")
 
 
-def write_decoder(directory: PathLike, config: DecodeConfig, graph_keys: dict[str, str]) -> None:
-    """Makes these the settings and each head's graph that the model is decoded with by default."""
-    content = {"config": dataclasses.asdict(config), "graphs": graph_keys}
+def write_decoder(directory: PathLike, decoder: Decoder) -> None:
+    """Makes this the way in which the model is decoded by default."""
+    content = {**decoder._asdict(), "config": dataclasses.asdict(decoder.config)}
     storage.write(
         storage.join(directory, "decoder.json"), storage.encode_document("decoder", content)
     )
 
 
-def read_decoder(directory: PathLike) -> tuple[DecodeConfig, dict[str, str]]:
+def read_decoder(directory: PathLike) -> Decoder:
     """What `write_decoder` stored, or else the defaults and no keys."""
     if not storage.exists(path := storage.join(directory, "decoder.json")):
-        return DecodeConfig(), {}
+        return Decoder(DecodeConfig(), {})
     content = storage.read_document("decoder", path)
-    return DecodeConfig(**content["config"]), content["graphs"]
+    return Decoder(DecodeConfig(**content["config"]), content["graphs"], content.get("lm"))
 
 
-def _file_digest(path: PathLike) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@contextmanager
+def _local_copy(path: str, content: bytes) -> Iterator[str]:
+    """OpenFst reads and writes only local files."""
+    if not storage.is_remote(path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(content)
+        yield file.name
+
+
+@contextmanager
+def _writable(path: str) -> Iterator[Path]:
+    if not storage.is_remote(path):
+        with storage.replacing(path) as partial:
+            yield partial
+        return
+    with tempfile.NamedTemporaryFile() as file:
+        yield Path(file.name)
+        storage.write(path, Path(file.name).read_bytes())

@@ -1,6 +1,7 @@
 """Runs an acoustic model on recordings of any length."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
@@ -44,8 +45,11 @@ class Network:
 
     def mean_of(self, recordings: Iterable[Audio]) -> list[float]:
         """The mean frame of a speaker's recordings."""
-        blocks = (block for audio in recordings for block in self._blocks(audio))
-        moments = sum((Moments.of(self._features(block).numpy()) for block in blocks), Moments())
+        moments = Moments()
+        for audio in recordings:
+            with suppress(InputError):  # It is reported when it is transcribed.
+                parts = (Moments.of(self._features(block).numpy()) for block in self._blocks(audio))
+                moments = sum(parts, moments)
         return moments.mean.tolist() if moments.count else []
 
     def _blocks(self, audio: Audio | np.ndarray) -> Iterator[np.ndarray]:

@@ -1,41 +1,25 @@
 """Audio in, words out."""
 
 import dataclasses
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tfasr._errors import InputError, some_of
-from tfasr.automata._decoding_graph import DecodingGraph
+from tfasr._errors import Failures, InputError, some_of
+from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
-from tfasr.config._base import PathLike
-from tfasr.decoding import greedy_search, prefix_beam_search
-from tfasr.decoding._graph_search import graph_search
 from tfasr.formats import read_lexicon
+from tfasr.formats._arpa import ArpaFile
 from tfasr.formats._audio import Audio
-from tfasr.inference._graphs import GraphStore, read_decoder
-from tfasr.inference._network import LogProbs, Network, joined
+from tfasr.inference._graphs import Decoder, GraphStore, read_decoder
+from tfasr.inference._network import LogProbs, Network
+from tfasr.inference._transcriber import Transcriber, transcribe
 from tfasr.models import _streaming as streaming
-from tfasr.models._acoustic import AcousticModel
 from tfasr.models._directory import load_acoustic_model
 
-
-def search(
-    model: AcousticModel, log_probs: LogProbs, config: DecodeConfig, graph: DecodingGraph | None
-) -> str:
-    """The text of one recording. `config` must name its search and head, not `auto`."""
-    name = config.head if config.head in model.heads else model.main_head
-    scores = log_probs[name]
-    if config.search == "graph":
-        assert graph is not None
-        text = " ".join(graph_search(graph, model.scaled(name, scores, config.prior_scale), config))
-        return text.upper() if model.uppercase else text
-    if config.search == "beam":
-        labels = prefix_beam_search(scores, beam_size=config.beam_size)
-    else:
-        labels = greedy_search(scores)
-    return " ".join("".join(model.spellings(name)[labels]).split())
+_LOG = logging.getLogger(__name__)
 
 
 class Recognizer:
@@ -44,7 +28,8 @@ class Recognizer:
     Args:
         model: A model directory.
         config: The search. By default, `stored_decode_config(model)`.
-        lexicon: Pronunciations, in place of those that the model was trained with.
+        lexicon: Pronunciations, in place of those that the model was trained with. The
+            model's language model stays, and learns the new words.
         lm: An ARPA language model, in place of the one in the model's stored graph.
     """
 
@@ -58,8 +43,8 @@ class Recognizer:
     ) -> None:
         self._model = load_acoustic_model(model)
         self._network = Network(self._model)
-        stored, keys = read_decoder(model)
-        config, heads = config or stored, self._model.heads
+        stored = read_decoder(model)
+        config, heads = config or stored.config, self._model.heads
         if config.head not in (*heads, "auto"):
             raise InputError(f"{model} has no {config.head} head, only {' and '.join(heads)}.")
         words = read_lexicon(lexicon) if lexicon else self._model.lexicon
@@ -75,13 +60,13 @@ class Recognizer:
         if method == "beam" and not (topology and topology.kind == "ctc"):
             raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
         self._config = dataclasses.replace(config, search=method, head=head if topology else "auto")
-        self._graph = None
-        if method == "graph":
-            store = GraphStore(model, self._model)
-            if head in keys and not (lexicon or lm):
-                self._graph = store.load(keys[head])
-            else:
-                self._graph = store.graph(head, words, lm)[1]
+        self._graph, store = None, GraphStore(model)
+        if method == "graph" and head in stored.graphs and not (lexicon or lm):
+            self._graph = store.load(stored.graphs[head])
+        elif method == "graph":
+            arpa = ArpaFile.load(lm) if lm else _stored_lm(store, stored, model)
+            new_words = [] if lm else sorted(set(words or ()) - set(self._model.lexicon or ()))
+            self._graph = store.graph(head, topology, words, arpa, new_words)[1]
 
     @property
     def sample_rate(self) -> int:
@@ -95,7 +80,11 @@ class Recognizer:
     def transcribe_all(
         self, recordings: Mapping[str, Audio], *, speakers: Mapping[str, str] | None = None
     ) -> Iterator[tuple[str, str]]:
-        """Yields each id with its text. `speakers` serves models that normalise by speaker."""
+        """Yields each id with its text. `speakers` serves models that normalise by speaker.
+
+        Raises:
+            InputError: after all the others are done, if some recordings cannot be read.
+        """
         means = {}
         if speakers is not None and self._model.frontend.config.normalization == "speaker":
             if missing := [key for key in recordings if key not in speakers]:
@@ -105,8 +94,11 @@ class Recognizer:
                 spoken[speakers[key]].append(audio)
             by_speaker = {name: self._network.mean_of(own) for name, own in spoken.items()}
             means = {key: by_speaker[speakers[key]] for key in recordings}
+        failures = Failures()
         for key, audio in recordings.items():
-            yield key, self._text(self._network.log_probs(audio, means.get(key, ())))
+            with failures.attempt(key):
+                yield key, self._text(self._network.log_probs(audio, means.get(key, ())))
+        failures.check()
 
     def stream(self) -> "Stream":
         """Begins a recording that arrives in pieces. The model must be causal."""
@@ -115,14 +107,15 @@ class Recognizer:
         return Stream(self)
 
     def _text(self, log_probs: LogProbs) -> str:
-        return search(self._model, log_probs, self._config, self._graph)
+        return transcribe(self._model, log_probs, self._config, self._graph)
 
 
 class Stream:
     """One recording, fed in pieces of any size. Get one from `Recognizer.stream`."""
 
     def __init__(self, recognizer: Recognizer) -> None:
-        self._recognizer, self._parts = recognizer, list[LogProbs]()
+        self._recognizer = recognizer
+        self._transcriber = Transcriber(recognizer._model, recognizer._config, recognizer._graph)
         self._state, self._last_class = streaming.initial_state(recognizer._model), 0
         self.accept(np.zeros(0))
 
@@ -130,16 +123,26 @@ class Stream:
         """Takes the next `[samples]`, and returns what they add to the greedy text."""
         model = self._recognizer._model
         log_probs, self._state = self._recognizer._network.advance(samples, self._state)
-        self._parts.append(log_probs)
+        self._transcriber.advance(log_probs)
         path = np.concatenate([[self._last_class], log_probs[model.main_head].argmax(axis=1)])
         self._last_class = path[-1]
         return "".join(model.spellings(model.main_head)[path[1:][np.diff(path) != 0]])
 
     def text(self) -> str:
         """What `transcribe` would return for all samples so far."""
-        return self._recognizer._text(joined(self._parts))
+        return self._transcriber.text()
+
+
+def _stored_lm(store: GraphStore, decoder: Decoder, model: PathLike) -> ArpaFile | None:
+    if decoder.graphs and not decoder.lm:
+        _LOG.warning(
+            "%s holds its language model only inside its graph, so all words are now equally "
+            "likely. Give --lm too, or run its recipe again to store it.",
+            model,
+        )
+    return store.load_lm(decoder.lm) if decoder.lm else None
 
 
 def stored_decode_config(model: PathLike) -> DecodeConfig:
     """The search that a recipe chose for this model directory, or else the defaults."""
-    return read_decoder(model)[0]
+    return read_decoder(model).config

@@ -66,6 +66,8 @@ class AcousticModel(keras.Model):
         top, lengths, middle = self._encode(probe, training=False)
         self.stride = round(_PROBE_FRAMES / max(int(lengths[0]), 1))
         self._on_middle = "phones" if "text" in heads else None
+        if isinstance(self.encoder, Encoder) and not {"text", "phones"} <= set(heads):
+            self.encoder.isolates = False  # No other loss would train the layers below.
         self.heads = {
             name: Head((middle if name == self._on_middle else top).shape[-1], classes)
             for name, classes in heads.items()

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
+from tfasr._storage import PathLike
 from tfasr.models._acoustic import AcousticModel
 from tfasr.models._dnn import Dnn
 
@@ -40,10 +40,7 @@ def save_model(model: Model, directory: PathLike) -> None:
 
 def load_model(directory: PathLike) -> Any:
     """Reads the Keras model that a trainer left in `directory`."""
-    if not storage.exists(path := storage.join(directory, "model.json")):
-        inner = storage.exists(storage.join(directory, "model", "model.json"))
-        advice = f"Try {storage.join(directory, 'model')}." if inner else "Name a --save_dir."
-        raise InputError(f"{directory} is not a model directory: it has no model.json. {advice}")
+    path = storage.find_model(directory)
     description = storage.read_document("model", path)
     try:
         files = {name: _read(directory, name, at) for name, at in description["files"].items()}

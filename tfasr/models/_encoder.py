@@ -66,7 +66,7 @@ class Encoder(Layer):
 
     def __init__(self, config: EncoderConfig, width: int) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.isolates = config, config.isolate_phone_layers
         units, causal = config.num_units, config.causal
         self.middle_layer = config.phone_layer or math.ceil(
             _DEFAULT_PHONE_HEIGHT * config.num_layers - 0.5
@@ -92,7 +92,7 @@ class Encoder(Layer):
         for number, block in enumerate(self.blocks, 1):
             frames = block(frames, lengths, training=training)
             if number == self.middle_layer:
-                middle, isolate = frames, self.config.isolate_phone_layers
+                middle, isolate = frames, self.isolates
                 # The copy keeps each sum of gradients to two terms, whose order cannot matter.
                 frames = tf.stop_gradient(frames) if isolate else tf.identity(frames)
         return self._finish(frames, training), lengths, self._finish(middle, training)

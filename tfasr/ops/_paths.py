@@ -83,14 +83,16 @@ def viterbi(
         path, all classes are -1 and the cost is `inf`.
     """
     scores = _scores(log_probs, score_scale, log_prior, prior_scale)
-    edges, cost = _run("viterbi", scores, lengths, automata, transition_scale)
+    edges, cost = _run("viterbi", scores, lengths, automata, transition_scale, max_active=0)
     classes = tf.concat([[-1], as_indices(automata.edges, "edges")[2]], axis=0)
     return tf.gather(classes, edges + 1), cost
 
 
-def best_edges(scores: tf.Tensor, lengths: tf.Tensor, automata: Automata) -> tf.Tensor:
-    """Like `viterbi`, but returns the edge taken at each frame."""
-    return _run("viterbi", as_floats(scores), lengths, automata, 1.0).paths
+def best_edges(
+    scores: tf.Tensor, lengths: tf.Tensor, automata: Automata, *, max_active: int
+) -> tf.Tensor:
+    """The edge at each frame of a Viterbi search that keeps `max_active` states; 0 keeps all."""
+    return _run("viterbi", as_floats(scores), lengths, automata, 1.0, max_active=max_active).paths
 
 
 def _scores(
@@ -108,7 +110,14 @@ def _scaled(values: Any, scale: float) -> tf.Tensor:
     return values * tf.where(tf.math.is_finite(values), as_floats(scale), 1.0)
 
 
-def _run(op: str, scores: tf.Tensor, lengths: tf.Tensor, automata: Automata, scale: float) -> Any:
+def _run(
+    op: str,
+    scores: tf.Tensor,
+    lengths: tf.Tensor,
+    automata: Automata,
+    scale: float,
+    **attributes: int,
+) -> Any:
     return run(
         op,
         scores,
@@ -117,4 +126,5 @@ def _run(op: str, scores: tf.Tensor, lengths: tf.Tensor, automata: Automata, sca
         _scaled(automata.weights, scale),
         as_indices(automata.start_end_states, "start_end_states"),
         max_cells=max_trellis_cells(),
+        **attributes,
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig
-from tfasr.config._base import PathLike
 from tfasr.data._dataset import Split, read_waveform
 from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
@@ -17,7 +17,7 @@ from tfasr.export import export_saved_model
 from tfasr.inference import Enhancer
 from tfasr.models._directory import load_model, save_model
 from tfasr.recipes._enhancement_report import Example, enhancement_report
-from tfasr.recipes._workdir import corpus_title, prepared, write_results
+from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
 from tfasr.training._dnn import fit_dnn
 
 _LOG = logging.getLogger(__name__)
@@ -37,6 +37,7 @@ def enhancement_recipe(
     trained = fit_dnn(
         frames, workdir / "dnn", config.dnn, config.dnn_train, config.run, sample_rate=rate
     )
+    withdraw_results(workdir)
     save_model(load_model(workdir / "dnn"), workdir / "model")
     export_saved_model(workdir / "model", workdir / "saved_model")
 

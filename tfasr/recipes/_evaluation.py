@@ -1,17 +1,21 @@
 """Chooses a trained recogniser's search on the dev set, and then scores it."""
 
+import functools
+import itertools
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
-from tfasr.config._base import PathLike
 from tfasr.data._dataset import Dataset, Row, Split, read_waveform
 from tfasr.decoding import Score, score
-from tfasr.inference._graphs import GraphStore, write_decoder
+from tfasr.formats._arpa import ArpaFile, estimate_bigram
+from tfasr.inference._graphs import Decoder, GraphStore, write_decoder
 from tfasr.inference._network import LogProbs, Network
-from tfasr.inference._recognizer import search
+from tfasr.inference._transcriber import transcribe
 from tfasr.models._directory import load_acoustic_model
 from tfasr.recipes._tuning import choose_search
 
@@ -29,47 +33,61 @@ class Evaluation:
     results: dict[str, Any]
 
 
-def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: PathLike | None) -> Evaluation:
+def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | None) -> Evaluation:
     """Stores the chosen search in the model directory, and decodes `test` with it."""
     model = load_acoustic_model(directory)
-    network, store = Network(model), GraphStore(directory, model)
-    texts = [] if lm else [row.text for row in dataset.train.rows]
+    network, store = Network(model), GraphStore(directory)
     usable = {"phones": model.lexicon, "text": model.lexicon or lm}
     heads = [head for head, words in usable.items() if words and head in model.heads]
-    built = {head: store.graph(head, model.lexicon, lm, texts) for head in heads}
+    if heads and not lm:
+        texts = (row.text for row in dataset.train.rows)
+        lm = ArpaFile.of(estimate_bigram(texts, model.lexicon or ()))
+    built = {h: store.graph(h, model.heads[h].topology, model.lexicon, lm) for h in heads}
     graphs = {head: graph for head, (_, graph) in built.items()}
-
     dev = []
     if dataset.dev:
         seconds = dataset.dev.lengths.sum() / model.frontend.config.sample_rate
         dev = list(_outputs(network, dataset.dev, every=int(seconds / _MOST_TUNING_SECONDS) + 1))
     config = choose_search(model, graphs, dev)
     graph = graphs.get(config.head)
-    write_decoder(directory, config, {head: key for head, (key, _) in built.items()})
+    keys = {head: key for head, (key, _) in built.items()}
+    write_decoder(directory, Decoder(config, keys, store.keep_lm(lm) if lm else None))
 
     hypotheses, greedy = {}, {}
     for row, log_probs in _outputs(network, test):
-        hypotheses[row.id] = search(model, log_probs, config, graph)
-        greedy[row.id] = search(model, log_probs, DecodeConfig(search="greedy"), None)
-    references = {row.id: row.text for row in test.rows}
-    result = score(references, hypotheses)
-    results = {
-        "wer": result.wer,
-        "errors": result.errors,
-        "words": result.words,
-        "wer_interval": result.interval,
-        "cer": result.cer,
-        "search": config.search,
-        "head": config.head,
-    }
+        hypotheses[row.id] = transcribe(model, log_probs, config, graph)
+        greedy[row.id] = transcribe(model, log_probs, DecodeConfig(search="greedy"), None)
+    scored = functools.partial(_score_rows, dataset.description.get("punctuation", "keep"))
+    result = scored(test.rows, hypotheses)
+    results = {**_figures(result), "search": config.search, "head": config.head}
     if config.search == "graph":
         results |= {"lm_weight": config.lm_weight, "word_penalty": config.word_penalty}
     if "text" in model.heads:
-        results["greedy_wer"] = score(references, greedy).wer
+        results["greedy_wer"] = scored(test.rows, greedy).wer
     if dev:
-        found = {row.id: search(model, log_probs, config, graph) for row, log_probs in dev}
-        results["dev_wer"] = score({row.id: row.text for row, _ in dev}, found).wer
+        found = {row.id: transcribe(model, log_probs, config, graph) for row, log_probs in dev}
+        results["dev_wer"] = scored([row for row, _ in dev], found).wer
+    rows = iter(test.rows)
+    results["test_sets"] = {
+        name: _figures(scored(list(itertools.islice(rows, size)), hypotheses))
+        for name, size in dataset.description.get("test_sets", {}).items()
+    }
     return Evaluation(network, hypotheses, result, results)
+
+
+def _score_rows(punctuation: str, rows: list[Row], hypotheses: dict[str, str]) -> Score:
+    found = {row.id: hypotheses[row.id] for row in rows}
+    return score({row.id: row.text for row in rows}, found, punctuation=punctuation)
+
+
+def _figures(result: Score) -> dict[str, Any]:
+    return {
+        "wer": result.wer,
+        "errors": result.errors,
+        "words": result.words,
+        "wer_interval": None if math.isnan(result.interval[0]) else result.interval,
+        "cer": result.cer,
+    }
 
 
 def _outputs(network: Network, split: Split, every: int = 1) -> Iterator[tuple[Row, LogProbs]]:

@@ -1,17 +1,16 @@
 """The entry to all recipes."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
+from tfasr._storage import PathLike, is_remote, locked, protecting_inputs
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config._base import PathLike
-from tfasr.data._storage import is_remote
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._workdir import DEMO_CORPUS
-from tfasr.training._guards import locked
 
 _LOG = logging.getLogger(__name__)
 
@@ -45,7 +44,12 @@ def run_recipe(
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
     config, corpus = config or defaults, DEMO_CORPUS if corpus is None else corpus
-    with locked(str(workdir)):
+    if os.environ.get("TF_CONFIG") and config.run.distribute in ("auto", "multi_worker"):
+        raise InputError(
+            "A recipe runs on one machine, but TF_CONFIG is set. Unset it, or run tfasr_prepare "
+            "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
+        )
+    with locked(str(workdir)), protecting_inputs():
         if task == "enhance":
             results = enhancement_recipe(Path(workdir), corpus, noise, config)
         else:

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
+from tfasr._storage import PathLike, write_file
 from tfasr.config import RecipeConfig
-from tfasr.config._base import PathLike
 from tfasr.decoding._scoring import aligned_errors, summary
 from tfasr.export import export_saved_model
-from tfasr.formats._arpa import read_arpa
+from tfasr.formats._arpa import ArpaFile, read_arpa
 from tfasr.formats._corpora import read_corpus
-from tfasr.formats._output import write_file
 from tfasr.models._directory import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
 from tfasr.recipes._recognition_report import recognition_report
 from tfasr.recipes._stages import train_stages
-from tfasr.recipes._workdir import corpus_title, prepared, write_results
+from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
 
 _LOG = logging.getLogger(__name__)
 
@@ -27,18 +26,19 @@ def recognition_recipe(
     corpus: PathLike,
     task: str,
     lexicon: PathLike | None,
-    lm: PathLike | None,
+    lm_path: PathLike | None,
     config: RecipeConfig,
 ) -> dict[str, Any]:
     """Prepares, trains, tunes the search, scores and exports."""
-    lm = lm or read_corpus(corpus).language_model
-    if lm:
+    lm_path = lm_path or read_corpus(corpus, sets=config.prepare.sets).language_model
+    if lm := ArpaFile.load(lm_path) if lm_path else None:
         deque(read_arpa(lm), maxlen=0)  # A fault in it should show before training.
     dataset, scored_set, test = prepared(workdir, corpus, lexicon, config)
     if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
         raise InputError("A model of phones alone needs --lexicon to recognise words.")
     stages = train_stages(workdir, dataset, task, config)
     model = workdir / "model"
+    withdraw_results(workdir)
     save_model(load_model(workdir / list(stages)[-1]), model)
     evaluation = evaluate(model, dataset, test, lm)
     results = {
@@ -60,5 +60,7 @@ def recognition_recipe(
         corpus_title(corpus), results, evaluation.score, histories, evaluation.network, test
     )
     write_results(workdir, results, report)
+    for name, figures in results["test_sets"].items() if len(results["test_sets"]) > 1 else ():
+        _LOG.info("%s: WER %.2f%%, CER %.2f%%", name, figures["wer"], figures["cer"])
     _LOG.info("%s set: %s", scored_set, summary(evaluation.score))
     return results

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from tfasr.data._dataset import Row, Split, read_waveform
 from tfasr.decoding import Score
-from tfasr.decoding._scoring import Pair, confusions
+from tfasr.decoding._scoring import confusions
+from tfasr.decoding._word_alignment import Pair
 from tfasr.frontend import log_spectrogram
 from tfasr.inference._network import Network
 from tfasr.recipes import _html as html
@@ -28,9 +29,12 @@ def recognition_report(
     test: Split,
 ) -> str:
     """The page. `histories` has the learning curves of each stage of training."""
-    low, high = score.interval
+    interval = results["wer_interval"]
     headline = {
-        f"WER; 95% interval {low:.1f} to {high:.1f}": f"{score.wer:.2f}%",
+        "WER"
+        + (
+            "; 95% interval {:.1f} to {:.1f}".format(*interval) if interval else ""
+        ): f"{score.wer:.2f}%",
         "CER": f"{score.cer:.2f}%",
         f"errors in {score.words} words": str(score.errors),
         "of training": f"{results['train_seconds'] / 60:.1f} min",
@@ -38,6 +42,9 @@ def recognition_report(
     if "greedy_wer" in results:
         headline["WER of the greedy text"] = f"{results['greedy_wer']:.2f}%"
     parts = [html.figures(headline)]
+    if len(sets := results["test_sets"]) > 1:
+        scores = [(k, f"{v['wer']:.2f}", f"{v['cer']:.2f}", v["words"]) for k, v in sets.items()]
+        parts.append(html.table(("Test set", "WER, %", "CER, %", "Words"), scores))
     for stage, history in histories.items():
         parts += [html.tag("h2", f"Learning curves: {stage}"), html.learning_curves(history)]
     kinds = (

@@ -1,14 +1,20 @@
 """The stages of training for each kind of recogniser."""
 
+import functools
+import itertools
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from tfasr.config import RecipeConfig, SequenceConfig
 from tfasr.data._dataset import Dataset
 from tfasr.training import TrainResult, train_ctc, train_sequence
+from tfasr.training._dependencies import INITIAL_MODEL, ChangedRun
 from tfasr.training._schedules import default_epochs
 from tfasr.training._sequence_task import hours_of
 
+_LOG = logging.getLogger(__name__)
 _MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
 
 
@@ -46,7 +52,8 @@ def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[s
         )
     }
     if mmi_epochs:
-        stages["mmi"] = train_sequence(
+        train_mmi = functools.partial(
+            train_sequence,
             dataset.directory,
             workdir / "mmi",
             sequence=_MMI,
@@ -55,4 +62,18 @@ def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[s
             augment=config.augment,
             run=config.run,
         )
+        stages["mmi"] = _from_current_start(train_mmi, workdir / "mmi")
     return stages
+
+
+def _from_current_start(train: Callable[[], TrainResult], directory: Path) -> TrainResult:
+    """If the stage before has trained on, this one is set aside and done again."""
+    try:
+        return train()
+    except ChangedRun as change:
+        if change.key != INITIAL_MODEL:
+            raise
+    names = (directory.with_name(f"{directory.name}.{n}") for n in itertools.count(1))
+    aside = directory.rename(next(name for name in names if not name.exists()))
+    _LOG.info("The model that %s began from has changed. Its old run is now %s.", directory, aside)
+    return train()

@@ -8,9 +8,9 @@ from tfasr.automata._decoding_graph import DecodingGraph
 from tfasr.config import DecodeConfig
 from tfasr.data._dataset import Row
 from tfasr.decoding._scoring import edit_distance
-from tfasr.formats._text import fold
+from tfasr.formats._words import fold
 from tfasr.inference._network import LogProbs
-from tfasr.inference._recognizer import search
+from tfasr.inference._transcriber import transcribe
 from tfasr.models._acoustic import AcousticModel
 
 _LOG = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def choose_search(
 
     def errors(config: DecodeConfig) -> int:
         texts = (
-            (row.text, search(model, own, config, graphs.get(config.head))) for row, own in dev
+            (row.text, transcribe(model, own, config, graphs.get(config.head))) for row, own in dev
         )
         return sum(edit_distance(fold(ref).split(), fold(hyp).split()) for ref, hyp in texts)
 

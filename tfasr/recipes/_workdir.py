@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._storage import PathLike, write_file
 from tfasr.config import RecipeConfig
-from tfasr.config._base import PathLike
 from tfasr.data import prepare_corpus
 from tfasr.data._dataset import Dataset, Split
-from tfasr.formats._output import write_file
 
 DEMO_CORPUS = Path(__file__).with_name("demo")
+_FIRST_STAGES = ("ctc", "full_sum", "dnn")
+_RESULTS = ("results.json", "report.html", "ref.txt", "hyp.txt", "errors.txt")
 
 
 def prepared(
@@ -20,6 +22,9 @@ def prepared(
 ) -> tuple[Dataset, str, Split]:
     """Prepares `data/`, and returns it with the name and index of the set to score."""
     data = workdir / "data"
+    if not any(storage.names(str(workdir / stage / "checkpoints")) for stage in _FIRST_STAGES):
+        present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
+        storage.claim(workdir, present, (*_RESULTS, "model", "saved_model"))
     prepare_corpus(corpus, data, lexicon=lexicon, frontend=config.frontend, config=config.prepare)
     dataset = Dataset(data)
     for name in ("test", "dev"):
@@ -28,10 +33,20 @@ def prepared(
     raise InputError(f"{corpus} has nothing to score. Add a test set, or raise --dev_fraction.")
 
 
+def withdraw_results(workdir: Path) -> None:
+    """Removes the scores of the model that is about to be replaced."""
+    for name in _RESULTS:
+        storage.remove(str(workdir / name))
+
+
 def write_results(workdir: Path, results: Mapping[str, Any], report: str) -> None:
     """Writes the report, and then `results.json`, which marks the job as finished."""
     write_file(workdir / "report.html", report)
     write_file(workdir / "results.json", json.dumps(results, indent=2) + "\n")
+
+
+def _has_content(path: Path) -> bool:
+    return not path.is_dir() or any(path.iterdir())
 
 
 def corpus_title(corpus: PathLike) -> str:

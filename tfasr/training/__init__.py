@@ -1,5 +1,6 @@
 """The trainers, and the loop that they share."""
 
+from tfasr import models  # noqa: F401  It checks the back end before Keras is used.
 from tfasr.training._ctc import train_ctc
 from tfasr.training._dnn import train_dnn
 from tfasr.training._loop import TrainResult

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.data import _storage as storage
+from tfasr.training._dependencies import Dependencies
 
 _LOG = logging.getLogger(__name__)
 _NAME = re.compile(r"step-\d{9}\.npz")
@@ -54,7 +55,7 @@ class Checkpoint:
     """`values` are the model's variables and then the optimiser's; `fallback` is the same for the
     start of the epoch, if the schedule may roll back to it."""
 
-    identity: dict[str, Any]
+    dependencies: Dependencies
     progress: Progress
     values: list[np.ndarray]
     fallback: list[np.ndarray]
@@ -68,7 +69,10 @@ def name_at(total_steps: int) -> str:
 def write(folder: str, checkpoint: Checkpoint, keep: int) -> None:
     """Writes a checkpoint, and only then removes all but the best and the `keep` newest."""
     progress = checkpoint.progress
-    state = {"identity": checkpoint.identity, "progress": dataclasses.asdict(progress)}
+    state = {
+        **dataclasses.asdict(checkpoint.dependencies),
+        "progress": dataclasses.asdict(progress),
+    }
     document = storage.encode_document("checkpoint", state).encode()
     arrays: dict[str, Any] = {"state": np.frombuffer(document, np.uint8)}
     for group in ("values", "fallback"):
@@ -95,7 +99,8 @@ def read(path: str) -> Checkpoint:
         [array for name, array in arrays.items() if name.startswith(f"{group}/")]
         for group in ("values", "fallback")
     )
-    return Checkpoint(state["identity"], Progress(**state["progress"]), values, fallback)
+    dependencies = Dependencies(state["identity"], state.get("schedule", {}))
+    return Checkpoint(dependencies, Progress(**state["progress"]), values, fallback)
 
 
 def read_newest(folder: str) -> Checkpoint | None:

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import keras
 
 from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.automata import Topology
 from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, RunConfig, TrainConfig
-from tfasr.config._base import PathLike
 from tfasr.data._dataset import Dataset
 from tfasr.models._acoustic import AcousticModel
 from tfasr.training._distribution import strategy_for

@@ -3,11 +3,16 @@
 import functools
 import hashlib
 import json
+import logging
 import os
+from pathlib import Path
 
 import tensorflow as tf
 
 from tfasr._errors import InputError
+
+_LOG = logging.getLogger(__name__)
+_NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
 
 
 def strategy_for(distribute: str) -> tf.distribute.Strategy:
@@ -35,7 +40,29 @@ def _multi_worker() -> tf.distribute.Strategy:
             'TF_CONFIG must be JSON such as {"cluster": {"worker": ["host1:2222", "host2:2222"]}, '
             '"task": {"type": "worker", "index": 0}}.'
         ) from None
+    if config["task"]["type"] not in ("chief", "worker") or "ps" in config["cluster"]:
+        raise InputError(
+            "tfasr runs only tasks of the types chief and worker, which also validate. "
+            "Remove the evaluator and any parameter servers from TF_CONFIG."
+        )
     return tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def log_devices(strategy: tf.distribute.Strategy) -> None:
+    """Says what trains, and names any NVIDIA GPU that TensorFlow cannot use."""
+    gpus = tf.config.get_visible_devices("GPU")
+    names = [tf.config.experimental.get_device_details(gpu).get("device_name", "") for gpu in gpus]
+    replicas = strategy.num_replicas_in_sync
+    _LOG.info("Devices: %s; %d in all.", ", ".join(names[:replicas]) or "CPU", replicas)
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not (tf.config.list_physical_devices("GPU") or is_hidden):
+        for path in sorted(_NVIDIA_GPUS.glob("*/information")):
+            model = path.read_text().partition("\n")[0].removeprefix("Model:").strip()
+            _LOG.warning(
+                "TensorFlow cannot use this machine's %s, probably for want of CUDA's libraries. "
+                'In tfasr\'s folder, run: pip install ".[gpu]"',
+                model,
+            )
 
 
 def workers_agree(strategy: tf.distribute.Strategy, content: object) -> bool:

@@ -1,23 +1,26 @@
 """The trainer of the multitask DNN."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import keras
 import tensorflow as tf
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
 from tfasr.data._batches import Batch
 from tfasr.data._frame_data import FrameData, from_directory, from_lists
 from tfasr.data._frames import FrameBatches
 from tfasr.models import load_model
 from tfasr.models._dnn import Dnn, FrameHead
 from tfasr.training import _checkpoints as checkpoints
+from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training._distribution import strategy_for
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
@@ -72,14 +75,16 @@ def fit_dnn(
         model = new_dnn(data, network, sample_rate)
         weights = [weight.value for weight in model.trainable_weights]
         optimizer = AdamW(weights, weight_decay=config.weight_decay)
-    if init_model and not storage.names(storage.join(save_dir, "checkpoints"))[1:]:
-        _load_weights(model, storage.join(init_model))
+    start = _load_start(model, storage.join(init_model), save_dir) if init_model else {}
+    if not start and not storage.names(storage.join(save_dir, "checkpoints"))[1:]:
+        start = {INITIAL_MODEL: "none"}
     schedule: Schedule = Halving(config.num_iter, config.learning_rate, config.halving_factor)
     if config.schedule == "cosine":
         schedule = WarmupDecay(config.num_iter, config.learning_rate, _WARMUP)
     sizes = f"{model.count_params():,}", f"{data.train.frames.sum():,}"
     _LOG.info("Training %s weights on %s frames, to epoch %d.", *sizes, config.num_iter)
     task = FrameTask(model, data, config, run.seed)
+    task.settings |= start
     return Loop(task, optimizer, schedule, run, strategy, save_dir).run()
 
 
@@ -122,6 +127,19 @@ def _head(data: FrameData, name: str, kind: str, width: int) -> FrameHead:
     return FrameHead(name, "softmax", width or len(counts), (*counts, *[0] * (width - len(counts))))
 
 
+def _load_start(model: Dnn, source: str, save_dir: PathLike) -> dict[str, str]:
+    """Loads the first weights, and returns what a resume must agree with.
+
+    A shell loop names the run's own last checkpoint, which is no other start.
+    """
+    is_resumed = bool(storage.names(storage.join(save_dir, "checkpoints"))[1:])
+    is_inside = Path(source).resolve().is_relative_to(Path(save_dir).resolve())
+    if is_resumed and (is_inside or not storage.exists(source)):
+        return {}
+    _load_weights(model, source)
+    return {INITIAL_MODEL: weights_digest(model.weights)}
+
+
 def _load_weights(model: Dnn, source: str) -> None:
     if source.endswith(".npz"):
         checkpoints.assign(model.variables, checkpoints.read(source).values[: len(model.variables)])
@@ -148,6 +166,7 @@ class FrameTask(Task):
         )
         self.train = batches(data.train, seed=seed)
         self.dev = batches(data.dev, seed=None) if data.dev else None
+        self.schedule = dataclasses.asdict(config)
         kept = ("batch_size", "shuffle_frames", "schedule")
         self.settings = {"seed": seed, **{name: getattr(config, name) for name in kept}}
 

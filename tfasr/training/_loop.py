@@ -1,5 +1,6 @@
 """The training loop that all trainers share."""
 
+import dataclasses
 import logging
 import math
 import signal
@@ -11,20 +12,21 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfasr import _storage as storage
 from tfasr._errors import InputError, Interrupted, some_of
+from tfasr._storage import PathLike
 from tfasr.config import RunConfig
-from tfasr.config._base import PathLike
-from tfasr.data import _storage as storage
 from tfasr.data._batches import Batches, Position
 from tfasr.models._directory import save_model
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training._checkpoints import Checkpoint, Progress
-from tfasr.training._distribution import is_chief, workers_agree
-from tfasr.training._guards import StopRequest, check_identity, identity_of, locked
+from tfasr.training._dependencies import Dependencies
+from tfasr.training._distribution import is_chief, log_devices, workers_agree
 from tfasr.training._optimizer import AdamW
 from tfasr.training._reporting import Reporter, means, write_history
 from tfasr.training._schedules import Schedule
 from tfasr.training._steps import Outcome, Stepper, stepping
+from tfasr.training._stopping import STOPPED, StopRequest
 from tfasr.training._task import Task
 
 _LOG = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ class Loop:
         self._directory = storage.join(directory)
         self._checkpoints = storage.join(directory, "checkpoints")
         self._variables = [*task.model.variables, *optimizer.variables]
-        self._identity = identity_of(task)
+        self._dependencies = _dependencies_of(task)
         self._progress = Progress()
         self._fallback: list[np.ndarray] = []
         self._named: set[str] = set()
@@ -72,14 +74,17 @@ class Loop:
         """Trains to the schedule's last epoch, and leaves the best model in the directory."""
         with ExitStack() as stack:
             if self._chief:
-                stack.enter_context(locked(self._directory))
+                stack.enter_context(storage.locked(self._directory))
             self._resume()
-            if not workers_agree(self._strategy, [self._identity, self._progress.total_steps]):
+            if not workers_agree(
+                self._strategy, [dataclasses.asdict(self._dependencies), self._progress.total_steps]
+            ):
                 raise InputError(
                     "The workers differ in their data, flags or checkpoints. Give all the same "
                     "command, and a save_dir that all can read."
                 )
             if self._progress.epoch < self._schedule.epochs:
+                log_devices(self._strategy)
                 self._train(stack)
         return TrainResult(self._progress.history, self._progress.seconds)
 
@@ -91,17 +96,29 @@ class Loop:
                     f"{self._directory} holds a model but no checkpoints, and training would "
                     "replace it. Name another directory."
                 )
+            if not checkpoint:
+                present = storage.names(self._directory)
+                storage.claim(self._directory, present, ("log.txt", "metrics.jsonl"))
             self._save()  # It marks the directory as this run's, and shows that it can be written.
             return
-        check_identity(checkpoint.identity, self._identity, self._directory)
+        self._check_resume(checkpoint)
         checkpoints.assign(self._variables, checkpoint.values)
         self._progress, self._fallback = checkpoint.progress, checkpoint.fallback
         if self._chief:
-            storage.remove_partial_files(self._checkpoints)
-            storage.remove_partial_files(self._directory)
+            storage.remove_abandoned(self._checkpoints)
+            storage.remove_abandoned(self._directory)
             write_history(self._directory, self._progress.history)
         epoch, step = self._progress.epoch, self._progress.step
         _LOG.info("Resuming %s after %d epochs and %d steps.", self._directory, epoch, step)
+
+    def _check_resume(self, checkpoint: Checkpoint) -> None:
+        saved, left = checkpoint.dependencies, self._schedule.epochs - checkpoint.progress.epoch
+        if left < 0 and self._schedule.rolls_back:  # A shell loop over --num_iter begins again.
+            _LOG.warning("%s is already past epoch %d.", self._directory, self._schedule.epochs)
+            saved = dataclasses.replace(saved, schedule=self._dependencies.schedule)
+        self._dependencies.check_resume(saved, self._directory, finished=left <= 0)
+        identity = {**saved.identity, **self._dependencies.identity}
+        self._dependencies = dataclasses.replace(self._dependencies, identity=identity)
 
     def _train(self, stack: ExitStack) -> None:
         task, progress, config = self._task, self._progress, self._config
@@ -134,8 +151,7 @@ class Loop:
                 if outcome.signal or _is_due(progress.total_steps, config.checkpoint_every):
                     self._save()
             if outcome.signal:
-                message = "Stopped and saved. The same command continues from here."
-                raise Interrupted(message, stop.signal or signal.SIGTERM)
+                raise Interrupted(STOPPED, stop.signal or signal.SIGTERM)
 
     def _done(self) -> float:
         return (self._progress.epoch + self._progress.step / self._steps) / self._schedule.epochs
@@ -222,9 +238,25 @@ class Loop:
 
     def _save(self) -> None:
         if self._chief:
-            checkpoint = Checkpoint(self._identity, self._progress, self._values(), self._fallback)
+            checkpoint = Checkpoint(
+                self._dependencies, self._progress, self._values(), self._fallback
+            )
             checkpoints.write(self._checkpoints, checkpoint, self._config.keep_checkpoints)
             write_history(self._directory, self._progress.history)
+
+
+def _dependencies_of(task: Task) -> Dependencies:
+    description, files = task.model.describe()
+    if "keras" in description.get("encoder", {}):  # Keras numbers its layers anew in each process.
+        description["encoder"] = [tuple(weight.shape) for weight in task.model.weights]
+    identity = {
+        "the training data": task.train.split.digest,
+        "the dev data": task.dev and task.dev.split.digest,
+        **{f"the {name.partition('.')[0]}": [text] for name, text in files.items()},
+        **description,
+        **task.settings,
+    }
+    return Dependencies.of(identity, task.schedule)
 
 
 def _is_due(step: int, every: int) -> bool:

@@ -12,7 +12,8 @@ from tfasr.automata import Automata, Topology, concatenate
 from tfasr.automata._phone_graph import PhoneGraph, pronounce
 from tfasr.automata._topology import expand, graph_for
 from tfasr.data._dataset import Row
-from tfasr.formats._lexicon import Lexicon, Pronunciation, missing_words
+from tfasr.formats._lexicon import Lexicon, Pronunciation
+from tfasr.formats._words import Alphabet
 from tfasr.ops import ctc_loss, full_sum_loss
 
 Words = tuple[tuple[Pronunciation, ...], ...]
@@ -50,16 +51,17 @@ class Characters(Source):
     spec = (tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32))
 
     def __init__(self, topology: Topology) -> None:
-        self._topology = topology
+        self._topology, self._alphabet = topology, Alphabet(topology.symbols)
 
     def reference(self, row: Row) -> list[str]:
-        return row.text.split()
+        return self._alphabet.spell(row.text).split()
 
     def targets(self, rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
-        lengths = np.array([len(row.text) for row in rows], np.int32)
+        texts = [self._alphabet.spell(row.text) for row in rows]
+        lengths = np.array(list(map(len, texts)), np.int32)
         labels = np.zeros((len(rows), lengths.max()), np.int32)
-        for own, row in zip(labels, rows, strict=True):
-            own[: len(row.text)] = [self._topology.classes(letter)[0] for letter in row.text]
+        for own, text in zip(labels, texts, strict=True):
+            own[: len(text)] = [self._topology.classes(letter)[0] for letter in text]
         return labels, lengths
 
 
@@ -71,12 +73,12 @@ class PhoneAutomata(Source):
     def __init__(
         self, topology: Topology, lexicon: Lexicon | None, silence_probability: float = 0.5
     ) -> None:
-        self.topology, self._lexicon = topology, lexicon or {}
+        self.topology, self._lexicon = topology, lexicon or Lexicon()
         self._silence_probability = silence_probability
         self._cached = functools.lru_cache(_CACHED_AUTOMATA)(self.automaton)
 
     def covers(self, row: Row) -> bool:
-        return bool(row.phones) or not missing_words(row.text, self._lexicon)
+        return bool(row.phones) or not self._lexicon.missing_words(row.text)
 
     def words(self, row: Row) -> Words:
         """The pronunciations of each word. A manifest's phones count as one word."""

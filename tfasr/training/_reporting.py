@@ -1,5 +1,6 @@
 """Shows and stores a run's progress."""
 
+import itertools
 import json
 import logging
 import sys
@@ -11,7 +12,7 @@ import rich.console
 import rich.progress
 import tensorflow as tf
 
-from tfasr.data import _storage as storage
+from tfasr import _storage as storage
 from tfasr.training._checkpoints import Progress
 
 _LOG = logging.getLogger(__name__)
@@ -34,6 +35,11 @@ def write_history(directory: str, history: list[dict[str, Any]]) -> None:
     storage.write(storage.join(directory, "log.txt"), "".join(lines))
     metrics = "".join(json.dumps(entry) + "\n" for entry in history)
     storage.write(storage.join(directory, "metrics.jsonl"), metrics)
+
+
+def _shown(metric: str, value: float) -> str:
+    is_percent = metric in ("wer", "per", "cer") or metric.endswith("_accuracy")
+    return f"{metric} {value:.1f}%" if is_percent else f"{metric} {value:.3f}"
 
 
 class Reporter:
@@ -76,7 +82,7 @@ class Reporter:
     def validated(self, entry: dict[str, Any]) -> None:
         """Reports an entry of the history."""
         sets = [
-            f"{name} " + " ".join(f"{metric} {value:.3f}" for metric, value in entry[name].items())
+            f"{name} " + " ".join(itertools.starmap(_shown, entry[name].items()))
             for name in ("train", "dev")
             if entry[name]
         ]

@@ -10,16 +10,18 @@ import keras
 import numpy as np
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import PathLike
 from tfasr.automata import Topology
 from tfasr.config import AugmentConfig, RunConfig, SequenceConfig, TrainConfig
-from tfasr.config._base import PathLike
 from tfasr.data._dataset import Dataset
+from tfasr.formats._words import Alphabet
 from tfasr.models._acoustic import AcousticModel, Head
 from tfasr.models._directory import load_acoustic_model
 from tfasr.sprint._bridge import AutomataFunction, LossFunction
 from tfasr.sprint._pool import pool_for
 from tfasr.training._criteria import ExternalAutomata, ExternalLoss, FullSum, WeightedPhoneAutomata
 from tfasr.training._ctc import EncoderChoice, new_model
+from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training._distribution import strategy_for
 from tfasr.training._loop import TrainResult
 from tfasr.training._objectives import Characters, Ctc, Objective, PhoneAutomata, Source
@@ -69,7 +71,9 @@ def train_sequence(
     keras.utils.set_random_seed(run.seed)
     external = automata is not None or (loss is not None and sequence.num_classes > 0)
     with strategy.scope():
-        model, name = _model(dataset, sequence, init_model, encoder, external, loss is not None)
+        initial = load_acoustic_model(init_model) if init_model else None
+        start = weights_digest(initial.weights) if initial else "none"
+        model, name = _model(dataset, sequence, initial, encoder, external, loss is not None)
     if isinstance(automata, Mapping):
         automata = pool_for(automata, "automata").automata
     if isinstance(loss, Mapping):
@@ -79,7 +83,7 @@ def train_sequence(
     objectives = {name: (_objective(model.heads[name], dataset, sequence, automata, loss), 1.0)}
     if "text" in model.heads and (letters := model.heads["text"].topology):
         objectives["text"] = Ctc(Characters(letters)), 1.0
-    settings = dataclasses.asdict(sequence)
+    settings = {**dataclasses.asdict(sequence), INITIAL_MODEL: start}
     task = SequenceTask(model, objectives, dataset, config or TrainConfig(), augment, run, settings)
     return task.fit(strategy, save_dir)
 
@@ -94,17 +98,16 @@ def _check_sources(sequence: SequenceConfig, has_automata: bool, has_loss: bool)
 def _model(
     dataset: Dataset,
     sequence: SequenceConfig,
-    init_model: PathLike | None,
+    initial: AcousticModel | None,
     encoder: EncoderChoice | None,
     external: bool,
     has_loss: bool,
 ) -> tuple[AcousticModel, str]:
     """The model, and the name of the head that the criterion trains."""
-    initial = load_acoustic_model(init_model) if init_model else None
     if initial and initial.frontend.config != dataset.frontend.config:
         raise InputError(
-            f"{init_model} uses {initial.frontend.config}, but {dataset.directory} was prepared "
-            f"with {dataset.frontend.config}. Prepare it with the model's settings."
+            f"The initial model uses {initial.frontend.config}, but {dataset.directory} was "
+            f"prepared with {dataset.frontend.config}. Prepare it with the model's settings."
         )
     own = initial.heads if initial else {}
     name = "external" if external or (has_loss and "external" in own) else "phones"
@@ -121,7 +124,7 @@ def _model(
             "automata and losses, give --num_classes."
         )
     if initial:
-        _LOG.info("The encoder of %s gets a new %s head.", init_model, name)
+        _LOG.info("The initial encoder gets a new %s head.", name)
         options = {"lexicon": dataset.lexicon, "uppercase": dataset.description["uppercase"]}
         model = AcousticModel(initial.frontend, initial.encoder, {name: classes}, **options)
     else:
@@ -134,6 +137,8 @@ def _model(
 
 def _check_symbols(model: AcousticModel, dataset: Dataset) -> None:
     letters = {letter for row in labelled_rows(dataset) for letter in row.text}
+    if "text" in model.heads and (topology := model.heads["text"].topology):
+        letters = set(Alphabet(topology.symbols).spell("".join(letters)))
     for name, symbols in (("text", letters), ("phones", set(phones_of(dataset)))):
         topology = model.heads[name].topology if name in model.heads else None
         if topology and (unknown := sorted(symbols - set(topology.symbols))):

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
+from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, RunConfig, TrainConfig
-from tfasr.config._base import PathLike
 from tfasr.data._batches import Batch
 from tfasr.data._dataset import Dataset, Row, Split
 from tfasr.data._sequences import SequenceBatches
@@ -68,6 +68,8 @@ class SequenceTask(Task):
         config = self._config
         hours = hours_of(self.train.split, self.model.frontend.config.sample_rate)
         epochs = config.epochs or default_epochs(hours)
+        augment = dataclasses.asdict(self.train.augment) if self.train.augment else {}
+        self.schedule = {**dataclasses.asdict(config), **augment, "epochs": epochs}
         with strategy.scope():
             optimizer = AdamW(
                 [weight.value for weight in self.model.trainable_weights],

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfasr._errors import InputError, some_of
 from tfasr.data._batches import Batch, Batches, Feed, Position, Replica
 from tfasr.models._layers import sum_over_replicas
 from tfasr.training._optimizer import AdamW
@@ -77,13 +78,22 @@ class Stepper:
             cost = measures.sums["cost"][0] / tf.maximum(tf.stop_gradient(count), 1.0)
         applied = tf.constant(True)
         if optimizer:
-            gradients = tape.gradient(cost, optimizer.weights, unconnected_gradients="zero")
+            gradients = tape.gradient(cost, optimizer.weights)
+            _check_connected(self._task.model.trainable_weights, gradients)
             gradients = sum_over_replicas([tf.convert_to_tensor(g) for g in gradients])
             applied = optimizer.apply(
                 gradients, controls[0], tf.math.is_finite(total) & (count > 0)
             )
         last = [[tf.cast(applied, tf.float32), sums[-1, 1]]]
         return tf.concat([sums[:-1], last], axis=0), measures.left_out, before
+
+
+def _check_connected(weights: list[Any], gradients: list[tf.Tensor | None]) -> None:
+    if idle := [w.path for w, gradient in zip(weights, gradients, strict=True) if gradient is None]:
+        raise InputError(
+            f"No loss depends on the trainable weights {some_of(idle)}. "
+            "Use them, or set their layer's `trainable` to False."
+        )
 
 
 @contextmanager

@@ -26,12 +26,14 @@ class Task(abc.ABC):
 
     Attributes:
         settings: Whatever else must not change when a run resumes.
+        schedule: The settings that may change while steps are left to take.
     """
 
     model: Model
     train: Batches
     dev: Batches | None
     settings: dict[str, Any]
+    schedule: dict[str, Any]
 
     @abc.abstractmethod
     def measure(self, batch: Batch, *, training: bool) -> Measures:

@@ -1,13 +1,10 @@
 """A corpus, whatever layout it came from."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfasr.formats._audio import AudioSource
-
-_SPLIT_NAMES = {"train": "train(ing)?", "dev": "dev|val|valid|validation", "test": "test|eval"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,27 +20,40 @@ class Utterance:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`splits` has some of the keys train, dev and test."""
+    """The lists of a corpus.
+
+    Attributes:
+        splits: The utterances of some of train, dev and test.
+        parts: For each split, the names of its folders or manifests, with their sizes.
+        unused: The names of those that are in no split.
+        ids_are_global: As for `Layout.global_ids`.
+    """
 
     splits: dict[str, list[Utterance]]
+    parts: dict[str, dict[str, int]]
+    unused: list[str]
     lexicon: Path | None = None
     language_model: Path | None = None
+    ids_are_global: bool = False
 
 
-def group_by_split(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    """Sorts files or folders into train, dev and test by their names.
+@dataclass(frozen=True)
+class Layout:
+    """One way to lay a corpus out.
 
-    A name such as `train` stands alone. Without one, names such as `train-clean` and `my_train`
-    make up the set together.
+    Attributes:
+        candidates: Lists the sets in a corpus. It may give the corpus itself.
+        is_set: Whether a path is one set.
+        read: Gives the utterances of each of some sets. Its flag allows Kaldi's commands.
+        resources: Finds the corpus's lexicon and language model.
+        global_ids: Whether equal ids mean the same utterance. Not so for ids made of file names.
     """
-    paths, groups = sorted(paths), {}
-    for split, names in _SPLIT_NAMES.items():
-        for pattern in (names, rf"({names})[-_.].*", rf".*[-_.]({names})"):
-            if found := [path for path in paths if re.fullmatch(pattern, path.stem, re.I)]:
-                groups[split] = found
-                paths = [path for path in paths if path not in found]
-                break
-    return groups
+
+    candidates: Callable[[Path], list[Path]]
+    is_set: Callable[[Path], bool]
+    read: Callable[[list[Path], bool], list[list[Utterance]]]
+    resources: Callable[[Path], tuple[Path | None, Path | None]] = lambda _: (None, None)
+    global_ids: bool = False
 
 
 def first_file(folder: Path, *patterns: str) -> Path | None:

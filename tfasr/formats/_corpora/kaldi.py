@@ -6,22 +6,9 @@ from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
+from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats._kaldi_streams import split_offset
 from tfasr.formats._text import find_file, read_keyed
-
-
-def read(root: Path, *, allow_pipes: bool) -> Corpus | None:
-    """Reads a folder of data directories or a single one; returns None if `root` is neither."""
-    groups = group_by_split(path.parent for path in root.glob("*/wav.scp"))
-    if (root / "wav.scp").exists():
-        groups = {"train": [root]}
-    splits = {
-        name: [utterance for folder in folders for utterance in _read(folder, allow_pipes)]
-        for name, folders in groups.items()
-    }
-    lexicon = first_file(root, "lexicon.txt", "local/dict/lexicon.txt")
-    return Corpus(splits, lexicon) if splits else None
 
 
 def read_wav_scp(path: Path, *, allow_pipes: bool) -> dict[str, AudioSource]:
@@ -38,12 +25,23 @@ def read_wav_scp(path: Path, *, allow_pipes: bool) -> dict[str, AudioSource]:
     return sources
 
 
+def read_segments(path: Path, recordings: dict[str, AudioSource]) -> dict[str, AudioSource]:
+    """Cuts utterances from recordings. `reco2file_and_channel` beside `path` names them for CTM."""
+    names = {key: (key, "1") for key in recordings}
+    if (mapping := path.with_name("reco2file_and_channel")).exists():
+        for key, rest in read_keyed(mapping).items():
+            if len(fields := rest.split()) != 2:
+                raise InputError(f"{mapping}: {key} must be followed by a file and a channel.")
+            names[key] = fields[0], fields[1]
+    named = {key: dataclasses.replace(recordings[key], recording=names[key]) for key in recordings}
+    return {key: _segment(path, key, rest, named) for key, rest in read_keyed(path).items()}
+
+
 def _read(folder: Path, allow_pipes: bool) -> list[Utterance]:
     listing = folder / "wav.scp"
     audio = read_wav_scp(listing, allow_pipes=allow_pipes)
     if (folder / "segments").exists():
-        listing = folder / "segments"
-        audio = {k: _segment(listing, k, rest, audio) for k, rest in read_keyed(listing).items()}
+        audio = read_segments(listing := folder / "segments", audio)
     texts = read_keyed(folder / "text")
     has_speakers = (folder / "utt2spk").exists()
     speakers = read_keyed(folder / "utt2spk") if has_speakers else {key: key for key in texts}
@@ -73,9 +71,22 @@ def _segment(path: Path, key: str, rest: str, recordings: dict[str, AudioSource]
         ) from None
     if recording not in recordings:
         raise InputError(f"{path}: {key} is cut from {recording}, which is not in wav.scp.")
-    return dataclasses.replace(
-        recordings[recording],
-        start_seconds=start,
-        end_seconds=end,
-        channel=int(channel[0]) if channel else None,
-    )
+    source = dataclasses.replace(recordings[recording], start_seconds=start, end_seconds=end)
+    if not channel:
+        return source
+    name, side = source.recording or (recording, "1")
+    side = str(int(channel[0]) + 1) if side == "1" else side
+    return dataclasses.replace(source, channel=int(channel[0]), recording=(name, side))
+
+
+def _is_set(folder: Path) -> bool:
+    return (folder / "wav.scp").exists()
+
+
+LAYOUT = Layout(
+    candidates=lambda root: [root] if _is_set(root) else [p.parent for p in root.glob("*/wav.scp")],
+    is_set=_is_set,
+    read=lambda folders, allow_pipes: [_read(folder, allow_pipes) for folder in folders],
+    resources=lambda root: (first_file(root, "lexicon.txt", "local/dict/lexicon.txt"), None),
+    global_ids=True,
+)

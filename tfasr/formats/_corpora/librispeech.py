@@ -3,24 +3,22 @@
 from pathlib import Path
 
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Corpus, Utterance, group_by_split
+from tfasr.formats._corpora.corpus import Layout, Utterance
 from tfasr.formats._text import read_keyed
 
 _TRANSCRIPTS = "*/*/[!.]*.trans.txt"
 
 
-def read(root: Path) -> Corpus | None:
-    """Reads the corpus, the folder above it, or one subset; returns None for anything else."""
-    if (root / "LibriSpeech").is_dir():
-        root = root / "LibriSpeech"
-    groups = group_by_split(path for path in root.iterdir() if any(path.glob(_TRANSCRIPTS)))
-    if any(root.glob(_TRANSCRIPTS)):
-        groups = {"train": [root]}
-    splits = {
-        name: [utterance for subset in subsets for utterance in _read(subset)]
-        for name, subsets in groups.items()
-    }
-    return Corpus(splits) if splits else None
+def _subsets(root: Path) -> list[Path]:
+    """`root` is the corpus, the folder above it, or one subset."""
+    if _is_set(root):
+        return [root]
+    folder = root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root
+    return list(filter(_is_set, folder.glob("*")))
+
+
+def _is_set(folder: Path) -> bool:
+    return any(folder.glob(_TRANSCRIPTS))
 
 
 def _read(subset: Path) -> list[Utterance]:
@@ -31,3 +29,6 @@ def _read(subset: Path) -> list[Utterance]:
             audio = AudioSource(str(wav if wav.exists() and not flac.exists() else flac))
             utterances.append(Utterance(key, path.parent.parent.name, text, audio))
     return utterances
+
+
+LAYOUT = Layout(_subsets, _is_set, lambda subsets, _: list(map(_read, subsets)), global_ids=True)

@@ -1,6 +1,7 @@
 """JSON-lines manifests, as Deep Speech and NeMo write them."""
 
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -11,27 +12,30 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
+from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
+from tfasr.formats._corpora.sets import choose_sets
 from tfasr.formats._lexicon import clean_phones
 from tfasr.formats._text import as_id, find_file, read_lines
 
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff]")
 
 
-def read(root: Path) -> Corpus | None:
-    """Reads a folder of manifests or a single one; returns None if `root` is neither."""
+def _manifests(root: Path) -> list[Path]:
     if root.is_file():
-        return Corpus({"train": _read_split([root])})
-    files = group_by_split(root.glob("*.jsonl")) or group_by_split(root.glob("*.json"))
-    if not files:
-        return None
-    splits = {name: _read_split(paths) for name, paths in files.items()}
-    return Corpus(splits, first_file(root, "lexicon.txt"))
+        return [root]
+    lines, plain = list(root.glob("*.jsonl")), list(root.glob("*.json"))
+    return plain if choose_sets(root, plain, {}) and not choose_sets(root, lines, {}) else lines
 
 
-def _read_split(paths: list[Path]) -> list[Utterance]:
+def _read(paths: list[Path], _: bool) -> list[list[Utterance]]:
+    parts = [[_parse(where, line, path) for where, line in read_lines(path)] for path in paths]
+    completed = iter(_completed([utterance for part in parts for utterance in part]))
+    return [list(itertools.islice(completed, len(part))) for part in parts]
+
+
+def _completed(utterances: list[Utterance]) -> list[Utterance]:
     """Where a line has no id, that is the audio's stem, or as much more as makes it unique."""
-    utterances = [_parse(where, line, path) for path in paths for where, line in read_lines(path)]
+    phones = clean_phones([utterance.phones or () for utterance in utterances])
     locations = [Path(utterance.audio.location).absolute() for utterance in utterances]
     stems = Counter(path.stem for path in set(locations))
     uses = Counter(locations)
@@ -43,7 +47,9 @@ def _read_split(paths: list[Path]) -> list[Utterance]:
         if uses[path] > 1:
             name += f"-{index}"
         key = utterance.id or as_id(name)
-        utterances[index] = dataclasses.replace(utterance, id=key, speaker=utterance.speaker or key)
+        utterances[index] = dataclasses.replace(
+            utterance, id=key, speaker=utterance.speaker or key, phones=phones[index] or None
+        )
     return utterances
 
 
@@ -59,8 +65,9 @@ def _parse(where: str, line: str, manifest: Path) -> Utterance:
     if not audio or text is None:
         missing = '"text"' if audio else '"key" or "audio_filepath"'
         raise InputError(f"{where}: the field {missing} is missing.")
-    start, end = 0.0, math.inf
+    start, end, recording = 0.0, math.inf, None
     if "offset" in entry:
+        recording = as_id(Path(audio.strip()).stem), "1"
         start = _seconds(entry, where, "offset")
         end = start + _seconds(entry, where, "duration") if "duration" in entry else end
     phones = _string(entry, where, "arpabet")
@@ -68,8 +75,10 @@ def _parse(where: str, line: str, manifest: Path) -> Utterance:
         id=as_id(_string(entry, where, "id") or ""),
         speaker=as_id(_string(entry, where, "speaker", "speaker_id") or ""),
         text=text,
-        audio=AudioSource(str(find_file(audio.strip(), manifest.parent)), start, end),
-        phones=clean_phones(phones.split()) if phones else None,
+        audio=AudioSource(
+            str(find_file(audio.strip(), manifest.parent)), start, end, recording=recording
+        ),
+        phones=tuple(phones.split()) if phones else None,
     )
 
 
@@ -90,3 +99,8 @@ def _seconds(entry: dict[str, Any], where: str, name: str) -> float:
     except (TypeError, ValueError):
         pass
     raise InputError(f'{where}: "{name}" must be a number of seconds; got {entry[name]!r}.')
+
+
+LAYOUT = Layout(
+    _manifests, Path.is_file, _read, lambda root: (first_file(root, "lexicon.txt"), None)
+)

@@ -6,30 +6,23 @@ from pathlib import Path, PurePosixPath
 
 from tfasr._errors import InputError
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Corpus, Utterance, first_file, group_by_split
+from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats._lexicon import VARIANT_MARK, read_lexicon
-from tfasr.formats._text import as_id, find_file, fold, read_lines
+from tfasr.formats._text import as_id, find_file, read_lines
+from tfasr.formats._words import fold
 
 _SUFFIXES = (".wav", ".sph", ".flac", ".nist", ".WAV", ".SPH", ".ogg", "")
 
 
-def read(root: Path) -> Corpus | None:
-    """Returns None if `root` is not a SphinxTrain database."""
-    etc = root / "etc"
-    if not (groups := group_by_split(etc.glob("*.fileids"))):
-        return None
-    fillers = {"<s>", "</s>", "<sil>"}
-    if filler_file := first_file(etc, "*.filler"):
+def _resources(root: Path) -> tuple[Path | None, Path | None]:
+    language_model = first_file(root / "etc", "*.lm", "*.lm.gz", "*.arpa", "*.arpa.gz")
+    return first_file(root / "etc", "*.dic", "*.dict"), language_model
+
+
+def _read(fileids: Path) -> list[Utterance]:
+    audio_root, fillers = fileids.parent.parent / "wav", {"<s>", "</s>", "<sil>"}
+    if filler_file := first_file(fileids.parent, "*.filler"):
         fillers.update(read_lexicon(filler_file))
-    splits = {
-        name: [utterance for path in paths for utterance in _read(path, root / "wav", fillers)]
-        for name, paths in groups.items()
-    }
-    language_model = first_file(etc, "*.lm", "*.lm.gz", "*.arpa", "*.arpa.gz")
-    return Corpus(splits, first_file(etc, "*.dic", "*.dict"), language_model)
-
-
-def _read(fileids: Path, audio_root: Path, fillers: set[str]) -> list[Utterance]:
     names = [PurePosixPath(line.replace("\\", "/")) for _, line in read_lines(fileids)]
     transcription = fileids.with_suffix(".transcription")
     lines = list(read_lines(transcription))
@@ -54,3 +47,11 @@ def _read(fileids: Path, audio_root: Path, fillers: set[str]) -> list[Utterance]
         speaker = as_id(name.parent.name) or key
         utterances.append(Utterance(key, speaker, " ".join(words), AudioSource(str(audio))))
     return utterances
+
+
+LAYOUT = Layout(
+    candidates=lambda root: list(root.glob("etc/*.fileids")),
+    is_set=lambda path: path.suffix == ".fileids",
+    read=lambda lists, _: list(map(_read, lists)),
+    resources=_resources,
+)

@@ -1,0 +1,126 @@
+"""tfasr replaces only what it wrote, never an input, and clears up after a killed run."""
+
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support import run
+from tests.test_graph_search import CTC, LEXICON
+from tfasr import InputError
+from tfasr import _storage as storage
+from tfasr.automata._decoding_graph import decoding_graph
+from tfasr.export import export_saved_model
+from tfasr.formats import write_table
+from tfasr.formats._arpa import estimate_bigram
+from tfasr.formats._mixture_weights import encode_mixture_weights
+
+STORED = Path(__file__).with_name("stored") / "1"
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@contextmanager
+def files_of_at_most(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_an_export_replaces_only_its_own_files_and_a_failed_one_none(tmp_path):
+    release = shutil.copytree(STORED / "dnn", tmp_path / "release")
+    (release / "variables").mkdir()
+    for name in ("saved_model.pb", "notes.txt", "variables/notes.txt"):
+        (release / name).write_text("mine")
+    before = contents(release)
+    with files_of_at_most(2000), pytest.raises(InputError, match=r"Cannot write .*release"):
+        export_saved_model(release, release)
+    assert contents(release) == before and list(tmp_path.iterdir()) == [release]
+    run("export", f"--model={release}", f"--output={release}")
+    del before[Path("saved_model.pb")]
+    assert before.items() < contents(release).items()
+    assert "serving_default" in tf.saved_model.load(str(release)).signatures
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score --ref=text --hyp=copy --errors=text",
+        "score --ref=text --hyp=copy --errors=link",
+        "score --flagfile=flags --errors=flags",
+        "forward --model=dnn --features=ark:x.ark --output=ark:x.ark",
+        "forward --model=dnn --features=scp:x.scp --output=ark:x.ark",
+        "forward --model=dnn --features=scp:x.scp --output=ark,scp:y.ark,x.scp",
+        "forward --model=dnn --features=ark:cat<x.ark| --output=ark:x.ark",
+        "forward --model=dnn --features=ark:x.ark --output=ark:dnn/model.json",
+        "forward --model=ctc ab.wav --output=ark:ab.wav",
+        "priors --alignments=ark:ali --num_labels=2 --output=ali",
+        "prune weights weights 2 1",
+        "enhance --model=enhancer --output_dir=. ab.wav",
+    ],
+)
+def test_no_command_replaces_its_input(tmp_path, command):
+    folder = shutil.copytree(STORED, tmp_path / "work")
+    write_table(f"ark,scp:{folder}/x.ark,{folder}/x.scp", [("a", np.eye(2))])
+    texts = {"text": "a b", "copy": "a c", "ali": "a 0 1", "flags": "--ref=text\n--hyp=copy"}
+    for name, text in texts.items():
+        (folder / name).write_text(text + "\n")
+    (folder / "link").symlink_to("text")
+    (folder / "weights").write_bytes(encode_mixture_weights(np.ones((2, 1, 4))))
+    before = contents(folder)
+    assert "would replace its own input" in run(*command.split(), cwd=folder, status=1).stderr
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("prepare --corpus={corpus} --output=.", "dataset.json"),
+        ("recipe --corpus={corpus} --workdir=.", "results.json"),
+        ("train_dnn --data={stored}/frames --save_dir=.", "log.txt"),
+        ("align --model={stored}/hmm --corpus={corpus} --output_dir=.", "words.ctm"),
+    ],
+)
+def test_a_users_file_in_an_output_folder_is_not_replaced(corpus, tmp_path, command, name):
+    (tmp_path / name).write_text("mine")
+    arguments = [word.format(corpus=corpus, stored=STORED) for word in command.split()]
+    assert f"{name}, which tfasr did not write" in run(*arguments, cwd=tmp_path, status=1).stderr
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_what_a_killed_writer_left_is_removed_and_a_living_ones_is_not(tmp_path):
+    code = """
+import sys
+from tfasr._storage import replacing, staging_folder
+with replacing("graph.fst"), staging_folder("export") as folder:
+    (folder / "part").touch()
+    print(flush=True)
+    sys.stdin.read()
+"""
+    (tmp_path / ".mine.partial").touch()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as writer:
+        writer.stdout.readline()
+        storage.remove_abandoned(tmp_path)
+        assert len(list(tmp_path.iterdir())) == 3
+        writer.kill()
+    storage.write_file(tmp_path / "next", "")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "next"]
+
+
+def test_a_full_temporary_folder_is_named_when_a_graph_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with files_of_at_most(20), pytest.raises(InputError, match="Set TMPDIR"):
+        decoding_graph(CTC, estimate_bigram([], LEXICON), LEXICON)

@@ -1,0 +1,116 @@
+"""Local files that appear whole or not at all.
+
+Each is written under a hidden name, which its writer keeps locked. So what a killed process left
+can be told from what a living one is writing.
+"""
+
+import fcntl
+import functools
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from tfasr._errors import InputError
+from tfasr._storage._overwriting import check_output
+from tfasr._storage._paths import PathLike, is_remote, shortened
+
+_PARTIAL = re.compile(r"\..+\.\d+\.partial", re.DOTALL)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Gives a temporary path, which becomes `path` if the block ends without an error."""
+    with _reporting(path):
+        check_output(path)
+        target = Path(path).resolve()
+        with _partial(target, is_folder=False) as partial:
+            yield partial
+            check_output(path)  # The block may have read it.
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
+            partial.replace(target)
+
+
+@contextmanager
+def staging_folder(path: PathLike) -> Iterator[Path]:
+    """Gives an empty hidden folder beside `path`, and removes what is left of it afterwards."""
+    with _reporting(path), _partial(Path(path).resolve(), is_folder=True) as partial:
+        yield partial
+
+
+@contextmanager
+def open_output(path: PathLike) -> Iterator[BinaryIO]:
+    """Opens a file as `replacing` does. `-`, devices and named pipes are written directly."""
+    if path in ("-", "/dev/stdout"):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif Path(path).is_fifo() or Path(path).is_char_device():
+        with Path(path).open("wb") as stream:
+            yield stream
+    else:
+        with replacing(path) as partial, partial.open("wb") as stream:
+            yield stream
+
+
+def write_file(path: PathLike, content: bytes | str) -> None:
+    """Writes a whole file; text becomes UTF-8."""
+    with open_output(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def remove_abandoned(folder: PathLike) -> None:
+    """Removes the partial files and folders whose writers are gone."""
+    for path in () if is_remote(folder) else Path(folder).glob(".*.partial"):
+        if _PARTIAL.fullmatch(path.name) and not path.is_symlink():
+            with suppress(OSError), _opened(path) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _delete(path)
+
+
+# Listing a folder for each file that is written to it would take quadratic time.
+_remove_abandoned_once = functools.lru_cache(maxsize=64)(remove_abandoned)
+
+
+@contextmanager
+def _partial(target: Path, *, is_folder: bool) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_once(target.parent)
+    partial = target.with_name(f".{shortened(target.name)}.{os.getpid()}.partial")
+    _delete(partial)
+    (partial.mkdir if is_folder else partial.touch)()
+    try:
+        with _opened(partial) as descriptor:
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+            yield partial
+    finally:
+        _delete(partial)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _reporting(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None

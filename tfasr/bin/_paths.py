@@ -1,0 +1,50 @@
+"""Checks on the paths that flags name. They need no TensorFlow, so a slip shows at once."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tfasr import _storage as storage
+from tfasr._errors import InputError
+from tfasr.formats._kaldi_tables import check_rspecifier
+from tfasr.formats._kaldi_writer import check_wspecifier
+
+Check = Callable[[str], None]
+
+
+def existing(path: str) -> None:
+    """A file or folder that the command reads."""
+    if not Path(path).exists():
+        raise InputError(f"Cannot read {path}: there is no such file or folder.")
+    storage.note_input(path)
+
+
+def model_directory(path: str) -> None:
+    """A model that the command reads."""
+    if not storage.is_remote(path):
+        storage.note_input(storage.find_model(path))
+        for pattern in ("decoder.json", "*-weights.npz", "*-lexicon.json"):
+            for file in Path(path).glob(pattern):
+                storage.note_input(file)
+
+
+def data_directory(path: str) -> None:
+    """Prepared data that the command reads."""
+    if not storage.is_remote(path):
+        storage.find_data(path)
+
+
+def output_file(path: str) -> None:
+    """A file that the command writes; `-` is standard output."""
+    if path != "-":
+        storage.check_output(path)
+
+
+def output_directory(path: str) -> None:
+    """A folder that the command writes into."""
+    existing_parents = (p for p in (Path(path), *Path(path).parents) if p.exists())
+    if not storage.is_remote(path) and not (first := next(existing_parents)).is_dir():
+        raise InputError(f"Cannot write to {path}: {first} is a file. Name a directory.")
+
+
+rspecifier, wspecifier = check_rspecifier, check_wspecifier
+OUTPUTS = (output_file, output_directory, wspecifier)

@@ -1,0 +1,135 @@
+"""When two spellings are the same word.
+
+Lexicons, language models, training targets, the aligner and scoring all go by this module.
+"""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+
+# Such as <unk>, [background noise], {LAUGH}, ++UM++ and !SIL, but not the brackets of "th[e]".
+_MARKER = re.compile(
+    r"(?<![a-z])(?:<[^<>\s]+>|\[[^][\s]+(?: [^][\s]+){0,2}\]"
+    r"|\{[a-z_]+\}|\+\+\w+\+\+|!sil)(?![a-z])",
+    re.IGNORECASE,
+)
+_SPOKEN_SIGNS = "#%&@§‰"  # Unicode counts them as punctuation.
+_APOSTROPHES = str.maketrans("\u2019\u2018\u02bc", "'''")
+_WORD_BREAK = re.compile("--+|\\.\\.\\.+|[\u2013\u2014\u2026]")  # Dashes and ellipses.
+_MOST_MARKS_IN_A_WORD = 2  # At one edge, as in "'tis" and "a.m.".
+
+
+def fold(text: str) -> str:
+    """Lower case, with composed accents and single spaces: the form that lexicons store."""
+    return " ".join(unicodedata.normalize("NFC", text.replace("İ", "i").lower()).split())
+
+
+def in_case(text: str, *, upper: bool) -> str:
+    """`text` as a model of that case writes it."""
+    return " ".join(unicodedata.normalize("NFC", text.upper()).split()) if upper else fold(text)
+
+
+def caseless(word: str) -> str:
+    """Equal for two spellings if any change of case or Unicode form turns one into the other.
+
+    `fold` is not enough, since changes of case cannot be undone: "STRASSE" may stand for "straße",
+    and "I" for the Turkish dotless letter. This form in turn merges a few words that differ, so
+    it serves where `fold` finds no match.
+    """
+    if word.isascii():
+        return word.lower()
+    capitals = unicodedata.normalize("NFKD", word).upper().casefold().replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", capitals).translate(_APOSTROPHES)
+
+
+def is_marker(word: str) -> bool:
+    """Whether this stands for noise, silence or an unknown word."""
+    return bool(_MARKER.fullmatch(word))
+
+
+def without_markers(text: str) -> str:
+    """`text` less its markers, with single spaces."""
+    return " ".join(_MARKER.sub("", " ".join(text.split())).split())
+
+
+def is_punctuation(character: str) -> bool:
+    """Whether this is a mark that nobody pronounces."""
+    is_mark = unicodedata.category(character)[0] == "P" or character in "`\u00b4"
+    return is_mark and character not in _SPOKEN_SIGNS
+
+
+def bare(word: str) -> str:
+    """`word` less the punctuation at its edges; empty if that is all there is."""
+    return word.strip("".join(filter(is_punctuation, word))).strip()
+
+
+def without_punctuation(text: str) -> str:
+    """Keeps only the marks inside words, as in "o'clock". Those of unspaced scripts all go."""
+    narrow = (
+        c for c in text if not (is_punctuation(c) and unicodedata.east_asian_width(c) in "WFH")
+    )
+    return " ".join(filter(None, map(bare, _WORD_BREAK.sub(" ", "".join(narrow)).split())))
+
+
+def spoken(text: str, punctuation: str = "keep") -> str:
+    """What is trained on and scored: no markers and, if `punctuation` is `drop`, none of that."""
+    text = without_markers(text)
+    return without_punctuation(text) if punctuation == "drop" else text
+
+
+class Vocabulary:
+    """Finds which of some folded words a spelling stands for."""
+
+    def __init__(self, words: Collection[str]) -> None:
+        self._words = words
+
+    def find(self, word: str) -> str | None:
+        """The closest match: in any case or Unicode form, and with or without edge punctuation."""
+        for spelling in _trimmings(word):
+            if (folded := fold(spelling)) in self._words:
+                return folded
+            if found := self._by_caseless.get(caseless(spelling)):
+                return found
+        return None
+
+    @functools.cached_property
+    def _by_caseless(self) -> dict[str, str]:
+        words = sorted(self._words, reverse=True)
+        index = {caseless(bare(w)): w for w in words if not w.isalnum() and bare(w)}
+        return index | {caseless(word): word for word in words}
+
+
+def _trimmings(word: str) -> Iterator[str]:
+    """`word`, and then its core with fewer and fewer of the marks around it."""
+    yield word
+    if (core := bare(word)) and core != word:
+        before, _, after = word.partition(core)
+        kept = range(_MOST_MARKS_IN_A_WORD + 1)
+        forms = (before[max(len(before) - i, 0) :] + core + after[:j] for i in kept for j in kept)
+        yield from sorted(dict.fromkeys(forms), key=len, reverse=True)
+
+
+class Alphabet:
+    """Spells text in the characters of a model, whatever their case."""
+
+    def __init__(self, characters: Collection[str]) -> None:
+        self._characters = frozenset(characters)
+        self._by_caseless = {caseless(c): c for c in sorted(characters, reverse=True)}
+        self._upper = sum(map(str.isupper, characters)) > sum(map(str.islower, characters))
+
+    def spell(self, text: str) -> str:
+        """Punctuation that the model lacks is left out. Other characters that it lacks stay."""
+        if self._characters.issuperset(text):
+            return text
+        letters = map(self._letters, in_case(without_markers(text), upper=self._upper))
+        return " ".join("".join(letters).split())
+
+    def _letters(self, character: str) -> str:
+        if character in self._characters:
+            return character
+        key = caseless(character)
+        for parts in ([key], key):
+            if all(part in self._by_caseless for part in parts):
+                return "".join(self._by_caseless[part] for part in parts)
+        return "" if is_punctuation(character) else character
