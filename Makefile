@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/tensorflow/*)
+NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/search/* custom_ops/tensorflow/*)
 STRICT := -std=c++17 -Wall -Wextra -Werror -fopenmp-simd
 
 .PHONY: demo test native-test lint bench

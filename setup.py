@@ -8,36 +8,39 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 
-def _files(pattern: str) -> list[str]:
-    folders = (Path("custom_ops"), Path("custom_ops/tensorflow"))
-    return sorted(str(path) for folder in folders for path in folder.glob(pattern))
+def _library(name: str, *folders: str) -> Extension:
+    return Extension(
+        name,
+        sources=sorted(str(path) for folder in folders for path in Path(folder).glob("*.cc")),
+        depends=sorted(map(str, Path("custom_ops").rglob("*.h"))),
+        language="c++",
+        extra_compile_args=[
+            *("-std=c++17", "-O3", "-g0", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-wrapv"),
+            *("-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
+        ],
+        extra_link_args=["-pthread"] if sys.platform == "linux" else [],
+    )
 
 
 class _BuildLibrary(build_ext):
-    """Builds a plain shared library, which TensorFlow loads and Python never imports."""
+    """Builds plain shared libraries, which TensorFlow or ctypes loads and Python never imports."""
 
     def get_ext_filename(self, fullname: str) -> str:
         return str(Path(*fullname.split("."))) + ".so"
 
 
 class _Wheel(bdist_wheel):
-    """The library does not use Python's C API, so one wheel serves all Python versions."""
+    """The libraries do not use Python's C API, so one wheel serves all Python versions."""
 
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
 
 
-# TensorFlow is not linked: its symbols are found when the library is loaded.
-_LIBRARY = Extension(
-    "tfasr.ops.libtfasr",
-    sources=_files("*.cc"),
-    depends=_files("*.h"),
-    language="c++",
-    extra_compile_args=[
-        *("-std=c++17", "-O3", "-g0", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-wrapv"),
-        *("-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
+setup(
+    ext_modules=[
+        # TensorFlow is not linked: its symbols are found when the library is loaded.
+        _library("tfasr.ops.libtfasr", "custom_ops", "custom_ops/tensorflow"),
+        _library("tfasr.decoding.libsearch", "custom_ops/search"),
     ],
-    extra_link_args=["-pthread"] if sys.platform == "linux" else [],
+    cmdclass={"build_ext": _BuildLibrary, "bdist_wheel": _Wheel},
 )
-
-setup(ext_modules=[_LIBRARY], cmdclass={"build_ext": _BuildLibrary, "bdist_wheel": _Wheel})

@@ -15,7 +15,7 @@ from torch import nn
 from tfasr.automata import Topology
 from tfasr.config import EncoderConfig, FrontendConfig
 from tfasr.frontend._frontend import Frontend
-from tfasr.models._acoustic import AcousticModel
+from tfasr.models._speech_model import SpeechModel
 from tfasr.ops import ctc_loss
 from tfasr.training._optimizer import AdamW
 
@@ -74,7 +74,7 @@ def compare(name, config, twin, batch, time):
     features = random.normal(size=(batch, time, BINS)).astype(np.float32)
     labels = random.integers(1, CLASSES, (batch, LABELS), dtype=np.int32)
     frontend = Frontend(FrontendConfig(sample_rate=16000), (0.0,) * BINS, (1.0,) * BINS)
-    model = AcousticModel(frontend, config, {"text": Topology(tuple(map(str, range(CLASSES - 1))))})
+    model = SpeechModel(frontend, config, {"text": Topology(tuple(map(str, range(CLASSES - 1))))})
     ours = AdamW([w.value for w in model.trainable_weights], weight_decay=0.05, clip_norm=5.0)
     signature = [tf.TensorSpec([None, None, BINS]), tf.TensorSpec([None], tf.int32)]
 

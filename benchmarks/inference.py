@@ -21,8 +21,8 @@ from tfasr.formats._corpora import read_corpus
 from tfasr.frontend import fbank
 from tfasr.frontend._frontend import Frontend
 from tfasr.inference import Recognizer
-from tfasr.models._acoustic import AcousticModel
 from tfasr.models._directory import save_model
+from tfasr.models._speech_model import SpeechModel
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 RATE = 16000
@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory() as folder:
         soundfile.write(path, samples, RATE)
     # The speed of a greedy search does not depend on the weights, so they are left untrained.
     frontend = Frontend(FrontendConfig(sample_rate=RATE), (0.0,) * 40, (3.0,) * 40)
-    save_model(AcousticModel(frontend, EncoderConfig(), {"text": Topology(tuple("abc "))}), folder)
+    save_model(SpeechModel(frontend, EncoderConfig(), {"text": Topology(tuple("abc "))}), folder)
     recognizer = Recognizer(folder, config=DecodeConfig(search="greedy"))
     features = tf.function(
         lambda samples: fbank(samples, sample_rate=RATE, num_mel_bins=40),

@@ -6,14 +6,18 @@ import pytest
 import soundfile
 import tensorflow as tf
 
-from tests.support import RATE, read_manifest, speak, write_manifest, write_tone_corpus
+import tfasr
+from tests.support import RATE, TINY, read_manifest, speak, write_manifest, write_tone_corpus
 from tfasr import InputError
-from tfasr.config import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
-from tfasr.data import _dataset, _shards, prepare_corpus
+from tfasr.config import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig, TrainConfig
+from tfasr.data import _dataset, _shards, prepare_corpus, read_utterances
 from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.data._dataset import Dataset, Split, read_waveform
+from tfasr.data._description import Row
 from tfasr.data._sequences import SequenceBatches
 from tfasr.formats import read_audio
+from tfasr.frontend._frontend import Frontend
+from tfasr.models import build_model
 
 THREE_SHARDS = PrepareConfig(utterances_per_shard=14)
 
@@ -54,8 +58,8 @@ def test_speakers_are_held_out_and_normalised_by_their_own_means(tmp_path):
     (held,) = {row.speaker for row in dataset.dev.rows}
     assert held not in {row.speaker for row in dataset.train.rows}
     batch = SequenceBatches(dataset.dev, dataset.frontend, 3).feed(Position(), Replica()).next()
-    np.testing.assert_allclose(np.sum(batch["features"], axis=(0, 1)), 0, atol=0.01)
-    assert np.abs(np.sum(batch["features"][0], axis=0)).max() > 1
+    np.testing.assert_allclose(np.sum(batch.features, axis=(0, 1)), 0, atol=0.01)
+    assert np.abs(np.sum(batch.features[0], axis=0)).max() > 1
 
 
 def test_unusable_training_utterances_are_listed_and_test_utterances_are_never_skipped(tmp_path):
@@ -64,14 +68,15 @@ def test_unusable_training_utterances_are_listed_and_test_utterances_are_never_s
     soundfile.write(corpus / "long.wav", speak("ab " * 20), RATE)
     extra = [{"key": f"{name}.wav", "text": "AB zzz"} for name in ("short", "long", "gone")]
     write_manifest(corpus / "train.jsonl", read_manifest(corpus / "train.jsonl") + extra)
+    extra = [{**entry, "id": f"test-{entry['key'][:-4]}"} for entry in extra]
     write_manifest(corpus / "test.jsonl", extra[:2])
     prepare_corpus(corpus, tmp_path, config=PrepareConfig(max_seconds=5))
     summary = (tmp_path / "summary.txt").read_text()
     assert all(f"train {name} skipped" in summary for name in ("short", "long", "gone"))
-    assert "test long kept: the lexicon lacks zzz" in summary
+    assert "test test-long kept: the lexicon lacks zzz" in summary
     assert [row.text for row in Dataset(tmp_path).split("test").rows] == ["ab zzz"] * 2
     write_manifest(corpus / "test.jsonl", extra)
-    with pytest.raises(InputError, match="Utterance gone: There is no audio file"):
+    with pytest.raises(InputError, match="Utterance test-gone: There is no audio file"):
         prepare_corpus(corpus, tmp_path)
 
 
@@ -126,7 +131,7 @@ def test_a_later_format_version_is_refused(sharded, tmp_path):
 def test_sortagrad_orders_the_first_epochs_and_later_ones_are_bucketed_and_shuffled(data):
     dataset = Dataset(data)
     batches = SequenceBatches(dataset.train, dataset.frontend, 4, seed=1, sortagrad_epochs=1)
-    first, second, third = (batches.plan(epoch)[0] for epoch in range(3))
+    first, second, third = (np.array(batches.plan(epoch)[0]) for epoch in range(3))
     lengths = dataset.train.lengths
     assert (np.diff(lengths[first].ravel()) >= 0).all()
     assert (np.diff(lengths[second].max(axis=1)) < 0).any() and (second != third).any()
@@ -140,13 +145,66 @@ def test_a_feed_resumes_exactly_and_replicas_share_its_batches(data):
     whole = batches.feed(Position(), Replica())
     parts = [batches.feed(Position(0, 2), Replica(number, 2)) for number in range(2)]
     for batch in [whole.next() for _ in range(6)][2:]:
-        wanted = {int(row): i for i, row in enumerate(batch["rows"]) if row >= 0}
+        wanted = {int(row): i for i, row in enumerate(batch.rows) if row >= 0}
         for part in (feed.next() for feed in parts):
-            for row, length, frames in zip(
-                part["rows"], part["lengths"], part["features"], strict=True
-            ):
+            for row, length, frames in zip(part.rows, part.lengths, part.features, strict=True):
                 assert (row < 0) == (length == 0)
                 if row >= 0:
-                    same = batch["features"][wanted.pop(int(row))]
+                    same = batch.features[wanted.pop(int(row))]
                     np.testing.assert_array_equal(frames[:length], same[:length])
         assert not wanted
+
+
+def test_utterances_are_read_as_plain_dictionaries(corpus, data):
+    utterances, entries = read_utterances(data, "test"), read_manifest(corpus / "test.jsonl")
+    assert len(utterances) == 6
+    for utterance, entry in zip(utterances.as_numpy_iterator(), entries, strict=True):
+        assert [utterance[k].decode() for k in ("text", "speaker")] == [
+            entry["text"],
+            entry["speaker"],
+        ]
+        wanted = read_audio(corpus / f"wav/{utterance['id'].decode()}.wav", sample_rate=RATE)
+        np.testing.assert_array_equal(utterance["waveform"], wanted)
+
+
+def test_batches_in_seconds_have_little_padding_and_a_long_utterance_stands_alone():
+    lengths = np.append(np.random.default_rng(0).uniform(2, 17, 1500), 390) * RATE
+    rows = [Row("", "", "", None, 0, int(length), "") for length in lengths]
+    frontend = Frontend(FrontendConfig(sample_rate=RATE))
+    batches = SequenceBatches(
+        Split(rows, "", {}), frontend, batch_seconds=100, augment=AugmentConfig(), seed=0
+    )
+    plan, speeds = batches.plan(1)
+    seconds = [lengths[batch] / speeds[batch] / RATE for batch in plan]
+    padded = np.array([len(part) * part.max() for part in seconds])
+    assert sorted(np.concatenate(plan)) == list(range(1501)) and [1500] in map(list, plan)
+    assert padded.sum() < 1.08 * np.concatenate(seconds).sum() and np.sort(padded)[-2] < 125
+
+
+def test_fixed_shapes_are_few_and_hold_the_same_utterances(data):
+    model = build_model(data, encoder=TINY)
+    plain, fixed = (
+        list(
+            tfasr.training.batches(model, data, config=TrainConfig(batch_size=3), fixed_shapes=flag)
+        )
+        for flag in (False, True)
+    )
+    shapes = [
+        {str(tf.nest.map_structure(np.shape, batch)) for batch in own} for own in (plain, fixed)
+    ]
+    assert len(shapes[1]) <= 7 < 12 <= len(shapes[0])
+    for batch in zip(plain[-3:], fixed[-3:], strict=True):
+        losses = [model.compute_loss(x, y, model(x), training=False) for x, y in batch]
+        assert losses[0].numpy() == pytest.approx(losses[1].numpy(), rel=1e-5)
+
+
+def test_batches_are_the_same_for_any_number_of_threads(data, monkeypatch):
+    dataset, epochs = Dataset(data), []
+    for threads in "14":
+        monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", threads)
+        batches = SequenceBatches(
+            dataset.train, dataset.frontend, 4, augment=AugmentConfig(), seed=3
+        )
+        feed = batches.feed(Position(), Replica())
+        epochs.append([feed.next().features.numpy() for _ in range(15)])
+    assert all(map(np.array_equal, *epochs))

@@ -42,15 +42,16 @@ def test_each_frame_comes_once_spliced_with_its_labels_whatever_the_replicas(tab
     wanted = np.concatenate(
         [splice(tables[1][row.id], left=2, right=1) for row in data.train.split.rows]
     )
-    got = {name: np.concatenate([batch[name] for batch in epoch]) for name in epoch[0]}
+    got = {name: np.concatenate([b.targets[name] for b in epoch]) for name in epoch[0].targets}
+    got["inputs"] = np.concatenate([batch.inputs for batch in epoch])
     assert sorted(got["inputs"].tolist()) == sorted(wanted.tolist())
     np.testing.assert_array_equal(got["labels1"], 2 * got["inputs"][:, 6:8])
     np.testing.assert_array_equal(got["labels3"], got["inputs"][:, 6:9].argmax(axis=1))
     assert np.mean(got["inputs"][1:, 6] == got["inputs"][:-1, 9]) < 0.05
     parts = [batches.feed(Position(0, 9), Replica(number, 3)) for number in range(3)]
     for batch in [*epoch[9:], feed.next()]:
-        shared = np.concatenate([part.next()["inputs"] for part in parts])
-        assert sorted(shared.tolist()) == sorted(batch["inputs"].numpy().tolist())
+        shared = np.concatenate([part.next().inputs for part in parts])
+        assert sorted(shared.tolist()) == sorted(batch.inputs.numpy().tolist())
 
 
 def test_lengths_that_differ_a_little_are_trimmed_and_by_much_are_refused(tmp_path):
@@ -71,7 +72,7 @@ def test_the_old_list_of_locations_is_prepared(tables, tmp_path):
     lines = (tables[0] / "inputs.scp").read_text().splitlines()
     (tmp_path / "list").write_text("".join(f"{line}\t{line.split()[1]}[:,0:1]\n" for line in lines))
     run("prepare", f"--table_list={tmp_path}/list", f"--output={tmp_path}")
-    assert from_directory(tmp_path).widths == {"inputs": 3, "labels1": 2}
+    assert from_directory(tmp_path).streams == {"inputs": (3, False), "labels1": (2, False)}
 
 
 def test_all_heads_learn_and_the_dev_cost_is_per_frame_without_dropout(tables, dnn):
@@ -111,7 +112,7 @@ def test_a_worse_epoch_is_undone_and_every_epoch_after_it_halves_the_rate(
     assert [e["learning_rate"] for e in result.history] == pytest.approx([0.01] * 3 + [1e-3, 1e-4])
     log = [line.split() for line in (tmp_path / "log.txt").read_text().splitlines()]
     assert [float(line[1]) for line in log] == [5, 4, 6, 3, 2]
-    first, second, third = (checkpoints.read(line[0]).values for line in log[:3])
+    first, second, third = (checkpoints.read(line[0]).values.values() for line in log[:3])
     assert all(map(np.array_equal, second, third)) and not all(map(np.array_equal, first, second))
 
 

@@ -14,9 +14,9 @@ from tfasr.data._dataset import Dataset
 from tfasr.data._frames import FrameBatches
 from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
-from tfasr.decoding._signal_quality import si_sdr
 from tfasr.frontend._masking import Stft
 from tfasr.inference import Enhancer, _windows
+from tfasr.recipes._signal_quality import si_sdr
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_training_mixtures_are_new_in_each_epoch_and_dev_mixtures_are_not(data):
             source, batch_size=10**6, left=0, right=0, chunk_frames=10**6, seed=seed
         )
         feed = batches.feed(Position(), Replica())
-        first, second = (np.sort(feed.next()["speech"], axis=None) for _ in range(2))
+        first, second = (np.sort(feed.next().targets["speech"], axis=None) for _ in range(2))
         assert np.array_equal(first, second) == (seed is None)
 
 

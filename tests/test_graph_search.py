@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import itertools
 import math
@@ -8,13 +9,14 @@ import pytest
 from tests.support import speak
 from tfasr import InputError
 from tfasr.automata import Topology, transcript_automata
-from tfasr.automata._decoding_graph import decoding_graph
+from tfasr.automata._search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding._graph_search import graph_search
+from tfasr.decoding._word_search import WordSearch
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import estimate_bigram, read_arpa
+from tfasr.formats._arpa import Ngram, estimate_bigram, read_arpa
 from tfasr.inference import Recognizer, _graphs
 from tfasr.ops import viterbi
+from tfasr.units import Characters, Phones
 
 ARPA = """\\data\\
 ngram 1=6
@@ -37,6 +39,17 @@ ngram 2=2
 PROSE = "A model begins with the line\n\\data\\\nngram 1=count\nand ends with \\end\\\n\n"
 LEXICON = {"ab": (("A", "B"),), "cd": (("C", "D"),), "seedy": (("C", "D"),)}
 CTC = Topology(tuple("ABCD"))
+
+
+def decoding_graph(topology, ngrams, lexicon):
+    units = Phones(topology.symbols, lexicon=lexicon) if lexicon else Characters(topology.symbols)
+    return search_graph(topology, ngrams, units.pronunciations, units.separator)
+
+
+def graph_search(graph, scores, config):
+    search = WordSearch(graph, config)
+    search.advance(scores)
+    return [graph.words[label] for label in search.labels()]
 
 
 def certain(path, classes=5):
@@ -120,5 +133,76 @@ def test_a_graph_is_built_once_for_each_lexicon_and_model(trained, tmp_path, mon
     (tmp_path / "lexicon").write_text(";;; Old.\nAB A B\nSEEDY D D\nSEEDY(2) C D\n")
     files = {"lexicon": tmp_path / "lexicon", "lm": tmp_path / "lm"}
     assert Recognizer(trained, **files).transcribe(speak("ab cd")) == "ab seedy"
-    monkeypatch.setattr(_graphs, "decoding_graph", None)
+    monkeypatch.setattr(_graphs, "search_graph", None)
     assert Recognizer(trained, **files).transcribe(speak("cd ab")) == "seedy ab"
+
+
+def random_model(random, words):
+    """Some n-grams of each order up to 4, each with its beginning but not always with its end."""
+    ngrams = [(word,) for word in ("<s>", "</s>", *words)]
+    for ngram in ngrams:
+        if len(ngram) < 4 and ngram[-1] != "</s>":
+            ngrams += [(*ngram, word) for word in ("</s>", *words) if random.random() < 0.5]
+    return {
+        n: Ngram(n, -random.exponential(), random.normal(-0.3, 0.3) * (len(n) < 4)) for n in ngrams
+    }
+
+
+def sentence_cost(model, words):
+    def log_probability(ngram):
+        if ngram in model:
+            return model[ngram].log_probability
+        return (model[ngram[:-1]].backoff if ngram[:-1] in model else 0) + log_probability(
+            ngram[1:]
+        )
+
+    padded = ("<s>", *words, "</s>")
+    return -math.log(10) * sum(
+        log_probability(padded[max(n - 4, 0) : n]) for n in range(2, len(padded) + 1)
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_searching_and_rescoring_equal_trying_every_sentence_under_random_backoff_models(seed):
+    lexicon = {"a": (("A",),), "eh": (("A",),), "ab": (("A", "B"), ("D", "B")), "c": (("C",),)}
+    random = np.random.default_rng(seed)
+    model, scores = random_model(random, list(lexicon)), random.normal(0, 3, (5, 5))
+    graph = decoding_graph(CTC, model.values(), lexicon)
+    sentences = [words for n in range(6) for words in itertools.product(lexicon, repeat=n)]
+    automata = transcript_automata(map(" ".join, sentences), lexicon, CTC)
+    free = automata._replace(weights=np.zeros_like(automata.weights))
+    acoustic = viterbi([scores] * len(sentences), [5] * len(sentences), free)[1].numpy()
+    language = np.array([[sentence_cost(model, words), len(words)] for words in sentences])
+    search = WordSearch(graph, DecodeConfig(graph_beam=1000), lattice_beam=1000)
+    search.advance(scores)
+    weights = [(1.0, 0.0), (0.2, -3.0), (2.5, 1.0)]
+    for pair, labels in zip(
+        [weights[0], *weights], [search.labels(), *search.rescored(weights)], strict=True
+    ):
+        costs, found = acoustic + language @ pair, tuple(graph.words[label] for label in labels)
+        assert costs[sentences.index(found)] == pytest.approx(costs.min(), abs=1e-3)
+
+
+def test_the_space_after_the_last_word_takes_no_frame():
+    graph = decoding_graph(Topology((" ", "a", "b")), estimate_bigram([], ["ab", "b"]), None)
+    assert graph_search(graph, certain([2, 3, 1, 3, 0], 4), DecodeConfig()) == ["ab", "b"]
+
+
+def test_a_damaged_graph_is_refused_or_searched_without_a_crash():
+    graph = decoding_graph(
+        CTC, random_model(np.random.default_rng(0), list(LEXICON)).values(), LEXICON
+    )
+    random, refused = np.random.default_rng(0), 0
+    for name in random.choice(["nodes", "states", "arcs"], 600):
+        values = getattr(graph, name).copy()
+        values.view(np.int32)[random.integers(3 * len(values))] = random.choice(
+            [-1, 0, 1, 3, 9, 1 << 30]
+        )
+        try:
+            words = graph_search(
+                dataclasses.replace(graph, **{name: values}), certain([1, 2, 3, 4]), DecodeConfig()
+            )
+            assert set(words) <= set(LEXICON)
+        except ValueError:
+            refused += 1
+    assert refused > 200

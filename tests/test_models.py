@@ -7,27 +7,35 @@ import pytest
 import tensorflow as tf
 
 from tfasr import InputError
-from tfasr.automata import Topology
 from tfasr.config import EncoderConfig, FrontendConfig
+from tfasr.data import read_utterances
 from tfasr.frontend._frontend import Frontend
+from tfasr.models import Head, build_model, load_model, load_weights
 from tfasr.models import _streaming as streaming
-from tfasr.models import load_model
-from tfasr.models._acoustic import AcousticModel
 from tfasr.models._directory import save_model
+from tfasr.models._speech_model import SpeechModel
 from tfasr.ops import _layers as arithmetic
+from tfasr.units import Characters, Phones
 
 FRONTEND = Frontend(
     FrontendConfig(sample_rate=8000, num_mel_bins=6, normalization="global"),
     (15.0,) * 6,
     (3.0,) * 6,
 )
-HEADS = {"text": Topology(("a", " ")), "phones": Topology(("A", "B", "C"))}
+HEADS = ("text", "phones")
 SMALL = {"num_layers": 3, "num_units": 10, "strides": (2, 3), "input_kernel_size": 4, "dropout": 0}
 ENCODERS = [
     EncoderConfig(encoder=kind, causal=causal, **SMALL)
     for kind in ("conv", "gru")
     for causal in (False, True)
 ]
+
+
+def new_model(config, frontend=FRONTEND, **options):
+    phones = Head(Phones("ABC"), tap="middle", isolate=config.isolate_phone_layers)
+    return SpeechModel(
+        frontend, config, {"text": Head(Characters("a ")), "phones": phones}, **options
+    )
 
 
 def noise(*shape):
@@ -37,7 +45,7 @@ def noise(*shape):
 @pytest.mark.parametrize("config", ENCODERS)
 @pytest.mark.parametrize("training", [False, True])
 def test_padding_has_no_effect(config, training):
-    model, features = AcousticModel(FRONTEND, config, HEADS), noise(1, 31, 6)
+    model, features = new_model(config), noise(1, 31, 6)
     padded = tf.pad(features, [[0, 0], [0, 40], [0, 0]], constant_values=np.nan)
     (plain, lengths), (other, _) = (
         model((x, tf.constant([31])), training=training) for x in (features, padded)
@@ -50,7 +58,7 @@ def test_padding_has_no_effect(config, training):
 @pytest.mark.parametrize("config", ENCODERS[::2])
 @pytest.mark.parametrize("frames", [0, 1])
 def test_clips_shorter_than_a_kernel_give_finite_output(config, frames):
-    model = AcousticModel(FRONTEND, config, HEADS)
+    model = new_model(config)
     for training in (False, True):
         logits, _ = model((tf.zeros([1, frames, 6]), tf.constant([frames])), training=training)
         assert logits["text"].shape == [1, frames, 3] and np.isfinite(logits["text"]).all()
@@ -58,7 +66,7 @@ def test_clips_shorter_than_a_kernel_give_finite_output(config, frames):
 
 @pytest.mark.parametrize("config", ENCODERS[1::2])
 def test_a_causal_model_gives_the_same_output_on_pieces_of_any_size(config):
-    model, waveform = AcousticModel(FRONTEND, config, HEADS), 0.1 * noise(4000)
+    model, waveform = new_model(config), 0.1 * noise(4000)
     frames = FRONTEND(waveform)
     whole, _ = model((frames[None], tf.shape(frames)[:1]))
     state, parts = streaming.initial_state(model), []
@@ -73,7 +81,7 @@ def test_a_causal_model_gives_the_same_output_on_pieces_of_any_size(config):
 @pytest.mark.parametrize("isolate", [False, True])
 def test_the_text_loss_can_be_kept_from_the_layers_under_the_phone_head(isolate):
     config = dataclasses.replace(ENCODERS[0], phone_layer=2, isolate_phone_layers=isolate)
-    model = AcousticModel(FRONTEND, config, HEADS)
+    model = new_model(config)
     with tf.GradientTape(persistent=True) as tape:
         logits, _ = model((noise(1, 30, 6), tf.constant([30])), training=True)
     taps = [block.taps.value for block in model.encoder.blocks]
@@ -152,7 +160,7 @@ def test_fused_dropout_keeps_the_mean_and_is_independent_between_seeds_and_neigh
 
 
 def test_a_model_directory_can_be_moved_and_its_damage_is_named(tmp_path):
-    model = AcousticModel(FRONTEND, ENCODERS[2], HEADS, lexicon={"#": (("A", "B"),)})
+    model = new_model(ENCODERS[2], lexicon={"#": (("A", "B"),)})
     save_model(model, tmp_path / "old")
     moved = shutil.move(tmp_path / "old", tmp_path / "new place")
     loaded, inputs = load_model(moved), (noise(1, 20, 6), tf.constant([20]))
@@ -163,3 +171,56 @@ def test_a_model_directory_can_be_moved_and_its_damage_is_named(tmp_path):
         load_model(moved)
     with pytest.raises(InputError, match="not a model directory"):
         load_model(tmp_path)
+
+
+def test_the_stride_is_declared_or_measured_exactly():
+    assert (
+        new_model(dataclasses.replace(ENCODERS[0], strides=(5, 5), input_kernel_size=5)).stride
+        == 25
+    )
+    features, lengths = keras.Input((None, 6)), keras.Input((), dtype="int32")
+    frames = keras.layers.Conv1D(2, 40, strides=25)(features)
+    encoder = keras.Model((features, lengths), (frames, (lengths - 15) // 25))
+    assert SpeechModel(FRONTEND, encoder, {"x": Head(Characters("a"))}).stride == 25
+
+
+@keras.saving.register_keras_serializable("tests")
+class TwoLayers(keras.layers.Layer):
+    order = ("first", "second")
+
+    def build(self, _):
+        for name in self.order:
+            setattr(self, name, keras.layers.Dense(6))
+            getattr(self, name).build((None, 6))
+
+    def call(self, inputs):
+        return self.second(tf.tanh(self.first(inputs[0]))), inputs[1]
+
+
+def test_layers_in_another_order_load_rightly_and_renamed_ones_not_at_all(tmp_path, monkeypatch):
+    model = SpeechModel(FRONTEND, TwoLayers(), {"x": Head(Characters("a"))})
+    save_model(model, tmp_path)
+    inputs = noise(1, 5, 6), tf.constant([5])
+    monkeypatch.setattr(TwoLayers, "order", ("second", "first"))
+    np.testing.assert_array_equal(load_model(tmp_path)(inputs)[0]["x"], model(inputs)[0]["x"])
+    monkeypatch.setattr(TwoLayers, "order", ("first", "second", "third"))
+    with pytest.raises(InputError, match="lacks encoder/third/kernel, encoder/third/bias"):
+        load_model(tmp_path)
+
+
+def test_a_model_loads_in_part(tmp_path):
+    save_model(deep := new_model(ENCODERS[0]), tmp_path)
+    shallow = SpeechModel(
+        FRONTEND, dataclasses.replace(ENCODERS[0], num_layers=2), {"text": Head(Characters("abc"))}
+    )
+    names = load_weights(shallow, tmp_path)
+    assert "encoder/blocks/1/expand/kernel" in names and not any("heads" in name for name in names)
+    np.testing.assert_array_equal(shallow.encoder.blocks[1].taps, deep.encoder.blocks[1].taps)
+    assert len(load_weights(shallow, tmp_path, prefix="encoder/entry/")) == 2
+
+
+def test_a_model_brings_its_own_features(data):
+    model = build_model(data, frontend=FrontendConfig(feature_type="mfcc", normalization="global"))
+    frames = np.concatenate([model.frontend(u["waveform"]) for u in read_utterances(data)])
+    assert frames.shape[1] == 13
+    np.testing.assert_allclose([frames.mean(axis=0), frames.std(axis=0) - 1], 0, atol=1e-3)

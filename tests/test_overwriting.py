@@ -4,7 +4,6 @@ import resource
 import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,14 +12,12 @@ import pytest
 import tensorflow as tf
 
 from tests.support import run
-from tests.test_graph_search import CTC, LEXICON
 from tfasr import InputError
 from tfasr import _storage as storage
-from tfasr.automata._decoding_graph import decoding_graph
 from tfasr.export import export_saved_model
 from tfasr.formats import write_table
-from tfasr.formats._arpa import estimate_bigram
 from tfasr.formats._mixture_weights import encode_mixture_weights
+from tfasr.inference import Recognizer
 
 STORED = Path(__file__).with_name("stored") / "1"
 
@@ -120,7 +117,11 @@ with replacing("graph.fst"), staging_folder("export") as folder:
     assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "next"]
 
 
-def test_a_full_temporary_folder_is_named_when_a_graph_is_built(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with files_of_at_most(20), pytest.raises(InputError, match="Set TMPDIR"):
-        decoding_graph(CTC, estimate_bigram([], LEXICON), LEXICON)
+def test_a_graph_that_finds_no_room_is_used_all_the_same(tmp_path, caplog):
+    model = shutil.copytree(STORED / "ctc", tmp_path / "model")
+    before = contents(model)
+    with files_of_at_most(20):
+        recognizer = Recognizer(model)
+    assert "File too large. The graph will be built again next time." in caplog.text
+    assert set(recognizer.transcribe(STORED / "ab.wav").split()) <= {"ab", "bad", "cd"}
+    assert contents(model) == before

@@ -10,12 +10,12 @@ import soxr
 import tensorflow as tf
 
 from tests.support import RATE, read_manifest, run, speak
-from tests.test_models import ENCODERS, FRONTEND, HEADS
+from tests.test_models import ENCODERS, FRONTEND, new_model
 from tfasr import InputError
 from tfasr.config import DecodeConfig
+from tfasr.decoding import score
 from tfasr.export import export_saved_model
 from tfasr.inference import Recognizer, _network, _windows
-from tfasr.models._acoustic import AcousticModel
 from tfasr.models._directory import save_model
 
 WITHOUT_TFASR = """
@@ -69,7 +69,7 @@ def test_a_process_without_tfasr_gets_the_text_of_the_command(corpus, trained, e
 @pytest.mark.parametrize("encoder", ENCODERS[::2])
 def test_the_export_equals_the_keras_model_for_any_batch_and_length(tmp_path, encoder):
     config = dataclasses.replace(FRONTEND.config, normalization="utterance")
-    model = AcousticModel(dataclasses.replace(FRONTEND, config=config), encoder, HEADS)
+    model = new_model(encoder, dataclasses.replace(FRONTEND, config=config))
     save_model(model, tmp_path / "model")
     export_saved_model(tmp_path / "model", tmp_path / "saved")
     serve = tf.saved_model.load(str(tmp_path / "saved")).signatures["serving_default"]
@@ -99,8 +99,20 @@ def test_streams_give_the_text_of_the_whole_from_python_and_from_the_export(trai
     assert ours == theirs and " ".join(ours.split()) == stream.text() == "cd cd bad ab"
 
 
+@pytest.mark.parametrize("search", ["greedy", "beam", "graph"])
+def test_a_long_stream_gives_the_words_of_the_whole_recording(trained, search):
+    text = " ".join(np.random.default_rng(0).choice(["ab", "cd", "bad"], 300))
+    recognizer = Recognizer(trained, config=DecodeConfig(search=search))
+    stream = recognizer.stream()
+    for piece in np.array_split(speak(text), 23):
+        stream.accept(piece)
+        stream.text()
+    assert stream.text() == recognizer.transcribe(speak(text))
+    assert score({"a": text}, {"a": stream.text()}).wer < 10
+
+
 def test_windows_over_a_long_recording_give_the_outputs_of_the_whole(monkeypatch):
-    network = _network.Network(AcousticModel(FRONTEND, ENCODERS[0], HEADS))
+    network = _network.Network(new_model(ENCODERS[0]))
     waveform = np.random.default_rng(0).normal(0, 0.1, 43 * RATE + 77)
     whole = network.log_probs(waveform)
     monkeypatch.setattr(_windows, "WINDOW_SECONDS", 7)

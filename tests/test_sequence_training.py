@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from tfasr import InputError
 from tfasr.automata import Topology, transcript_automata
 from tfasr.config import SequenceConfig, TrainConfig
 from tfasr.data._dataset import Dataset
+from tfasr.decoding._search import collapse
 from tfasr.formats._text import read_keyed
 from tfasr.inference import Aligner, Recognizer
-from tfasr.models import load_model
+from tfasr.models import SpeechModel, load_model, save_model
 from tfasr.sprint import ExternalError
 from tfasr.training import train_sequence
 
@@ -61,9 +63,14 @@ def test_automata_from_a_function_train_a_new_head_on_a_trained_encoder(data, tr
         sequence=SequenceConfig(num_classes=9, tag_format="c/{id}", prior_scale=0),
         automata=lambda tags: transcript_automata(map(texts.get, tags), dataset.lexicon, topology),
         init_model=trained,
-        config=SHORT,
+        config=dataclasses.replace(SHORT, epochs=8),
+        augment=NO_AUGMENTATION,
     )
-    assert costs(result)[-1] < costs(result)[0]
+    assert costs(result)[-1] < costs(result)[0] / 2
+    # Phone i has the classes 2i + 1 and 2i + 2, which only the function knew.
+    found = Recognizer(tmp_path).transcribe(speak("bad cd")).split()
+    phones = [phone for phone, _ in itertools.groupby("ABCD"[(int(k) - 1) // 2] for k in found)]
+    assert "".join(phones) == "BADCD"
     assert {name: head.num_classes for name, head in load_model(tmp_path).heads.items()} == {
         "external": 9
     }
@@ -118,12 +125,16 @@ def test_the_command_writes_all_forms_and_lists_what_it_cannot_align(trained, tm
     words = textgrid.openTextgrid(str(path), False, reportingMode="error").getTier("words").entries
     assert [word.label for word in words] == [line[4] for line in lines] == ["bad", "ab", "cd"]
     assert [word.start for word in words] == [float(line[2]) for line in lines]
-    assert set(read_keyed(output / "labels.ark")["../up"].split()) == set("01234")
+    labels = np.array(read_keyed(output / "labels.ark")["../up"].split(), int)
+    names = (output / "classes.txt").read_text().split()[::2]
+    assert "".join(names[label] for label in collapse(labels)) == "BADABCD"
+    np.testing.assert_allclose([word.start for word in words], STARTS, atol=0.2)
 
 
-def test_a_model_without_phones_aligns_by_letters(trained):
-    aligner = Aligner(trained)
-    aligner._head, aligner._topology = "text", load_model(trained).heads["text"].topology
-    alignment = aligner.align(speak("bad ab cd"), "Bad ab cd")
+def test_a_model_without_phones_aligns_by_letters(trained, tmp_path):
+    both = load_model(trained)
+    save_model(SpeechModel(both.frontend, both.encoder, {"any": both.heads["text"]}), tmp_path)
+    alignment = Aligner(tmp_path).align(speak("bad ab cd"), "Bad, ab cd")
+    assert [word.label for word in alignment.words] == ["Bad,", "ab", "cd"]
     assert "".join(letter.label for letter in alignment.phones) == "badabcd"
     np.testing.assert_allclose([word.start for word in alignment.words], STARTS, atol=0.2)

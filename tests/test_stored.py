@@ -59,7 +59,7 @@ def test_shards_and_statistics_open(stored):
 
 def test_models_give_the_outputs_that_they_gave(stored, monkeypatch):
     wanted = json.loads((stored / "outputs.json").read_text())
-    monkeypatch.setattr(_graphs, "decoding_graph", None)
+    monkeypatch.setattr(_graphs, "search_graph", None)
     assert Recognizer(stored / "recognizer").transcribe(speak("bad ab cd")) == "bad ab cd"
     found = {
         "conv": next(forward(stored / "recognizer", {"a": stored / "ab.wav"}))[1][-2:],

@@ -81,11 +81,15 @@ def test_a_users_keras_encoder_trains_loads_and_exports(data, tmp_path):
     frames = keras.layers.Dropout(0.1)(keras.layers.Conv1D(8, 2, strides=2)(features))
     encoder = keras.Model((features, lengths), (frames, lengths // 2))
     train_ctc(data, tmp_path, encoder=encoder, config=ONE_EPOCH)
-    assert load_model(tmp_path).stride == 2
+    model, waveform = load_model(tmp_path), speak("ab cd")
+    frames = model.frontend(waveform)[None]
+    wanted = tf.nn.log_softmax(model((frames, tf.shape(frames)[1:2]))[0]["text"])
+    assert model.stride == 2
     assert Recognizer(tmp_path).transcribe(np.zeros(10)) == ""
     export_saved_model(tmp_path, tmp_path / "saved")
     serve = tf.saved_model.load(str(tmp_path / "saved")).signatures["serving_default"]
-    assert serve(waveform=tf.zeros([1, 1000]), lengths=tf.constant([1000]))["lengths"] == 5
+    served = serve(waveform=tf.constant([waveform]), lengths=tf.constant([len(waveform)]))
+    np.testing.assert_allclose(served["log_probs"], wanted, atol=1e-4)
 
 
 class FailsOnce(keras.layers.Layer):
@@ -107,14 +111,14 @@ class FailsOnce(keras.layers.Layer):
 def test_a_step_that_is_not_finite_reaches_no_variable(data, tmp_path):
     (entry,) = train_ctc(data, tmp_path, encoder=FailsOnce, config=ONE_EPOCH).history
     assert entry["skipped_steps"] == 1 and np.isfinite(entry["dev"]["cost"])
-    values = checkpoints.read_newest(str(tmp_path / "checkpoints")).values
+    values = checkpoints.read_newest(str(tmp_path / "checkpoints")).values.values()
     assert all(np.isfinite(value).all() for value in values)
 
 
 def test_the_optimiser_equals_kerass_and_ignores_bad_gradients():
     random = np.random.default_rng(0)
     ours, theirs = tf.Variable(tf.ones([3, 2])), keras.Variable(tf.ones([3, 2]))
-    optimizer = AdamW([ours], weight_decay=0.1, clip_norm=2.0)
+    optimizer = AdamW({"kernel": ours}, weight_decay=0.1, clip_norm=2.0)
     peer = keras.optimizers.AdamW(0.05, weight_decay=0.1, global_clipnorm=2.0, epsilon=1e-8)
     for _ in range(10):
         gradient = tf.constant(random.normal(size=(3, 2)), tf.float32)

@@ -5,15 +5,13 @@ import pytest
 import soundfile
 
 from tests.support import RATE, read_manifest, speak, write_manifest, write_tone_corpus
-from tests.test_graph_search import CTC, certain
+from tests.test_graph_search import CTC, certain, decoding_graph, graph_search
 from tfasr import InputError
 from tfasr.automata import Topology
-from tfasr.automata._decoding_graph import decoding_graph
 from tfasr.config import DecodeConfig, PrepareConfig
 from tfasr.data import prepare_corpus
 from tfasr.data._dataset import Dataset
 from tfasr.decoding import score
-from tfasr.decoding._graph_search import graph_search
 from tfasr.formats import read_lexicon
 from tfasr.formats._arpa import estimate_bigram, read_arpa
 from tfasr.formats._words import Alphabet, spoken

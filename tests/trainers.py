@@ -46,8 +46,10 @@ def wait_for_step(process, folder, step):
 def assert_same_state(first, second, atol=0):
     """Compares the weights, the optimiser's state and the costs of two finished runs."""
     a, b = (checkpoints.read_newest(str(folder / "checkpoints")) for folder in (first, second))
-    for ours, theirs in zip(a.values, b.values, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=atol, atol=atol)
+    assert a.values.keys() == b.values.keys()
+    for name, values in a.values.items():
+        np.testing.assert_allclose(values, b.values[name], rtol=atol, atol=atol, err_msg=name)
     for ours, theirs in zip(a.progress.history, b.progress.history, strict=True):
         for name in ("train", "dev"):
             np.testing.assert_allclose(ours[name]["cost"], theirs[name]["cost"], rtol=atol)
+            assert ours[name].get("per") == theirs[name].get("per")

@@ -13,8 +13,18 @@ __all__ = ["InputError"]
 
 # In import order: a package imports only from those before it.
 _PACKAGES = (
-    *("_storage", "config", "formats", "automata", "decoding", "frontend", "ops", "sprint", "data"),
-    *("models", "inference", "training", "export", "recipes", "bin"),
+    *(
+        "_storage",
+        "config",
+        "formats",
+        "automata",
+        "units",
+        "decoding",
+        "ops",
+        "frontend",
+        "sprint",
+    ),
+    *("data", "models", "inference", "training", "pruning", "export", "recipes", "bin"),
 )
 
 

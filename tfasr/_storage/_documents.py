@@ -12,10 +12,10 @@ FORMAT_VERSIONS = {
     "dataset": 1,
     "shard index": 1,
     "statistics": 1,
-    "model": 1,
+    "model": 2,
     "decoder": 1,
-    "graph": 1,
-    "checkpoint": 1,
+    "graph": 2,
+    "checkpoint": 2,
 }
 
 

@@ -46,3 +46,13 @@ def concatenate(batches: Sequence[Automata]) -> Automata:
         sequences += own_bounds.shape[1]
     weights = np.concatenate([[], *(batch.weights for batch in batches)]).astype(np.float32)
     return Automata(np.hstack(edges), weights, np.hstack(bounds))
+
+
+def separate(batch: Automata) -> list[Automata]:
+    """Undoes `concatenate`: batches of one, each of which starts at state 0."""
+    singles = []
+    for b, (start, end) in enumerate(batch.start_end_states.T.tolist()):
+        chosen = batch.edges[3] == b
+        edges = batch.edges[:3, chosen] - [[start], [start], [0]]
+        singles.append(single(end - start + 1, edges, batch.weights[chosen]))
+    return singles

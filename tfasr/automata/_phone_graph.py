@@ -38,16 +38,10 @@ class PhoneGraph:
 
 
 def pronounce(text: str, lexicon: Lexicon) -> list[tuple[Pronunciation, ...]]:
-    """The pronunciations of each of `words_to_say(text, lexicon)`."""
+    """The pronunciations of each word of `text`. Markers and lone punctuation are left out."""
     if missing := lexicon.missing_words(text):
         raise InputError(f"The lexicon lacks {some_of(missing)}, in `{text[:200]}`.")
-    return [lexicon[entry] for _, entry in words_to_say(text, lexicon)]
-
-
-def words_to_say(text: str, lexicon: Lexicon) -> list[tuple[str, str]]:
-    """Each word as written, with its entry. Markers and words without an entry are left out."""
-    words = without_markers(text).split()
-    return [(word, entry) for word in words if (entry := lexicon.find(word))]
+    return [lexicon[entry] for entry in map(lexicon.find, without_markers(text).split()) if entry]
 
 
 def transcript_graph(

@@ -10,11 +10,13 @@ The last form sums the model's posteriors, and needs no alignments.
 import numpy as np
 
 import tfasr
+from tfasr._storage import is_remote
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
 from tfasr.formats import count_labels, write_counts
+from tfasr.formats._label_counts import label_counts
 
 
 def main() -> None:
@@ -36,12 +38,12 @@ def main() -> None:
     def counts(paths: list[str]) -> np.ndarray:
         if flags.alignments:
             return count_labels(flags.alignments, flags.num_labels, allow_pipes=flags.allow_pipes)
-        inputs = features_or_recordings(flags, paths) if flags.model else ""
-        import_tensorflow()
         if flags.data:
-            return tfasr.data.label_counts(
-                flags.data, stream=flags.head, num_labels=flags.num_labels
-            )
+            if is_remote(flags.data):
+                import_tensorflow(gpu=False)
+            return label_counts(flags.data, stream=flags.head, num_labels=flags.num_labels)
+        inputs = features_or_recordings(flags, paths)
+        import_tensorflow()
         return tfasr.inference.count_posteriors(
             flags.model, inputs, head=flags.head, allow_pipes=flags.allow_pipes
         )

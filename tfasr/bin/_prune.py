@@ -43,7 +43,9 @@ def main() -> None:
             read_mixture_weights(arguments[0])
         output_file(arguments[1])
         import_tensorflow(gpu=False)
-        summary = tfasr.export.prune_file(*arguments[:2], config, output_format=flags.output_format)
+        summary = tfasr.pruning.prune_file(
+            *arguments[:2], config, output_format=flags.output_format
+        )
         print(summary, file=sys.stderr if arguments[1] == "-" else sys.stdout)
 
     execute(__doc__, flags, action, positional=True)

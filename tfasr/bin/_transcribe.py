@@ -14,6 +14,7 @@ from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
 from tfasr.bin._model_inputs import add_input_flags, recordings
 from tfasr.config import DecodeConfig
+from tfasr.config._decoding import changed_search
 from tfasr.formats._text import read_keyed
 
 
@@ -35,10 +36,10 @@ def main() -> None:
         flags.check_paths()
         import_tensorflow()
         stored = tfasr.inference.stored_decode_config(flags.model)
-        if stored.search != asked.search and (flags.given("search") or flags.lexicon or flags.lm):
-            stored = dataclasses.replace(stored, search="auto", head="auto")
+        changes = {k: v for k, v in dataclasses.asdict(asked).items() if flags.given(k)}
+        config = changed_search(stored, changes, has_new_words=bool(flags.lexicon or flags.lm))
         recognizer = tfasr.inference.Recognizer(
-            flags.model, config=flags.config(stored), lexicon=flags.lexicon, lm=flags.lm
+            flags.model, config=config, lexicon=flags.lexicon, lm=flags.lm
         )
         for key, text in recognizer.transcribe_all(audio, speakers=speakers):
             print(f"{key} {text}".strip(), flush=True)

@@ -1,6 +1,8 @@
 """Settings for turning a network's outputs into words."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tfasr.config._base import Config, option
 
@@ -17,8 +19,8 @@ class DecodeConfig(Config):
     )
     head: str = option(
         "auto",
-        "The head to search. auto is phones for a graph with a lexicon, or else text.",
-        choices=("auto", "text", "phones"),
+        "The name of the head to search, such as text or phones. "
+        "auto is phones for a graph with a lexicon, or else text.",
     )
     beam_size: int = option(16, "The prefixes that the prefix beam search keeps.", least=1)
     lm_weight: float = option(1.0, "The weight of the language model.", least=0.01)
@@ -26,3 +28,16 @@ class DecodeConfig(Config):
     prior_scale: float = option(0.5, "The weight of an HMM's label prior.", least=0)
     graph_beam: float = option(24.0, "The graph search's beam, in natural logs.", least=1)
     max_active: int = option(5000, "The most graph states kept at a frame.", least=300)
+
+
+def changed_search(
+    stored: DecodeConfig, changes: Mapping[str, Any], *, has_new_words: bool
+) -> DecodeConfig:
+    """A model's stored search, with a user's changes.
+
+    A new lexicon or language model asks for a graph, and another search chooses its head again.
+    """
+    search = changes.get("search", "graph" if has_new_words else stored.search)
+    if search != stored.search:
+        stored = replace(stored, search="auto", head="auto")
+    return replace(stored, **changes)

@@ -61,6 +61,12 @@ class RunConfig(Config):
         "auto uses the workers in TF_CONFIG if it is set, or else all GPUs.",
         choices=("auto", "none", "mirrored", "multi_worker"),
     )
+    precision: str = option(
+        "float32",
+        "What the encoder or the hidden layers compute in. Weights and losses stay float32.",
+        choices=("float32", "mixed_bfloat16", "mixed_float16"),
+    )
+    jit_compile: bool = option(False, "Compile each step with XLA, for a GPU.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,13 +75,16 @@ class TrainConfig(Config):
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
+    batch_seconds: float = option(
+        0.0, "In place of batch_size: the padded seconds of audio in a step.", least=0
+    )
     learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
     weight_decay: float = option(0.15, "Decoupled weight decay of matrices.", least=0)
     clip_norm: float = option(5.0, "The gradient's largest norm; 0: no clipping.", least=0)
     averaging: float = option(
         0.05,
-        "Validate and save a moving average of the weights over this share of the steps; 0: none.",
+        "Keep a moving average (EMA) of the weights over this share of the steps; 0: none.",
         least=0,
         most=1,
     )

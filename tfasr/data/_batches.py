@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfasr.data._dataset import Split
 from tfasr.data._records import verify
 
-Batch = dict[str, Any]
+Generate = Callable[[], Iterable[Any]]
 
 
 class Position(NamedTuple):
@@ -31,40 +31,64 @@ class Replica(NamedTuple):
     total: int = 1
 
 
-class Feed:
-    """A running pipeline. Errors in its Python parts come out of `next` as they were raised."""
+class Batches(abc.ABC):
+    """The batches of one set. Each is a named tuple with a method `for_keras`."""
 
-    def __init__(self, split: Split) -> None:
-        self._split = split
-        self._errors: list[Exception] = []
-        self._iterator: Any = None
+    split: Split
 
-    def from_python(self, generate: Callable[[], Iterable[Any]], spec: Any) -> tf.data.Dataset:
-        """A dataset that ends, rather than fails inside TensorFlow, if `generate` raises."""
-        errors = self._errors
+    @abc.abstractmethod
+    def steps(self, epoch: int) -> int:
+        """The number of batches in an epoch."""
 
-        def guarded() -> Iterator[Any]:
-            try:
-                yield from generate()
-            except Exception as error:
-                errors.append(error)
+    @abc.abstractmethod
+    def plans(self, start: Position, replica: Replica) -> Iterator[Any]:
+        """Yields what to read for the rest of one epoch, as arrays that match `plan_spec`."""
 
-        return tf.data.Dataset.from_generator(guarded, output_signature=spec)
+    @property
+    @abc.abstractmethod
+    def plan_spec(self) -> Any:
+        """The types and shapes of a plan."""
 
-    def start(self, dataset: tf.data.Dataset, *, prefetch: int) -> "Feed":
-        """Begins to read ahead. Buffers have fixed sizes, so that memory stays bounded."""
+    @abc.abstractmethod
+    def load(self, plans: tf.data.Dataset) -> tf.data.Dataset:
+        """Turns plans into batches."""
+
+    def dataset(self, generate: Generate) -> tf.data.Dataset:
+        """The batches of some plans. Buffers have fixed sizes, so that memory stays bounded."""
         options = tf.data.Options()
         options.autotune.enabled = False
         options.experimental_optimization.inject_prefetch = False
         options.deterministic = True
-        self.spec = dataset.element_spec
-        self._iterator = iter(dataset.prefetch(prefetch).with_options(options))
-        return self
+        plans = tf.data.Dataset.from_generator(generate, output_signature=self.plan_spec)
+        return self.load(plans).with_options(options)
 
-    def next(self) -> Batch:
+    def feed(self, start: Position, replica: Replica) -> "Feed":
+        """Starts an endless pipeline at `start`."""
+        return Feed(self, start, replica)
+
+
+class Feed:
+    """A running pipeline. Errors in its Python parts come out of `next` as they were raised."""
+
+    def __init__(self, batches: Batches, start: Position, replica: Replica) -> None:
+        errors: list[Exception] = []
+
+        def plans() -> Iterator[Any]:
+            try:
+                later = map(Position, itertools.count(start.epoch + 1))
+                for position in itertools.chain([start], later):
+                    yield from batches.plans(position, replica)
+            except Exception as error:
+                errors.append(error)
+
+        dataset = batches.dataset(plans)
+        self.spec, self._split, self._errors = dataset.element_spec, batches.split, errors
+        self._iterator: Any = iter(dataset)
+
+    def next(self) -> Any:
         """The next batch."""
         try:
-            return dict(next(self._iterator))
+            return next(self._iterator)
         except StopIteration:
             raise self._errors[0] from None
         except tf.errors.OpError:
@@ -74,22 +98,3 @@ class Feed:
     def close(self) -> None:
         """Stops the pipeline's threads."""
         self._iterator = None
-
-
-class Batches(abc.ABC):
-    """The batches of one set, epoch after epoch."""
-
-    split: Split
-
-    @abc.abstractmethod
-    def steps(self, epoch: int) -> int:
-        """The number of batches in an epoch."""
-
-    @abc.abstractmethod
-    def feed(self, start: Position, replica: Replica) -> Feed:
-        """Starts an endless pipeline at `start`."""
-
-
-def epochs_from(start: Position) -> Iterator[Position]:
-    """`start`, and then the beginning of each later epoch."""
-    return itertools.chain([start], map(Position, itertools.count(start.epoch + 1)))

@@ -2,32 +2,21 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.config import FrontendConfig
-from tfasr.data._records import parse_waveform, read_at, verify
+from tfasr.data._description import Description, Row
+from tfasr.data._records import parse_utterance, parse_waveform, read_at, verify
 from tfasr.formats._lexicon import Lexicon, decode_lexicon
 from tfasr.frontend._frontend import Frontend
 
 # In larger sets, and on object stores, damage shows when the record is first used.
 _BYTES_VERIFIED_AT_ONCE = 1 << 30
-
-
-class Row(NamedTuple):
-    """What is known of an utterance without reading it. `length` counts samples, or else frames."""
-
-    id: str
-    speaker: str
-    text: str
-    phones: list[str] | None
-    offset: int
-    length: int
-    path: str
 
 
 @dataclass(frozen=True)
@@ -55,44 +44,66 @@ class Dataset:
     """What `tfasr_prepare` wrote."""
 
     def __init__(self, directory: PathLike) -> None:
-        self.directory = directory
-        self.description = storage.read_document("dataset", storage.find_data(directory))
+        self.directory, self._splits = directory, dict[str, Split]()
+        self.description = Description.read(directory)
         path = storage.join(directory, "statistics.json")
         self.statistics = storage.read_document("statistics", path)
 
     @property
     def frontend(self) -> Frontend:
         """The features of this data, with the statistics of its training set."""
-        if not self.description["frontend"]:
+        if not self.description.frontend:
             raise InputError(
                 f"{self.directory} holds Kaldi tables, not audio. Prepare it with --corpus."
             )
         inputs = self.statistics["streams"]["inputs"]
-        config = FrontendConfig(**self.description["frontend"])
-        return Frontend(config, tuple(inputs["mean"]), tuple(inputs["deviation"]))
+        return Frontend(
+            self.description.frontend, tuple(inputs["mean"]), tuple(inputs["deviation"])
+        )
 
     @functools.cached_property
     def lexicon(self) -> Lexicon | None:
         """The lexicon that the data was prepared with."""
-        if "lexicon.json" not in self.description["files"]:
+        if "lexicon.json" not in self.description.files:
             return None
         return decode_lexicon(storage.read(storage.join(self.directory, "lexicon.json")))
 
-    @functools.cached_property
+    @property
     def train(self) -> Split:
         """The training set."""
         return self.split("train")
 
-    @functools.cached_property
+    @property
     def dev(self) -> Split | None:
         """The dev set, if there is one."""
-        return self.split("dev") if "dev" in self.description["splits"] else None
+        return self.split("dev") if "dev" in self.description.splits else None
+
+    @property
+    def labelled_rows(self) -> list[Row]:
+        """The utterances whose symbols a model must have: train and dev, but never test."""
+        return self.train.rows + (self.dev.rows if self.dev else [])
+
+    def check_serves(self, frontend: Frontend) -> None:
+        """A model brings its own features, but needs its rate and, for speaker CMVN, its means."""
+        ours, theirs = self.frontend.config, frontend.config
+        if ours.sample_rate != theirs.sample_rate or (
+            theirs.normalization == "speaker" and ours != theirs
+        ):
+            raise InputError(
+                f"The model uses {theirs}, but {self.directory} was prepared with {ours}. "
+                "Prepare it with the model's settings."
+            )
 
     def split(self, name: str) -> Split:
         """Reads a set's indexes, and checks that its shards are whole."""
-        if name not in self.description["splits"]:
+        if name not in self._splits:
+            self._splits[name] = self._read_split(name)
+        return self._splits[name]
+
+    def _read_split(self, name: str) -> Split:
+        if name not in self.description.splits:
             raise InputError(f"{self.directory} has no {name} set.")
-        described: dict[str, Any] = self.description["splits"][name]
+        described: dict[str, Any] = self.description.splits[name]
         rows, sizes = [], {}
         for number in range(described["shards"]):
             stem = storage.join(self.directory, name, f"{number:05}")
@@ -108,3 +119,18 @@ class Dataset:
         if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE and not storage.is_remote(self.directory):
             verify({row.path: row.offset for row in rows})
         return Split(rows, described["digest"], self.statistics["speaker_means"][name])
+
+
+def read_utterances(data: PathLike, split: str = "train") -> tf.data.Dataset:
+    """The utterances of one set of a data directory, in their stored order.
+
+    Each is a dictionary of the strings `id`, `speaker` and `text`, and of `waveform`, which is
+    float32 `[samples]` in -1..1.
+    """
+    dataset = Dataset(data)
+    if not dataset.description.frontend:
+        raise InputError(f"{data} holds Kaldi tables, not audio. Prepare it with --corpus.")
+    rows = dataset.split(split).rows
+    paths = list(dict.fromkeys(row.path for row in rows))
+    count = tf.data.experimental.assert_cardinality(len(rows))
+    return tf.data.TFRecordDataset(paths).map(parse_utterance).apply(count)

@@ -14,7 +14,8 @@ from google.protobuf.message import DecodeError
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.data._dataset import Dataset, Row, Split
+from tfasr.data._dataset import Dataset, Split
+from tfasr.data._description import Row, Stream
 from tfasr.data._records import FRAMING_BYTES, damaged, parse_streams, reason_of
 from tfasr.formats._kaldi_tables import as_labels, as_matrix
 from tfasr.formats._priors import MAX_LABELS
@@ -35,11 +36,11 @@ class FrameSet:
 
 @dataclass(frozen=True)
 class FrameData:
-    """`widths` is 0 for class labels. `statistics` has the mean and deviation of other streams."""
+    """`statistics` has the mean and deviation of each stream that is not class labels."""
 
     train: FrameSet
     dev: FrameSet | None
-    widths: dict[str, int]
+    streams: dict[str, Stream]
     statistics: dict[str, dict[str, list[float]]]
     label_counts: dict[str, list[int]] = field(default_factory=dict)
 
@@ -47,14 +48,22 @@ class FrameData:
 def from_directory(directory: PathLike) -> FrameData:
     """What `prepare_tables` wrote."""
     dataset = Dataset(directory)
-    if not (widths := dataset.description.get("streams")):
-        raise InputError(f"{directory} holds audio, not frames. Prepare it with --features.")
-    train, dev = (
-        _stored(dataset.train, widths),
-        _stored(dataset.dev, widths) if dataset.dev else None,
+    return FrameData(
+        stored_frames(dataset, "train"),
+        stored_frames(dataset, "dev") if "dev" in dataset.description.splits else None,
+        dataset.description.streams,
+        dataset.statistics["streams"],
+        dataset.statistics["label_counts"],
     )
-    statistics = dataset.statistics
-    return FrameData(train, dev, widths, statistics["streams"], statistics["label_counts"])
+
+
+def stored_frames(dataset: Dataset, split: str) -> FrameSet:
+    """One set of a data directory."""
+    if not dataset.description.streams:
+        raise InputError(
+            f"{dataset.directory} holds audio, not frames. Prepare it with --features."
+        )
+    return _stored(dataset.split(split), dataset.description.streams)
 
 
 def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
@@ -66,13 +75,13 @@ def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
         name: {"mean": own.mean.tolist(), "deviation": own.deviation.tolist()}
         for name, own in scanner.moments.items()
     }
-    dev, widths = scanner.scan(paths[1]), scanner.widths
+    dev, streams = scanner.scan(paths[1]), scanner.streams
     counts = {name: own.tolist() for name, own in scanner.counts.items()}
-    return FrameData(_stored(train, widths), _stored(dev, widths), widths, statistics, counts)
+    return FrameData(_stored(train, streams), _stored(dev, streams), streams, statistics, counts)
 
 
-def _stored(split: Split, widths: dict[str, int]) -> FrameSet:
-    return FrameSet(split, split.lengths, lambda record, _: parse_streams(record, widths))
+def _stored(split: Split, streams: dict[str, Stream]) -> FrameSet:
+    return FrameSet(split, split.lengths, lambda record, _: parse_streams(record, streams))
 
 
 def _listed(listing: PathLike) -> list[str]:
@@ -142,10 +151,13 @@ class _Scanner:
                 f"The first record of {path} needs the feature lists inputs and labels1."
             )
         self.widths = {name: len(found[name][0].float_list.value) for name in ("inputs", *labels)}
-        self.moments = {name: Moments() for name, width in self.widths.items() if width}
-        self.counts = {name: np.zeros(0, np.int64) for name in labels if not self.widths[name]}
+        self.streams = {name: Stream.stored_as(width) for name, width in self.widths.items()}
+        self.moments = {name: Moments() for name, s in self.streams.items() if not s.is_labels}
+        self.counts = {
+            name: np.zeros(0, np.int64) for name in labels if self.streams[name].is_labels
+        }
         self._parse = tf.function(
-            lambda record: parse_streams(record, self.widths), autograph=False
+            lambda record: parse_streams(record, self.streams), autograph=False
         )
 
     def scan(self, paths: list[str]) -> Split:
@@ -179,17 +191,3 @@ class _Scanner:
             self.counts[name] = np.bincount(labels, minlength=len(before))
             self.counts[name][: len(before)] += before
         return lengths["inputs"]
-
-
-def label_counts(data: PathLike, *, stream: str | None = None, num_labels: int = 0) -> np.ndarray:
-    """The exact counts of a stream of alignments in a data directory, over train and dev.
-
-    By default it is the first such stream, and the counts end at its highest label.
-    """
-    stored = Dataset(data).statistics["label_counts"]
-    if (name := stream or next(iter(stored), "")) not in stored:
-        raise InputError(f"{data} has no alignments{f' named {name}' if name else ''}.")
-    counts = np.array(stored[name], np.int64)
-    if 0 < num_labels < len(counts):
-        raise InputError(f"num_labels is {num_labels}, but {name} has the label {len(counts) - 1}.")
-    return np.pad(counts, (0, max(num_labels - len(counts), 0)))

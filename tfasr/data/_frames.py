@@ -2,116 +2,142 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfasr.data._batches import Batch, Batches, Feed, Position, Replica, epochs_from
-from tfasr.data._frame_data import FrameSet
-from tfasr.data._records import read_at
+from tfasr.data._batches import Batches, Position, Replica
+from tfasr.data._dataset import Split
+from tfasr.data._frame_data import FrameSet, Streams
+from tfasr.data._records import read_all
 from tfasr.frontend._context import splice_at
 
-_INDICES = tf.TensorSpec([None], tf.int32)
+
+class FrameBatch(NamedTuple):
+    """`inputs` is spliced `[frames, width]`. `present` is `[frames]`: 1, or 0 for padding."""
+
+    inputs: tf.Tensor
+    targets: Streams
+    present: tf.Tensor
+
+    def for_keras(self) -> tuple[tf.Tensor, Streams, tf.Tensor]:
+        """Keras's `x`, `y` and `sample_weight`."""
+        return self.inputs, self.targets, self.present
 
 
+class _Chunk(NamedTuple):
+    """Some utterances, and how their frames are dealt out.
+
+    `positions` has the frames in their order, and `firsts` and `lasts` the ends of each one's
+    utterance. Batch `i` takes the positions from `bounds[i]` to `bounds[i + 1]`.
+    """
+
+    paths: np.ndarray
+    offsets: np.ndarray
+    seeds: np.ndarray
+    positions: np.ndarray
+    firsts: np.ndarray
+    lasts: np.ndarray
+    bounds: np.ndarray
+
+
+@dataclass
 class FrameBatches(Batches):
     """Loads a random chunk of utterances at a time, and deals its frames out in random order.
 
-    A batch has each stream, with `inputs` spliced. Only batches hold spliced frames, so memory does
-    not grow with the context. A chunk's batches are of equal size, at most `batch_size`.
-    With a `seed` of None, all epochs are alike.
+    Only batches hold spliced frames, so memory does not grow with the context. A chunk's batches
+    are of equal size, at most `batch_size`.
+
+    Attributes:
+        seed: With None, all epochs are alike.
+        fixed_shapes: Pad to a multiple of an eighth of `batch_size`, so that XLA sees few shapes.
     """
 
-    def __init__(
-        self,
-        source: FrameSet,
-        *,
-        batch_size: int,
-        left: int,
-        right: int,
-        chunk_frames: int,
-        seed: int | None,
-    ) -> None:
-        self.split, self._source, self._seed = source.split, source, seed
-        self._batch_size, self._left, self._right = batch_size, left, right
-        self._chunks = min(
-            max(math.ceil(source.frames.sum() / chunk_frames), 1), len(source.frames)
-        )
+    source: FrameSet
+    batch_size: int
+    left: int
+    right: int
+    chunk_frames: int
+    seed: int | None
+    fixed_shapes: bool = False
+
+    def __post_init__(self) -> None:
+        self.split: Split = self.source.split
 
     def steps(self, epoch: int) -> int:
         return sum(map(self._steps_in, self._chunks_of(epoch)))
 
-    def feed(self, start: Position, replica: Replica) -> Feed:
-        size = math.ceil(math.ceil(len(self.split.rows) / self._chunks) / replica.total)
+    @property
+    def plan_spec(self) -> _Chunk:
+        records = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)
+        indices = [tf.TensorSpec([None], tf.int32)] * 4
+        return _Chunk(*records, tf.TensorSpec([None, 2], tf.int64), *indices)
 
-        def planned() -> Iterator[tuple[int, np.ndarray, int]]:
-            for epoch, done in epochs_from(start):
-                for chunk in self._chunks_of(epoch):
-                    if done < (steps := self._steps_in(chunk)):
-                        yield 0 if self._seed is None else epoch, chunk, done
-                    done = max(done - steps, 0)
+    def plans(self, start: Position, replica: Replica) -> Iterator[_Chunk]:
+        epoch, done = start
+        for chunk in self._chunks_of(epoch):
+            if done < (steps := self._steps_in(chunk)):
+                yield self._deal(0 if self.seed is None else epoch, chunk, done, replica)
+            done = max(done - steps, 0)
 
-        def requests() -> Iterator[Batch]:
-            for epoch, chunk, _ in planned():
-                own = chunk[replica.number :: replica.total]
-                for row in np.pad(own, (0, size - len(own)), constant_values=chunk[0]):
-                    path, offset = self.split.rows[row].path, self.split.rows[row].offset
-                    seed = [(self._seed or 0) << 32 | epoch, row]
-                    yield {"path": path, "offset": offset, "seed": seed}
-
-        feed = Feed(self.split)
-        spec = {
-            "path": tf.TensorSpec([], tf.string),
-            "offset": tf.TensorSpec([], tf.int64),
-            "seed": tf.TensorSpec([2], tf.int64),
-        }
-        chunks = (
-            feed.from_python(requests, spec)
-            .flat_map(lambda r: read_at(r["path"], r["offset"]).map(lambda x: (x, r["seed"])))
-            .map(self._source.load)
-            .ragged_batch(size, drop_remainder=True)
-            .map(lambda streams: {name: own.values for name, own in streams.items()})
-        )
-        deals = feed.from_python(
-            lambda: (self._deal(*plan, replica) for plan in planned()), (_INDICES,) * 4
-        )
-        batches = tf.data.Dataset.zip((chunks, deals)).prefetch(1).flat_map(self._batches)
-        return feed.start(batches, prefetch=8)
+    def load(self, plans: tf.data.Dataset) -> tf.data.Dataset:
+        return plans.flat_map(self._read).prefetch(1).flat_map(self._batches).prefetch(8)
 
     def _chunks_of(self, epoch: int) -> list[np.ndarray]:
-        rows = np.arange(len(self.split.rows))
-        if self._seed is not None:
-            np.random.default_rng([self._seed, epoch]).shuffle(rows)
-        return np.array_split(rows, self._chunks)
+        frames, rows = self.source.frames, np.arange(len(self.split.rows))
+        if self.seed is not None:
+            np.random.default_rng([self.seed, epoch]).shuffle(rows)
+        count = min(max(math.ceil(frames.sum() / self.chunk_frames), 1), len(frames))
+        return np.array_split(rows, count)
 
     def _steps_in(self, chunk: np.ndarray) -> int:
-        return math.ceil(self._source.frames[chunk].sum() / self._batch_size)
+        return math.ceil(self.source.frames[chunk].sum() / self.batch_size)
 
-    def _deal(self, epoch: int, chunk: np.ndarray, done: int, replica: Replica) -> tuple:
-        """This replica's frames in their order, each one's utterance's ends, and batch bounds.
-
-        The order is drawn for the whole chunk. A replica takes from each global batch the frames
-        of its own utterances, so replicas read disjoint records.
-        """
-        lengths = self._source.frames[chunk]
-        is_own = np.arange(len(chunk)) % replica.total == replica.number
-        order = np.random.default_rng([self._seed or 0, epoch, chunk[0]]).permutation(lengths.sum())
-        taken = np.repeat(is_own, lengths)[order]
+    def _deal(self, epoch: int, chunk: np.ndarray, done: int, replica: Replica) -> _Chunk:
+        """The order is drawn for the whole chunk. A replica takes from each global batch the frames
+        of its share of the utterances, so replicas read disjoint records."""
+        lengths = self.source.frames[chunk]
+        is_local = np.arange(len(chunk)) % replica.total == replica.number
+        order = np.random.default_rng([self.seed or 0, epoch, chunk[0]]).permutation(lengths.sum())
+        taken = np.repeat(is_local, lengths)[order]
         utterances = np.repeat(np.arange(len(chunk)), lengths)[order[taken]]
-        ends, own_ends = np.cumsum(lengths)[utterances], np.cumsum(lengths * is_own)[utterances]
+        ends, local_ends = np.cumsum(lengths)[utterances], np.cumsum(lengths * is_local)[utterances]
         steps = self._steps_in(chunk)
-        bounds = np.pad(np.cumsum(taken), (1, 0))[np.arange(done, steps + 1) * len(order) // steps]
-        return order[taken] - ends + own_ends, own_ends - lengths[utterances], own_ends - 1, bounds
+        read = chunk[is_local] if is_local.any() else chunk[:1]
+        return _Chunk(
+            np.array([self.split.rows[row].path.encode() for row in read]),
+            np.array([self.split.rows[row].offset for row in read]),
+            np.array([[(self.seed or 0) << 32 | epoch, row] for row in read]),
+            order[taken] - ends + local_ends,
+            local_ends - lengths[utterances],
+            local_ends - 1,
+            np.pad(np.cumsum(taken), (1, 0))[np.arange(done, steps + 1) * len(order) // steps],
+        )
 
-    def _batches(self, streams: Batch, deal: tuple) -> tf.data.Dataset:
-        *frames, bounds = deal
+    def _read(self, chunk: _Chunk) -> tf.data.Dataset:
+        seeds = tf.data.Dataset.from_tensor_slices(chunk.seeds)
+        return (
+            tf.data.Dataset.zip((read_all(chunk.paths, chunk.offsets), seeds))
+            .map(self.source.load)
+            .ragged_batch(tf.size(chunk.offsets, tf.int64))
+            .map(lambda streams: (chunk, {name: ragged.values for name, ragged in streams.items()}))
+        )
 
-        def batch(begin: tf.Tensor, end: tf.Tensor) -> Batch:
-            positions, first, last = (values[begin:end] for values in frames)
-            inputs = splice_at(
-                streams["inputs"], positions, first, last, left=self._left, right=self._right
+    def _batches(self, chunk: _Chunk, streams: Streams) -> tf.data.Dataset:
+        unit = math.ceil(self.batch_size / 8) if self.fixed_shapes else 1
+
+        def batch(begin: tf.Tensor, end: tf.Tensor) -> FrameBatch:
+            padding = [[0, (begin - end) % unit]]
+            positions, firsts, lasts = (
+                tf.pad(values[begin:end], padding)
+                for values in (chunk.positions, chunk.firsts, chunk.lasts)
             )
-            others = {k: tf.gather(v, positions) for k, v in streams.items() if k != "inputs"}
-            return {"inputs": inputs, **others}
+            inputs = splice_at(
+                streams["inputs"], positions, firsts, lasts, left=self.left, right=self.right
+            )
+            targets = {k: tf.gather(v, positions) for k, v in streams.items() if k != "inputs"}
+            return FrameBatch(inputs, targets, tf.pad(tf.ones([end - begin]), padding))
 
-        return tf.data.Dataset.from_tensor_slices((bounds[:-1], bounds[1:])).map(batch)
+        return tf.data.Dataset.from_tensor_slices((chunk.bounds[:-1], chunk.bounds[1:])).map(batch)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfasr.config import MixingConfig
 from tfasr.data._dataset import Dataset, Split
+from tfasr.data._description import Stream
 from tfasr.data._frame_data import FrameData, FrameSet, Streams
 from tfasr.data._noise import Noise
 from tfasr.data._records import parse_waveform, read_at
@@ -109,4 +110,5 @@ def mixtures(dataset: Dataset, noise: Noise, config: MixingConfig) -> FrameData:
         "deviation": moments.deviation.round(2).clip(0.01).tolist(),
     }
     widths = {"inputs": len(moments.mean), "speech": stft.hop + 1, "noise": stft.hop + 1}
-    return FrameData(train, dev, widths, {"inputs": inputs})
+    streams = {name: Stream(width, is_labels=False) for name, width in widths.items()}
+    return FrameData(train, dev, streams, {"inputs": inputs})

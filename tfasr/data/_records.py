@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr.data._description import Stream
 from tfasr.frontend._features import INT16_SCALE
 
 FRAMING_BYTES = 16  # What the TFRecord format adds to each record: its length and two checksums.
@@ -67,11 +68,20 @@ def parse_waveform(serialized: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(context["audio"], tf.int16), tf.float32) * context["gain"]
 
 
-def parse_streams(serialized: tf.Tensor, widths: Mapping[str, int]) -> dict[str, tf.Tensor]:
-    """The frames of a record. A width of 0 stands for class labels."""
+def parse_utterance(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The id, speaker, text and waveform of a record."""
+    wanted = {name: tf.io.FixedLenFeature([], tf.string) for name in ("id", "speaker", "text")}
+    context, _ = tf.io.parse_single_sequence_example(serialized, wanted)
+    return {**context, "waveform": parse_waveform(serialized)}
+
+
+def parse_streams(serialized: tf.Tensor, streams: Mapping[str, Stream]) -> dict[str, tf.Tensor]:
+    """The `[time, width]` values or `[time]` class labels of a record, by name."""
     wanted = {
-        name: tf.io.FixedLenSequenceFeature(*(([width], tf.float32) if width else ([], tf.int64)))
-        for name, width in widths.items()
+        name: tf.io.FixedLenSequenceFeature(
+            *(([], tf.int64) if is_labels else ([width], tf.float32))
+        )
+        for name, (width, is_labels) in streams.items()
     }
     return dict(tf.io.parse_single_sequence_example(serialized, None, wanted)[1])
 
@@ -87,6 +97,11 @@ def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
         byte_offsets=tf.stack([offset, tf.zeros_like(offset)]),
     )
     return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string)).take(1)
+
+
+def read_all(paths: tf.Tensor, offsets: tf.Tensor) -> tf.data.Dataset:
+    """A dataset of the records at some offsets, in their order."""
+    return tf.data.Dataset.from_tensor_slices((paths, offsets)).flat_map(read_at)
 
 
 def verify(ends: Mapping[str, int]) -> None:

@@ -1,140 +1,212 @@
 """Batches of whole utterances, with features and augmentation computed in the graph."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
 from tfasr.config import AugmentConfig
-from tfasr.data._batches import Batch, Batches, Feed, Position, Replica, epochs_from
-from tfasr.data._dataset import Row, Split
-from tfasr.data._records import parse_waveform, read_at
+from tfasr.data._batches import Batches, Position, Replica
+from tfasr.data._bucketing import Buckets, batch_sizes
+from tfasr.data._dataset import Split
+from tfasr.data._description import Row
+from tfasr.data._records import parse_waveform, read_all
 from tfasr.frontend import change_speed, spec_augment
+from tfasr.frontend._batching import stack_padded
 from tfasr.frontend._frontend import Frontend
+from tfasr.ops._library import threads
 
 _LENGTH_JITTER = 0.1  # Utterances within about this share of each other's length share batches.
+_MOST_THREADS = 16
 
 
-class Targets(Protocol):
-    """Makes what a loss needs for a batch. It runs in the pipeline, ahead of the step."""
+class TargetSource(Protocol):
+    """Makes what a loss needs. It runs in the pipeline, ahead of the step."""
 
     spec: Any
 
+    def covers(self, row: Row) -> bool:
+        """Whether there are targets for this utterance."""
+
     def targets(self, rows: Sequence[Row]) -> Any:
-        """Arrays that match `spec`."""
+        """Batch-major arrays that match `spec`. Padding them with zeros must change nothing."""
+
+
+class HeadTargets(NamedTuple):
+    """`covered` is `[batch]` booleans: whether an utterance counts for this head."""
+
+    covered: Any
+    values: Any
+
+
+class SpeechBatch(NamedTuple):
+    """Some utterances.
+
+    Attributes:
+        features: `[batch, time, dim]`, or `[batch, samples]` for an encoder of waveforms.
+        lengths: `[batch]`; 0 for a row that is only padding.
+        rows: `[batch]` positions in the split; -1 for such a row.
+        targets: By the name of the head.
+    """
+
+    features: tf.Tensor
+    lengths: tf.Tensor
+    rows: tf.Tensor
+    targets: dict[str, HeadTargets]
+
+    def for_keras(self) -> tuple[tuple[tf.Tensor, tf.Tensor], dict[str, HeadTargets]]:
+        """Keras's `x` and `y`."""
+        return (self.features, self.lengths), self.targets
+
+
+class _Plan(NamedTuple):
+    """The first five have an entry for each record to read. `time` is the least padded length."""
+
+    paths: Any
+    offsets: Any
+    speeds: Any
+    seeds: Any
+    means: Any
+    time: Any
+    rows: Any
+    targets: dict[str, HeadTargets]
 
 
 @dataclass
 class SequenceBatches(Batches):
     """Batches of utterances of similar length.
 
-    A batch has `features` `[batch, time, dim]`, `lengths`, `rows` (positions in the split) and one
-    entry for each of `targets`. Fillers, which complete the last batch, have row -1 and length 0.
-
     Attributes:
+        batch_size: The most utterances in a batch.
+        batch_seconds: The most audio in a batch, padding included, before speed perturbation.
         seed: Of the order and the augmentation. With None, each epoch goes from short to long.
         sortagrad_epochs: How many epochs do so in any case; -1 for all.
+        fixed_shapes: Pad to a few shapes, so that XLA compiles a bounded number of times.
     """
 
     split: Split
     frontend: Frontend
-    batch_size: int
-    targets: Mapping[str, Targets] = field(default_factory=dict)
+    batch_size: float = math.inf
+    batch_seconds: float = math.inf
+    targets: Mapping[str, TargetSource] = field(default_factory=dict)
     augment: AugmentConfig | None = None
     seed: int | None = None
     sortagrad_epochs: int = 0
+    fixed_shapes: bool = False
 
     def steps(self, epoch: int) -> int:
-        return math.ceil(len(self.split.rows) / self.batch_size)
+        return len(self._sizes)
 
-    def plan(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `[steps, batch_size]` rows of an epoch, and each utterance's speed in it."""
+    def plan(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """The rows of each batch of an epoch, and each utterance's speed in it."""
         random = np.random.default_rng([self.seed or 0, epoch])
-        count, steps = len(self.split.rows), self.steps(epoch)
-        spread = self.augment.speed_range if self.augment else 0
+        count, spread = len(self.split.rows), self.augment.speed_range if self.augment else 0
         speeds = np.round(random.uniform(1 - spread, 1 + spread, count), 2)
         lengths = self.split.lengths / speeds
         in_order = self.seed is None or self.sortagrad_epochs < 0 or epoch < self.sortagrad_epochs
         if not in_order:
             lengths = lengths * random.uniform(1, 1 + _LENGTH_JITTER, count)
-        rows = np.full(steps * self.batch_size, -1)
-        rows[:count] = np.argsort(lengths, kind="stable")
-        batches = rows.reshape(steps, self.batch_size)
-        return batches if in_order else random.permutation(batches), speeds
+        batches = np.split(np.argsort(lengths, kind="stable"), np.cumsum(self._sizes)[:-1])
+        order = range(len(batches)) if in_order else random.permutation(len(batches))
+        return [batches[i] for i in order], speeds
 
-    def feed(self, start: Position, replica: Replica) -> Feed:
-        size = math.ceil(self.batch_size / replica.total)
+    @property
+    def plan_spec(self) -> _Plan:
+        def vector(dtype: tf.DType) -> tf.TensorSpec:
+            return tf.TensorSpec([None], dtype)
 
-        def planned() -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-            for epoch, step in epochs_from(start):
-                batches, speeds = self.plan(epoch)
-                for batch in batches[step:]:
-                    own = batch[replica.number :: replica.total]
-                    own = np.pad(own, (0, size - len(own)), constant_values=-1)
-                    read = np.where(own < 0, batch[0], own)
-                    yield epoch, own, read, speeds[read]
-
-        def requests() -> Iterator[Batch]:
-            return (self._requests(*plan) for plan in planned())
-
-        def targets() -> Iterator[Batch]:
-            for _, own, read, _ in planned():
-                rows = [self.split.rows[i] for i in read]
-                made = {name: source.targets(rows) for name, source in self.targets.items()}
-                yield {"rows": own, **made}
-
-        feed = Feed(self.split)
-        inputs = (
-            feed.from_python(requests, self._request_spec())
-            .unbatch()
-            .flat_map(lambda r: read_at(r["path"], r["offset"]).map(lambda record: (r, record)))
-            .map(self._features)
-            .padded_batch(size, drop_remainder=True)
+        return _Plan(
+            paths=vector(tf.string),
+            offsets=vector(tf.int64),
+            speeds=vector(tf.float32),
+            seeds=tf.TensorSpec([None, 2], tf.int64),
+            means=tf.TensorSpec([None, None]),
+            time=tf.TensorSpec([], tf.int32),
+            rows=vector(tf.int32),
+            targets={k: HeadTargets(vector(tf.bool), v.spec) for k, v in self.targets.items()},
         )
-        spec = {name: source.spec for name, source in self.targets.items()}
-        made = feed.from_python(targets, {"rows": tf.TensorSpec([None], tf.int32), **spec})
-        batches = tf.data.Dataset.zip((inputs.prefetch(2), made)).map(lambda a, b: {**a, **b})
-        return feed.start(batches, prefetch=2)
+
+    def plans(self, start: Position, replica: Replica) -> Iterator[_Plan]:
+        batches, speeds = self.plan(start.epoch)
+        for batch in batches[start.step :]:
+            local = batch[replica.number :: replica.total]
+            # A replica that has no utterance still takes the step, on one that does not count.
+            yield self._plan(
+                start.epoch, local if len(local) else batch[:1], speeds, len(local) > 0
+            )
+
+    def load(self, plans: tf.data.Dataset) -> tf.data.Dataset:
+        def read(plan: _Plan) -> tf.data.Dataset:
+            records = read_all(plan.paths, plan.offsets).batch(tf.size(plan.offsets, tf.int64))
+            return records.map(lambda serialized: (plan, serialized))
+
+        workers = min(threads(), _MOST_THREADS)
+        return (
+            plans.prefetch(2)
+            .interleave(read, cycle_length=workers, num_parallel_calls=workers)
+            .map(self._batch, num_parallel_calls=workers)
+            .prefetch(2)
+        )
+
+    @functools.cached_property
+    def _sizes(self) -> np.ndarray:
+        samples = self.batch_seconds * self.frontend.config.sample_rate
+        return batch_sizes(self.split.lengths, self.batch_size, samples)
+
+    @functools.cached_property
+    def _buckets(self) -> Buckets:
+        return Buckets(shortest=self.frontend.config.sample_rate // self.frontend.geometry[1])
 
     @property
     def _by_speaker(self) -> bool:
         return self.frontend.config.normalization == "speaker"
 
-    def _request_spec(self) -> Batch:
-        return {
-            "path": tf.TensorSpec([None], tf.string),
-            "offset": tf.TensorSpec([None], tf.int64),
-            "filler": tf.TensorSpec([None], tf.bool),
-            "speed": tf.TensorSpec([None]),
-            "seed": tf.TensorSpec([None, 2], tf.int64),
-            # TensorFlow 2.16 can crash in unbatching an empty tensor.
-            **({"mean": tf.TensorSpec([None, None])} if self._by_speaker else {}),
+    def _plan(self, epoch: int, numbers: np.ndarray, speeds: np.ndarray, counts: bool) -> _Plan:
+        rows = [self.split.rows[number] for number in numbers]
+        targets = {
+            name: HeadTargets(
+                np.array([counts and source.covers(row) for row in rows]), source.targets(rows)
+            )
+            for name, source in self.targets.items()
         }
+        time, ordinals = 0, (numbers + 1) * counts
+        if self.fixed_shapes:
+            longest = (self.split.lengths[numbers] / speeds[numbers]).max()
+            frames = math.ceil(longest / self.frontend.geometry[1]) + 1
+            time, (ordinals, targets) = self._buckets.pad(frames, (ordinals, targets))
+        means = [self.split.speaker_means[row.speaker] if self._by_speaker else [0] for row in rows]
+        return _Plan(
+            paths=np.array([row.path.encode() for row in rows]),
+            offsets=np.array([row.offset for row in rows]),
+            speeds=speeds[numbers],
+            seeds=np.array([[(self.seed or 0) << 32 | epoch, number] for number in numbers]),
+            means=np.array(means),
+            time=time,
+            rows=ordinals - 1,
+            targets=targets,
+        )
 
-    def _requests(self, epoch: int, own: np.ndarray, read: np.ndarray, speeds: np.ndarray) -> Batch:
-        rows = [self.split.rows[i] for i in read]
-        requests = {
-            "path": np.array([row.path.encode() for row in rows]),
-            "offset": np.array([row.offset for row in rows]),
-            "filler": own < 0,
-            "speed": speeds,
-            "seed": np.array([[(self.seed or 0) << 32 | epoch, i] for i in read]),
-        }
-        if self._by_speaker:
-            requests["mean"] = np.array([self.split.speaker_means[row.speaker] for row in rows])
-        return requests
+    def _batch(self, plan: _Plan, records: tf.Tensor) -> SpeechBatch:
+        shape = self.frontend.frame_shape
+        features, lengths = stack_padded(
+            lambda i: self._features(plan, records[i], i), tf.size(records), shape
+        )
+        if self.fixed_shapes:
+            missing = tf.size(plan.rows) - tf.size(records), plan.time - tf.shape(features)[1]
+            features = tf.pad(features, [[0, n] for n in (*missing, *[0] * len(shape))])
+            features = tf.ensure_shape(features, [None, None, *shape])
+            lengths = tf.pad(lengths, [[0, missing[0]]])
+        return SpeechBatch(features, tf.where(plan.rows < 0, 0, lengths), plan.rows, plan.targets)
 
-    def _features(self, request: Batch, record: tf.Tensor) -> Batch:
+    def _features(self, plan: _Plan, record: tf.Tensor, i: tf.Tensor) -> tf.Tensor:
         waveform = parse_waveform(record)
         if self.augment and self.augment.speed_range:
-            waveform = change_speed(waveform, request["speed"])
-        frames = self.frontend(waveform, request.get("mean"))
-        if self.augment:
-            frames = spec_augment(frames, self.augment, seed=request["seed"])
-        return {
-            "features": tf.ensure_shape(frames, [None, self.frontend.dim]),
-            "lengths": tf.where(request["filler"], 0, tf.shape(frames)[0]),
-        }
+            waveform = change_speed(waveform, plan.speeds[i])
+        frames = self.frontend(waveform, plan.means[i] if self._by_speaker else None)
+        if self.augment and self.frontend.frame_shape:  # SpecAugment has no meaning for samples.
+            frames = spec_augment(frames, self.augment, seed=plan.seeds[i])
+        return frames

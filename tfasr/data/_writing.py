@@ -11,6 +11,7 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
+from tfasr.data._description import Note, Row
 from tfasr.data._shards import Entry, Shard, add_moments
 from tfasr.frontend._normalization import Moments
 
@@ -104,32 +105,33 @@ def _complete(
     rate = (description["frontend"] or {}).get("sample_rate", 100)
     moments: dict[str, Moments] = {}
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    speaker_means, splits, lines, notes = {}, {}, [], []
+    speaker_means, splits, lines = {}, {}, []
+    notes: dict[str, list[Note]] = defaultdict(list)
     for split, own in shards.items():
         speakers, speaker_moments, digest = set[str](), dict[str, Moments](), hashlib.sha256()
         count = length = 0
         for index in _indexes(own):
             digest.update(index["digest"].encode())
-            count += len(index["utterances"])
-            length += sum(row[-1] for row in index["utterances"])
-            speakers.update(row[1] for row in index["utterances"])
-            notes += [(split, *note) for note in index["notes"]]
+            rows = [Row._make([*columns, ""]) for columns in index["utterances"]]
+            count, length = count + len(rows), length + sum(row.length for row in rows)
+            speakers.update(row.speaker for row in rows)
+            notes[split] += map(Note._make, index["notes"])
             add_moments(speaker_moments, index["speaker_moments"])
             add_moments(moments, index["moments"] if split == "train" else {})
             for name, own_counts in index["label_counts"].items():
                 counts[name].update(dict(own_counts))
-        skipped = [note for note in notes if note[0] == split and note[2] == "skipped"]
+        skipped = [note for note in notes[split] if note.action == "skipped"]
         if len(skipped) > count:
             raise InputError(
                 f"{len(skipped)} of the {count + len(skipped)} {split} utterances cannot be used. "
-                f"The first is {skipped[0][1]}: {skipped[0][3]}"
+                f"The first is {skipped[0].id}: {skipped[0].reason}"
             )
         speaker_means[split] = {name: m.mean.tolist() for name, m in speaker_moments.items()}
         splits[split] = {"shards": len(own), "digest": digest.hexdigest()}
         lines.append(
             f"{split}: {count} utterances, {len(speakers)} speakers, "
             f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped, "
-            f"{sum(note[0] == split for note in notes) - len(skipped)} kept with a note"
+            f"{len(notes[split]) - len(skipped)} kept with a note"
         )
     streams = {
         name: {"mean": m.mean.tolist(), "deviation": m.deviation.tolist()}
@@ -137,7 +139,7 @@ def _complete(
     }
     label_counts = {name: [own[k] for k in range(max(own) + 1)] for name, own in counts.items()}
     statistics = {"streams": streams, "speaker_means": speaker_means, "label_counts": label_counts}
-    listed = [f"{split} {key} {action}: {reason}" for split, key, action, reason in notes]
+    listed = [f"{split} {n.id} {n.action}: {n.reason}" for split in notes for n in notes[split]]
     for name, content in (
         ("statistics.json", storage.encode_document("statistics", statistics)),
         ("summary.txt", "".join(line + "\n" for line in lines + listed)),

@@ -1,8 +1,14 @@
-"""Models in the forms that other programs load."""
+"""Models in the forms that other programs load. The names of `tfasr.pruning` work here too."""
 
-from tfasr.export._prune_file import PruneSummary, prune_file
-from tfasr.export._pruning import Pruned, normalize_mixtures, prune_mixtures, quantize_mixtures
 from tfasr.export._saved_model import export_saved_model
+from tfasr.pruning import (
+    Pruned,
+    PruneSummary,
+    normalize_mixtures,
+    prune_file,
+    prune_mixtures,
+    quantize_mixtures,
+)
 
 __all__ = [
     "PruneSummary",

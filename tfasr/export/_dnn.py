@@ -4,24 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.export._batching import WAVEFORM_BATCH, map_valid
-from tfasr.models._dnn import Dnn
+from tfasr.frontend._batching import WAVEFORM_BATCH, map_valid
+from tfasr.models._dnn import Dnn, MaskingDnn
 from tfasr.ops._layers import without_padding
 
 
+def enhancer_signatures(model: MaskingDnn) -> dict[str, Any]:
+    """`serving_default` maps waveforms to waveforms, and `metadata` gives their rate."""
+
+    @tf.function(input_signature=WAVEFORM_BATCH, autograph=False)
+    def enhance(waveform: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        cleaned, _ = map_valid(model.enhance, waveform, lengths)
+        missing = tf.shape(waveform)[1] - tf.shape(cleaned)[1]
+        return {"waveform": tf.pad(cleaned, [[0, 0], [0, missing]]), "lengths": lengths}
+
+    rate = {"sample_rate": model.sample_rate}
+    metadata = tf.function(lambda: tf.nest.map_structure(tf.constant, rate), input_signature=[])
+    return {"serving_default": enhance, "metadata": metadata}
+
+
 def dnn_signatures(model: Dnn) -> dict[str, Any]:
-    """`serving_default` maps waveforms to waveforms if the model enhances, and else frames."""
-    if model.sample_rate:
-
-        @tf.function(input_signature=WAVEFORM_BATCH, autograph=False)
-        def enhance(waveform: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
-            cleaned, _ = map_valid(model.enhance, waveform, lengths)
-            missing = tf.shape(waveform)[1] - tf.shape(cleaned)[1]
-            return {"waveform": tf.pad(cleaned, [[0, 0], [0, missing]]), "lengths": lengths}
-
-        rate = {"sample_rate": model.sample_rate}
-        metadata = tf.function(lambda: tf.nest.map_structure(tf.constant, rate), input_signature=[])
-        return {"serving_default": enhance, "metadata": metadata}
+    """`serving_default` maps frames to each head's outputs."""
 
     def joined(frames: tf.Tensor) -> tf.Tensor:
         outputs = model.on_frames(frames)

@@ -4,15 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.export._batching import WAVEFORM_BATCH, map_valid
+from tfasr.frontend._batching import WAVEFORM_BATCH, map_valid
 from tfasr.models import _streaming as streaming
-from tfasr.models._acoustic import AcousticModel
+from tfasr.models._speech_model import SpeechModel
 from tfasr.ops._layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
 
 
-def recognizer_signatures(model: AcousticModel) -> dict[str, Any]:
+def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
     """`serving_default`, `metadata` and, if the model can stream, `stream`."""
     main = model.main_head
     spellings = model.spellings(main).tolist()
@@ -52,7 +52,7 @@ def _spelled(paths: tf.Tensor, spellings: list[str]) -> tf.Tensor:
     return tf.strings.reduce_join(tf.gather(spellings, entered), axis=1)
 
 
-def _stream_function(model: AcousticModel, spellings: list[str]) -> Any:
+def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
     """The state travels as one vector: the last class, each part's size, and then the parts."""
     specs = streaming.state_spec(model)
 

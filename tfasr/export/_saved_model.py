@@ -10,12 +10,16 @@ import tensorflow as tf
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.export._dnn import dnn_signatures
+from tfasr.export._dnn import dnn_signatures, enhancer_signatures
 from tfasr.export._recognizer import recognizer_signatures
 from tfasr.models import load_model
-from tfasr.models._dnn import Dnn
 
 _GRAPH = "saved_model.pb"
+_SIGNATURES: dict[str, Any] = {
+    "acoustic": recognizer_signatures,
+    "dnn": dnn_signatures,
+    "enhancer": enhancer_signatures,
+}
 
 
 def export_saved_model(model: PathLike, output: PathLike) -> None:
@@ -30,7 +34,7 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     network = load_model(model)
     module = tf.Module()
     module.weights = [weight.value for weight in network.weights]
-    signatures = (dnn_signatures if isinstance(network, Dnn) else recognizer_signatures)(network)
+    signatures = _SIGNATURES[network.kind](network)
     if storage.is_remote(target):
         with tempfile.TemporaryDirectory() as local:  # Saving straight to S3 can crash its client.
             _save(module, Path(local), signatures, target)

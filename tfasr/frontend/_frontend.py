@@ -1,6 +1,8 @@
 """The whole way from a waveform to a network's input, shared by training, decoding and export."""
 
+import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,7 +18,7 @@ _ENERGY_FLOOR = 1.0
 
 @dataclass(frozen=True)
 class Frontend:
-    """A configuration with a sample rate, and the statistics of the training set."""
+    """Features and their CMVN: a configuration with a rate, and the training set's statistics."""
 
     config: FrontendConfig
     mean: tuple[float, ...] = ()
@@ -26,6 +28,11 @@ class Frontend:
     def dim(self) -> int:
         """The width of a frame."""
         return len(self.mean)
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """The shape of the network's input at one time."""
+        return (self.dim,)
 
     @property
     def geometry(self) -> tuple[int, int]:
@@ -58,3 +65,38 @@ class Frontend:
     def __call__(self, waveform: tf.Tensor, own_mean: tf.Tensor | None = None) -> tf.Tensor:
         """`[samples]` to normalised `[time, dim]`."""
         return self.normalize(self.features(waveform), own_mean)
+
+    def describe(self) -> dict[str, Any]:
+        """JSON content for `frontend_from`."""
+        return dataclasses.asdict(self)
+
+
+class WaveformFrontend(Frontend):
+    """Passes the `[samples]` on, for an encoder that takes waveforms."""
+
+    @classmethod
+    def at(cls, sample_rate: int) -> "WaveformFrontend":
+        """The one for this rate."""
+        return cls(FrontendConfig(sample_rate=sample_rate, normalization="none"))
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def geometry(self) -> tuple[int, int]:
+        return 1, 1
+
+    def features(self, waveform: tf.Tensor) -> tf.Tensor:
+        return tf.cast(waveform, tf.float32)
+
+    def describe(self) -> dict[str, Any]:
+        return {"waveform_rate": self.config.sample_rate}
+
+
+def frontend_from(described: dict[str, Any]) -> Frontend:
+    """Undoes `describe`."""
+    if "waveform_rate" in described:
+        return WaveformFrontend.at(described["waveform_rate"])
+    statistics = (tuple(described[name]) for name in ("mean", "deviation"))
+    return Frontend(FrontendConfig(**described["config"]), *statistics)

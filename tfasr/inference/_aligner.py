@@ -10,16 +10,18 @@ import tensorflow as tf
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.automata._phone_graph import PhoneGraph, pronounce, transcript_graph, words_to_say
+from tfasr.automata._phone_graph import PhoneGraph
 from tfasr.automata._topology import expand, graph_for
 from tfasr.formats import read_audio, read_lexicon
 from tfasr.formats._alignments import Alignment, writing_alignments
 from tfasr.formats._audio import Audio, TooLong
 from tfasr.formats._times import Interval
-from tfasr.formats._words import Alphabet, without_markers
+from tfasr.formats._words import bare, without_markers
+from tfasr.frontend._features import frame_geometry
 from tfasr.inference._graphs import read_decoder
 from tfasr.inference._network import Network
-from tfasr.models._directory import load_acoustic_model
+from tfasr.inference._transcriber import graph_scores, head_for_words
+from tfasr.models._directory import load_speech_model
 from tfasr.ops._paths import best_edges
 
 _LOG = logging.getLogger(__name__)
@@ -44,31 +46,30 @@ class Aligner:
     def __init__(
         self, model: PathLike, *, lexicon: PathLike | None = None, max_seconds: float = 600.0
     ) -> None:
-        self._model = load_acoustic_model(model)
+        self._model = load_speech_model(model)
         self._network, self._max_seconds = Network(self._model), max_seconds
-        self._lexicon = read_lexicon(lexicon) if lexicon else self._model.lexicon
-        self._head = "phones" if self._lexicon and "phones" in self._model.heads else "text"
-        head = self._model.heads.get(self._head)
-        if head is None or head.topology is None:
+        words = read_lexicon(lexicon) if lexicon else self._model.lexicon
+        self._head = head_for_words(self._model, uses_lexicon=bool(words))
+        self._units = self._model.heads[self._head].units.with_lexicon(words)
+        if self._units.topology is None or not (words or self._units.writes_words):
             raise InputError(f"Aligning with {model} needs a text head, or phones and a --lexicon.")
-        self._topology = head.topology
-        self._prior_scale = read_decoder(model).config.prior_scale
+        self._topology = self._units.topology
+        is_hmm = self._topology.kind == "hmm"
+        self._prior_scale = read_decoder(model).config.prior_scale if is_hmm else 0.0
 
     def align(self, audio: Audio | np.ndarray, text: str) -> Alignment:
         """The best path of `text` through a file, or through samples at the model's rate."""
         frontend, (graph, transcript) = self._model.frontend, self._graph(text)
-        rate, (size, shift) = frontend.config.sample_rate, frontend.geometry
+        rate, hop = frontend.config.sample_rate, self._model.hop
+        size, shift = frontend.geometry if frontend.frame_shape else frame_geometry(rate)
         if not isinstance(audio, np.ndarray):
             try:
                 audio = read_audio(audio, sample_rate=rate, max_seconds=self._max_seconds)
             except TooLong as error:
                 raise _NoAlignment(str(error)) from None
         log_probs = self._network.log_probs(audio)[self._head]
-        scores = self._model.scaled(self._head, log_probs, self._prior_scale)
-        try:
-            automaton, nodes = expand(graph, self._topology)
-        except InputError as error:
-            raise _NoAlignment(str(error)) from None
+        scores = graph_scores(self._model, self._head, log_probs, self._prior_scale)
+        automaton, nodes = expand(graph, self._topology)
         try:
             edges = best_edges(
                 scores[None], [len(scores)], automaton, max_active=_MAX_ACTIVE_STATES
@@ -80,8 +81,8 @@ class Aligner:
         if not len(edges) or edges[0] < 0:
             raise _NoAlignment("The audio is too short for the transcript.")
         # An output frame is centred on every stride-th input frame.
-        frames, stride = np.arange(1 + (len(audio) - size) // shift), self._model.stride
-        edges = edges[np.minimum((frames + stride // 2) // stride, len(edges) - 1)]
+        starts = shift * np.arange(max(1 + (len(audio) - size) // shift, 1))
+        edges = edges[np.minimum((starts + hop // 2) // hop, len(edges) - 1)]
         words, phones = _intervals(graph, nodes[edges], transcript, shift / rate)
         return Alignment(words, phones, automaton.edges[2, edges], len(audio) / rate)
 
@@ -116,21 +117,17 @@ class Aligner:
 
     def _graph(self, text: str) -> tuple[PhoneGraph, list[str]]:
         """The graph, and the words of `text` that are in it."""
-        if self._lexicon and self._head == "phones":
-            try:
-                graph = graph_for(pronounce(text, self._lexicon), self._topology)
-            except InputError as error:
-                raise _NoAlignment(str(error)) from None
-            return graph, [word for word, _ in words_to_say(text, self._lexicon)]
-        alphabet = Alphabet(self._topology.symbols)
-        words = [word for word in without_markers(text).split() if alphabet.spell(word)]
-        spelled = " ".join(map(alphabet.spell, words))
-        graph = transcript_graph([[tuple(spelled)]], silence_probability=0)
-        spaces = itertools.accumulate(letter == " " for letter in spelled)
-        graph.words[1:] = [
-            -1 if letter == " " else n for letter, n in zip(spelled, spaces, strict=True)
-        ]
-        return graph, words
+        said = [(word, self._units.pronunciations(word)) for word in without_markers(text).split()]
+        if missing := [word for word, variants in said if not variants and bare(word)]:
+            lacks = "The model cannot spell" if self._units.writes_words else "The lexicon lacks"
+            raise _NoAlignment(f"{lacks} {some_of(missing)}.")
+        parts, separator = [variants for _, variants in said if variants], self._units.separator
+        if separator:
+            parts = [part for variants in parts for part in (((separator,),), variants)][1:]
+        graph = graph_for(parts, self._topology)
+        if separator:  # Every other part is a word.
+            graph.words = [-1 if position % 2 else position // 2 for position in graph.words]
+        return graph, [word for word, variants in said if variants]
 
     def _class_names(self) -> list[str]:
         topology = self._topology

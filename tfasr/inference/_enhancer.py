@@ -13,6 +13,7 @@ from tfasr.frontend._masking import Stft
 from tfasr.inference._network import checked_samples
 from tfasr.inference._windows import windows
 from tfasr.models import load_model
+from tfasr.models._dnn import MaskingDnn
 
 
 class Enhancer:
@@ -20,12 +21,11 @@ class Enhancer:
 
     def __init__(self, model: PathLike) -> None:
         network = load_model(model)
-        self._rate = getattr(network, "sample_rate", 0)
-        if not self._rate:
+        if not isinstance(network, MaskingDnn):
             raise InputError(
                 f"{model} does not enhance. Train one with tfasr_recipe --task=enhance."
             )
-        signature = [tf.TensorSpec([None])]
+        self._rate, signature = network.sample_rate, [tf.TensorSpec([None])]
         self._enhance = tf.function(network.enhance, input_signature=signature, autograph=False)
 
     def enhance(self, samples: np.ndarray, *, sample_rate: int) -> np.ndarray:

@@ -3,28 +3,31 @@
 import dataclasses
 import gzip
 import hashlib
+import io
 import json
 import logging
 import re
 import tempfile
+import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import kaldifst
+import numpy as np
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr._logging import quiet_standard_error
 from tfasr._storage import PathLike
-from tfasr.automata import Topology
-from tfasr.automata._decoding_graph import DecodingGraph, decoding_graph
+from tfasr.automata._search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig
+from tfasr.decoding._fst_search import FstGraph
 from tfasr.formats._arpa import ArpaFile, estimate_bigram, read_arpa, with_words
 from tfasr.formats._lexicon import Lexicon
+from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
+Graph = SearchGraph | FstGraph
 _GRAPH_REVISION = 2  # Raise it when the same inputs should give another graph.
 
 
@@ -49,50 +52,55 @@ class GraphStore:
 
     def graph(
         self,
-        head: str,
-        topology: Topology | None,
+        name: str,
+        units: Units,
         lexicon: Lexicon | None,
         lm: ArpaFile | None,
         new_words: Collection[str] = (),
-    ) -> tuple[str, DecodingGraph]:
-        """The key and the graph. Without `lm`, the lexicon's words are equally likely.
+    ) -> tuple[str, SearchGraph]:
+        """The key and the graph of the head `name`. Without `lm`, all words are equally likely.
 
         Those of `new_words` that `lm` lacks are added to it.
         """
-        if topology is None or (head != "text" and not lexicon):
-            raise InputError(f"A graph for the {head} head needs its phones and a --lexicon.")
+        if units.topology is None or not (units.writes_words or lexicon):
+            raise InputError(f"A graph for the {name} head needs its phones and a --lexicon.")
         if not (lexicon or lm):
             raise InputError("A graph search needs --lexicon or --lm.")
-        parts = [
-            _GRAPH_REVISION,
-            repr(topology),
-            lexicon,
-            lm and _digest(lm.content),
-            list(new_words),
-        ]
-        key = f"{head}-{_digest(json.dumps(parts, sort_keys=True).encode())[:16]}"
+        parts = [type(units).__name__, units.get_config(), lexicon, lm and _digest(lm.content)]
+        source = json.dumps([_GRAPH_REVISION, *parts, list(new_words)], sort_keys=True)
+        key = f"{re.sub(r'[^a-z0-9]', '_', name)[:40]}-{_digest(source.encode())[:16]}"
         storage.remove_abandoned(storage.join(self._directory, "graphs"))
-        if storage.exists(self._path(key, "json")):
-            return key, self.load(key)
-        _LOG.info("Building the decoding graph for the %s head.", head)
+        if storage.exists(self._path(key, "json")) and isinstance(
+            known := self.load(key), SearchGraph
+        ):
+            return key, known
+        _LOG.info("Building the decoding graph for the %s head.", name)
         ngrams = read_arpa(lm) if lm else estimate_bigram([], lexicon or ())
         ngrams = with_words(ngrams, new_words) if new_words else ngrams
-        graph = decoding_graph(topology, ngrams, None if head == "text" else lexicon)
+        pronounce = units.with_lexicon(lexicon).pronunciations
+        graph = search_graph(units.topology, ngrams, pronounce, units.separator)
         try:
             self._save(key, graph)
         except InputError as error:
             _LOG.warning("%s The graph will be built again next time.", error)
         return key, graph
 
-    def load(self, key: str) -> DecodingGraph:
+    def load(self, key: str) -> Graph:
         """Reads a graph that was built before."""
         described = storage.read_document("graph", self._path(key, "json"))
-        content = storage.read(path := self._path(key, "fst"))
+        content = storage.read(
+            path := self._path(key, "fst" if described["version"] == 1 else "npz")
+        )
         if _digest(content) != described["digest"]:
             raise InputError(f"{path} is damaged. Delete {key}.json beside it to rebuild it.")
-        with _local_copy(path, content) as local:
-            del content
-            return DecodingGraph(kaldifst.StdFst.read(local), described["words"])
+        if described["version"] == 1:
+            with _local_copy(path, content) as local:
+                return FstGraph(kaldifst.StdFst.read(local), described["words"])
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+                return SearchGraph(**archive, words=described["words"], **described["settings"])
+        except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile):
+            raise InputError(f"{path} is not a graph. Delete {key}.json to rebuild it.") from None
 
     def keep_lm(self, lm: ArpaFile) -> str:
         """Stores a language model, for graphs with other lexicons, and returns its key."""
@@ -106,14 +114,16 @@ class GraphStore:
         """Reads what `keep_lm` stored."""
         return ArpaFile(path := self._path(key, "arpa.gz"), storage.read(path))
 
-    def _save(self, key: str, graph: DecodingGraph) -> None:
-        path = self._path(key, "fst")
-        with _writable(path) as local, quiet_standard_error():
-            if not graph.fst.write(str(local)):
-                raise InputError(f"Cannot write {path}. Is the disk full?")
-            with local.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-        described = {"digest": digest, "words": graph.words}
+    def _save(self, key: str, graph: SearchGraph) -> None:
+        settings = dict(vars(graph))
+        arrays = {name: settings.pop(name) for name in ("nodes", "states", "arcs")}
+        np.savez(buffer := io.BytesIO(), **arrays)
+        storage.write(self._path(key, "npz"), content := buffer.getvalue())
+        described = {
+            "digest": _digest(content),
+            "words": settings.pop("words"),
+            "settings": settings,
+        }
         storage.write(self._path(key, "json"), storage.encode_document("graph", described))
 
     def _path(self, key: str, suffix: str) -> str:
@@ -144,21 +154,10 @@ def _digest(content: bytes) -> str:
 
 @contextmanager
 def _local_copy(path: str, content: bytes) -> Iterator[str]:
-    """OpenFst reads and writes only local files."""
+    """OpenFst reads only local files."""
     if not storage.is_remote(path):
         yield path
         return
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(content)
         yield file.name
-
-
-@contextmanager
-def _writable(path: str) -> Iterator[Path]:
-    if not storage.is_remote(path):
-        with storage.replacing(path) as partial:
-            yield partial
-        return
-    with tempfile.NamedTemporaryFile() as file:
-        yield Path(file.name)
-        storage.write(path, Path(file.name).read_bytes())

@@ -11,7 +11,7 @@ from tfasr.formats._audio import Audio, read_blocks
 from tfasr.frontend._normalization import Moments
 from tfasr.inference._windows import WINDOW_SECONDS, windows
 from tfasr.models import _streaming as streaming
-from tfasr.models._acoustic import AcousticModel
+from tfasr.models._speech_model import SpeechModel
 
 LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
 
@@ -19,7 +19,7 @@ LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
 class Network:
     """A long recording goes through in windows, with margins whose outputs are thrown away."""
 
-    def __init__(self, model: AcousticModel) -> None:
+    def __init__(self, model: SpeechModel) -> None:
         self.model = model
         vector = tf.TensorSpec([None])
         self._whole = tf.function(self._run, input_signature=[vector, vector], autograph=False)
@@ -67,8 +67,9 @@ class Network:
             yield log_probs
 
     def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
-        hop = self.model.stride * self.model.frontend.geometry[1]
-        for samples, first, end in windows(blocks, self.model.frontend.config.sample_rate, hop):
+        for samples, first, end in windows(
+            blocks, self.model.frontend.config.sample_rate, self.model.hop
+        ):
             yield {name: own.numpy()[first:end] for name, own in self._whole(samples, mean).items()}
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:

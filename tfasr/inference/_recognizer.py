@@ -10,14 +10,16 @@ import numpy as np
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
+from tfasr.config._decoding import changed_search
 from tfasr.formats import read_lexicon
 from tfasr.formats._arpa import ArpaFile
 from tfasr.formats._audio import Audio
-from tfasr.inference._graphs import Decoder, GraphStore, read_decoder
+from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
 from tfasr.inference._network import LogProbs, Network
-from tfasr.inference._transcriber import Transcriber, transcribe
+from tfasr.inference._transcriber import Transcriber, head_for_words, transcribe
+from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
-from tfasr.models._directory import load_acoustic_model
+from tfasr.models._directory import load_speech_model
 
 _LOG = logging.getLogger(__name__)
 
@@ -41,32 +43,26 @@ class Recognizer:
         lexicon: PathLike | None = None,
         lm: PathLike | None = None,
     ) -> None:
-        self._model = load_acoustic_model(model)
+        self._model = load_speech_model(model)
         self._network = Network(self._model)
         stored = read_decoder(model)
-        config, heads = config or stored.config, self._model.heads
-        if config.head not in (*heads, "auto"):
-            raise InputError(f"{model} has no {config.head} head, only {' and '.join(heads)}.")
         words = read_lexicon(lexicon) if lexicon else self._model.lexicon
-        method, head = config.search, config.head
-        if method == "auto":
-            method = "graph" if (words or lm) and "external" not in heads else "greedy"
-        if method != "graph" and (lexicon or lm):
-            raise InputError(f"A {method} search uses no lexicon or LM. Pass --search=graph.")
-        if head == "auto":
-            by_phones = method == "graph" and words and "phones" in heads
-            head = "phones" if by_phones else self._model.main_head
-        topology = heads[head].topology
-        if method == "beam" and not (topology and topology.kind == "ctc"):
-            raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
-        self._config = dataclasses.replace(config, search=method, head=head if topology else "auto")
-        self._graph, store = None, GraphStore(model)
-        if method == "graph" and head in stored.graphs and not (lexicon or lm):
+        config = config or changed_search(stored.config, {}, has_new_words=bool(lexicon or lm))
+        self._config = _resolved(config, self._model, bool(words), bool(lm))
+        if self._config.search != "graph" and (lexicon or lm):
+            raise InputError(
+                f"A {self._config.search} search uses no lexicon or LM. Pass --search=graph."
+            )
+        self._graph: Graph | None = None
+        head, store = self._config.head, GraphStore(model)
+        if self._config.search == "graph" and head in stored.graphs and not (lexicon or lm):
             self._graph = store.load(stored.graphs[head])
-        elif method == "graph":
+        elif self._config.search == "graph":
             arpa = ArpaFile.load(lm) if lm else _stored_lm(store, stored, model)
             new_words = [] if lm else sorted(set(words or ()) - set(self._model.lexicon or ()))
-            self._graph = store.graph(head, topology, words, arpa, new_words)[1]
+            self._graph = store.graph(head, self._model.heads[head].units, words, arpa, new_words)[
+                1
+            ]
 
     @property
     def sample_rate(self) -> int:
@@ -131,6 +127,24 @@ class Stream:
     def text(self) -> str:
         """What `transcribe` would return for all samples so far."""
         return self._transcriber.text()
+
+
+def _resolved(
+    config: DecodeConfig, model: SpeechModel, has_lexicon: bool, has_lm: bool
+) -> DecodeConfig:
+    """Names the search and the head, in place of `auto`."""
+    search, head, heads = config.search, config.head, model.heads
+    if head not in (*heads, "auto"):
+        raise InputError(f"The model has no {head} head, only {' and '.join(heads)}.")
+    if search == "auto":
+        can_search = (has_lexicon or has_lm) and all(part.topology for part in heads.values())
+        search = "graph" if can_search else "greedy"
+    if head == "auto":
+        head = head_for_words(model, has_lexicon and search == "graph")
+    topology = heads[head].topology
+    if search == "beam" and not (topology and topology.kind == "ctc"):
+        raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
+    return dataclasses.replace(config, search=search, head=head)
 
 
 def _stored_lm(store: GraphStore, decoder: Decoder, model: PathLike) -> ArpaFile | None:

@@ -5,22 +5,22 @@ import re
 
 import numpy as np
 
-from tfasr.automata._decoding_graph import DecodingGraph
+from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._endpoints import EndpointedSearch
-from tfasr.decoding._graph_search import GraphSearch
+from tfasr.decoding._fst_search import FstSearch
 from tfasr.decoding._search import GreedySearch, PrefixSearch, Search
-from tfasr.formats._words import in_case, without_markers
+from tfasr.decoding._word_search import WordSearch
+from tfasr.formats._words import in_case, is_punctuation, without_markers
+from tfasr.inference._graphs import Graph
 from tfasr.inference._network import LogProbs
-from tfasr.models._acoustic import AcousticModel
+from tfasr.models._speech_model import SpeechModel
 
 
 class Transcriber:
     """`config` must name its search, not `auto`. A graph search needs `graph`."""
 
-    def __init__(
-        self, model: AcousticModel, config: DecodeConfig, graph: DecodingGraph | None
-    ) -> None:
+    def __init__(self, model: SpeechModel, config: DecodeConfig, graph: Graph | None) -> None:
         self._model, self._config = model, config
         self._graph = graph if config.search == "graph" else None
         self._head = config.head if config.head in model.heads else model.main_head
@@ -32,23 +32,18 @@ class Transcriber:
         scores = log_probs[self._head]
         is_silent = scores.argmax(axis=1) == 0
         if self._graph:
-            scores = self._model.scaled(self._head, scores, self._config.prior_scale)
-            scores[:, 0] = np.logaddexp.reduce(scores[:, self._silent_classes], axis=1)
+            scores = graph_scores(self._model, self._head, scores, self._config.prior_scale)
         self._search.advance(scores, is_silent)
 
     def text(self) -> str:
         """The text of all frames so far."""
         return self._search.text().rstrip()
 
-    @functools.cached_property
-    def _silent_classes(self) -> list[int]:
-        """The blank, and the punctuation that the network writes but the graph's words lack."""
-        unused = self._graph.unused_punctuation(self._spellings) if self._graph else []
-        return [0, *unused]
-
     def _new_search(self) -> Search:
+        if isinstance(self._graph, SearchGraph):
+            return WordSearch(self._graph, self._config)
         if self._graph:
-            return GraphSearch(self._graph, self._config)
+            return FstSearch(self._graph, self._config)
         if self._config.search == "beam":
             return PrefixSearch(self._config.beam_size)
         return GreedySearch()
@@ -62,8 +57,29 @@ class Transcriber:
         return re.sub(" +", " ", text.replace(text.strip(), without_markers(text)))
 
 
+def head_for_words(model: SpeechModel, uses_lexicon: bool) -> str:
+    """A head of phones if there is one and a lexicon serves, or else the main head."""
+    by_phones = (k for k, v in model.heads.items() if v.topology and not v.units.writes_words)
+    return next(by_phones, model.main_head) if uses_lexicon else model.main_head
+
+
+def graph_scores(
+    model: SpeechModel, head: str, log_probs: np.ndarray, prior_scale: float
+) -> np.ndarray:
+    """Scaled log-likelihoods. Punctuation may pass for the blank, since a graph's words lack it."""
+    scores = model.scaled(head, log_probs, prior_scale)
+    if marks := _punctuation_classes(model.heads[head].units.spellings):
+        scores[:, 0] = np.logaddexp.reduce(scores[:, (0, *marks)], axis=1)
+    return scores
+
+
+@functools.lru_cache(maxsize=8)
+def _punctuation_classes(spellings: tuple[str, ...]) -> list[int]:
+    return [k for k, text in enumerate(spellings) if len(text) == 1 and is_punctuation(text)]
+
+
 def transcribe(
-    model: AcousticModel, log_probs: LogProbs, config: DecodeConfig, graph: DecodingGraph | None
+    model: SpeechModel, log_probs: LogProbs, config: DecodeConfig, graph: Graph | None
 ) -> str:
     """The text of a whole recording."""
     transcriber = Transcriber(model, config, graph)

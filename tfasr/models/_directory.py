@@ -6,6 +6,7 @@ therefore replaces the whole model at once, on object stores too.
 
 import hashlib
 import io
+import json
 import re
 from typing import Any
 
@@ -14,53 +15,111 @@ import numpy as np
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.models._acoustic import AcousticModel
-from tfasr.models._dnn import Dnn
+from tfasr.models import _version_1 as version_1
+from tfasr.models._dnn import Dnn, MaskingDnn
+from tfasr.models._model import Model, precision
+from tfasr.models._speech_model import SpeechModel
+from tfasr.models._weight_names import assign_all, named_weights
 
-Model = AcousticModel | Dnn
-_KINDS: dict[str, type[Model]] = {"acoustic": AcousticModel, "dnn": Dnn}
+_KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (SpeechModel, Dnn, MaskingDnn)}
 _WEIGHTS = "weights.npz"  # Not Keras's HDF5, whose writer crashes the process on a full disk.
 _STORED_NAME = re.compile(r"[0-9a-f]{16}-(weights\.npz|lexicon\.json)")
 
 
 def save_model(model: Model, directory: PathLike) -> None:
-    """Writes `model` into `directory`, in place of any model that is there."""
+    """Writes a model directory, which every command takes, in place of any model that is there."""
+    if not isinstance(model, Model):
+        raise InputError("save_model takes a model from build_model or load_model.")
+    path = storage.join(directory, "model.json")
+    if storage.exists(path) and not storage.is_document("model", path):
+        storage.claim(directory, ["model.json"], ["model.json"])
     description, texts = model.describe()
-    np.savez(weights := io.BytesIO(), *model.get_weights())
+    arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
+    np.savez(weights := io.BytesIO(), **arrays)
     files = {_WEIGHTS: weights.getvalue(), **{name: text.encode() for name, text in texts.items()}}
     stored = {name: _stored_name(name, content) for name, content in files.items()}
     for name, content in files.items():
         storage.write(storage.join(directory, stored[name]), content)
-    document = storage.encode_document("model", {**description, "files": stored})
-    storage.write(storage.join(directory, "model.json"), document)
+    _drop_unfit_decoder(directory, description, stored)
+    storage.write(path, storage.encode_document("model", {**description, "files": stored}))
     for name in storage.names(storage.join(directory)):
         if _STORED_NAME.fullmatch(name) and name not in stored.values():
             storage.remove(storage.join(directory, name))
 
 
 def load_model(directory: PathLike) -> Any:
-    """Reads the Keras model that a trainer left in `directory`."""
+    """Reads the Keras model in a model directory. It computes in float32."""
+    return load_in_precision(directory, "float32")
+
+
+def load_in_precision(directory: PathLike, policy: str) -> Any:
+    """As `load_model`, under a Keras dtype policy."""
     path = storage.find_model(directory)
     description = storage.read_document("model", path)
     try:
         files = {name: _read(directory, name, at) for name, at in description["files"].items()}
-        model = _KINDS[description["kind"]].from_description(description, files)
-        with np.load(io.BytesIO(files[_WEIGHTS]), allow_pickle=False) as weights:
-            model.set_weights(list(weights.values()))
+        with np.load(io.BytesIO(files.pop(_WEIGHTS)), allow_pickle=False) as archive:
+            weights = dict(archive)
+        if description["version"] == 1:
+            description = version_1.upgrade_description(description)
+        texts = {name: content.decode() for name, content in files.items()}
+        with precision(policy):
+            model = _KINDS[description["kind"]].from_description(description, texts)
+        if description["version"] == 1:
+            names = version_1.in_stored_order(model, named_weights(model))
+            weights = dict(zip(names, weights.values(), strict=True))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged: {repr(error)[:200]}.") from None
+    assign_all(named_weights(model), weights, str(directory))
     return model
 
 
-def load_acoustic_model(directory: PathLike) -> AcousticModel:
+def load_weights(model: Model, directory: PathLike, *, prefix: str = "") -> list[str]:
+    """Loads a part of a model: the weights whose names begin with `prefix`, such as `encoder/`.
+
+    Those that the stored model lacks, or has in another shape, stay as they are.
+
+    Returns:
+        The names of the weights that were loaded. It is an error if there are none.
+    """
+    stored, variables = named_weights(load_model(directory)), named_weights(model)
+    names = [
+        name
+        for name, variable in variables.items()
+        if name.startswith(prefix) and name in stored and stored[name].shape == variable.shape
+    ]
+    if not names:
+        raise InputError(f"{directory} has no weight of the model's that begins with `{prefix}`.")
+    for name in names:
+        variables[name].assign(stored[name].numpy())
+    return names
+
+
+def load_speech_model(directory: PathLike, policy: str = "float32") -> SpeechModel:
     """Like `load_model`, for commands that need a model of sequences."""
-    if not isinstance(model := load_model(directory), AcousticModel):
+    if not isinstance(model := load_in_precision(directory, policy), SpeechModel):
         raise InputError(
             f"{directory} holds a frame-level DNN. Use tfasr_forward or tfasr_enhance with it."
         )
     return model
+
+
+def _drop_unfit_decoder(directory: PathLike, new: dict[str, Any], files: dict[str, str]) -> None:
+    """The stored search and graphs suit only the heads and the lexicon that they were made for."""
+    decoder, path = (storage.join(directory, name) for name in ("decoder.json", "model.json"))
+    if storage.is_document("decoder", decoder) and storage.exists(path):
+        old = storage.read_document("model", path)
+        old = version_1.upgrade_description(old) if old["version"] == 1 else old
+        if _outputs(old, old["files"]) != _outputs(new, files):
+            storage.remove(decoder)
+
+
+def _outputs(described: dict[str, Any], files: dict[str, str]) -> str:
+    heads = described["heads"] if isinstance(described["heads"], dict) else {}
+    units = {name: {**head, "layer": None} for name, head in heads.items()}
+    return json.dumps([units, files.get("lexicon.json")], sort_keys=True)
 
 
 def _stored_name(name: str, content: bytes) -> str:

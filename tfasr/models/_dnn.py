@@ -1,8 +1,8 @@
-"""The multitask DNN."""
+"""The multitask DNN, and the enhancer that is one."""
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -13,7 +13,9 @@ from tfasr.formats._priors import kaldi_log_prior
 from tfasr.frontend import splice
 from tfasr.frontend._masking import Stft
 from tfasr.models._layers import Projection
+from tfasr.models._model import Description, LossTerms, Model
 
+Streams = dict[str, tf.Tensor]
 _FINISH = {"linear": tf.identity, "mask": tf.sigmoid, "softmax": tf.nn.log_softmax}
 
 
@@ -31,11 +33,15 @@ class FrameHead:
         return kaldi_log_prior(np.array(self.counts) + 0.5).astype(np.float32)
 
 
-class Dnn(keras.Model):
+@keras.saving.register_keras_serializable("tfasr")
+class Dnn(Model):
     """Maps spliced `[frames, width]` to each head's values before its sigmoid or softmax.
 
-    Get one from a trainer's directory with `load_model`. `sample_rate` is 0 unless it enhances.
+    Get one from `build_model` or `load_model`.
     """
+
+    kind = "dnn"
+    sample_rate = 0  # It takes no audio.
 
     def __init__(
         self,
@@ -43,10 +49,9 @@ class Dnn(keras.Model):
         heads: tuple[FrameHead, ...],
         mean: tuple[float, ...],
         deviation: tuple[float, ...],
-        sample_rate: int = 0,
     ) -> None:
         super().__init__()
-        self.config, self.heads, self.sample_rate = config, heads, sample_rate
+        self.config, self.heads = config, heads
         self.mean, self.deviation = np.array(mean), np.array(deviation)
         width = (config.left_context + 1 + config.right_context) * len(mean)
         self.hidden = []
@@ -54,21 +59,79 @@ class Dnn(keras.Model):
             dropout = 1 - config.keep_prob
             self.hidden.append(Projection(width, config.num_units, config.active_func, dropout))
             width = config.num_units
-        self.projections = [Projection(width, head.width) for head in heads]
+        self.projections = {h.name: Projection(width, h.width, dtype="float32") for h in heads}
         self.built = True
 
-    def call(self, spliced: tf.Tensor, training: bool = False) -> dict[str, tf.Tensor]:
+    def call(self, spliced: tf.Tensor, training: bool = False) -> Streams:
         context = self.config.left_context + 1 + self.config.right_context
         mean, scale = (np.tile(v, context).astype("f") for v in (self.mean, 1 / self.deviation))
-        rows = (spliced - mean) * scale
+        rows = (tf.cast(spliced, tf.float32) - mean) * scale
         for layer in self.hidden:
             rows = layer(rows, training=training)
-        return {h.name: own(rows) for h, own in zip(self.heads, self.projections, strict=True)}
+        return {name: projection(rows) for name, projection in self.projections.items()}
 
-    def on_frames(self, frames: tf.Tensor) -> dict[str, tf.Tensor]:
+    def on_frames(self, frames: tf.Tensor) -> Streams:
         """Each head's outputs for one utterance's `[time, dim]`; a softmax gives log posteriors."""
         raw = self(splice(frames, left=self.config.left_context, right=self.config.right_context))
         return {head.name: _FINISH[head.kind](raw[head.name]) for head in self.heads}
+
+    def loss_terms(
+        self, y: Streams, y_pred: Streams, sample_weight: Any, training: bool
+    ) -> LossTerms:
+        """The cost is per frame: half the squared error or the cross-entropy, summed over heads."""
+        first = y_pred[self.heads[0].name]
+        present = (
+            tf.ones_like(first[:, 0])
+            if sample_weight is None
+            else tf.cast(sample_weight, tf.float32)
+        )
+        count, losses, sums = tf.reduce_sum(present), [], {}
+        for head in self.heads:
+            found, wanted = y_pred[head.name], y[head.name]
+            losses.append(tf.reduce_sum(present * self._frame_losses(head, found, y)))
+            if head.kind == "softmax":
+                labels = wanted if wanted.dtype.is_integer else tf.argmax(wanted, axis=1)
+                right = tf.cast(tf.argmax(found, axis=1) == tf.cast(labels, tf.int64), tf.float32)
+                sums[f"{head.name}_accuracy"] = 100 * tf.reduce_sum(present * right), count
+            if len(self.heads) > 1:
+                sums[f"{head.name}_loss"] = losses[-1], count
+        weights = np.broadcast_to(self.config.head_weights, len(losses)).tolist()
+        cost = tf.add_n([weight * loss for weight, loss in zip(weights, losses, strict=True)])
+        return LossTerms({"cost": (cost, count), **sums}, tf.zeros([0], tf.bool))
+
+    def describe(self) -> tuple[Description, dict[str, str]]:
+        return {
+            "kind": self.kind,
+            "network": dataclasses.asdict(self.config),
+            "heads": [dataclasses.asdict(head) for head in self.heads],
+            "mean": self.mean.tolist(),
+            "deviation": self.deviation.tolist(),
+            "sample_rate": self.sample_rate,
+        }, {}
+
+    @classmethod
+    def from_description(cls, described: Description, files: dict[str, str]) -> Self:
+        heads = tuple(FrameHead(**{**h, "counts": tuple(h["counts"])}) for h in described["heads"])
+        model = cls(
+            DnnConfig(**described["network"]), heads, described["mean"], described["deviation"]
+        )
+        model.sample_rate = described["sample_rate"]
+        return model
+
+    def _frame_losses(self, head: FrameHead, found: tf.Tensor, y: Streams) -> tf.Tensor:
+        wanted = y[head.name]
+        if wanted.dtype.is_integer:
+            return tf.nn.sparse_softmax_cross_entropy_with_logits(wanted, found)
+        if head.kind == "softmax":
+            return -tf.reduce_sum(wanted * tf.nn.log_softmax(found), axis=1)
+        return tf.reduce_sum(tf.square(_FINISH[head.kind](found) - wanted), axis=1) / 2
+
+
+@keras.saving.register_keras_serializable("tfasr")
+class MaskingDnn(Dnn):
+    """An enhancer. Its heads are the masks of `speech` and `noise`, for audio of `sample_rate`."""
+
+    kind = "enhancer"
 
     def enhance(self, waveform: tf.Tensor) -> tf.Tensor:
         """Masks the spectra of `[samples]`, and keeps their phase. Both heads have a say."""
@@ -78,22 +141,7 @@ class Dnn(keras.Model):
         mask = (masks["speech"] + 1 - masks["noise"]) / 2
         return stft.invert(spectra * tf.cast(mask, tf.complex64), tf.size(waveform))
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """What `from_description` needs: JSON content, and no further files."""
-        return {
-            "kind": "dnn",
-            "network": dataclasses.asdict(self.config),
-            "heads": [dataclasses.asdict(head) for head in self.heads],
-            "mean": self.mean.tolist(),
-            "deviation": self.deviation.tolist(),
-            "sample_rate": self.sample_rate,
-        }, {}
-
-    @classmethod
-    def from_description(cls, described: dict[str, Any], files: dict[str, bytes]) -> "Dnn":
-        """Undoes `describe`. The weights are new."""
-        return cls(
-            DnnConfig(**described["network"]),
-            tuple(FrameHead(**{**h, "counts": tuple(h["counts"])}) for h in described["heads"]),
-            *(described[key] for key in ("mean", "deviation", "sample_rate")),
-        )
+    def _frame_losses(self, head: FrameHead, found: tf.Tensor, y: Streams) -> tf.Tensor:
+        """Each bin's error counts by the mixture's power there."""
+        errors = tf.sigmoid(found) - y[head.name]
+        return tf.reduce_sum(y["weights"] * errors * errors, axis=1) / 2

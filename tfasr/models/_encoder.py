@@ -1,121 +1,86 @@
-"""The built-in encoders: strided convolutions under residual blocks or GRUs."""
+"""The contract of an encoder, and what stands in for it with a plain Keras layer."""
 
-import math
+from typing import Any, NamedTuple
 
+import keras
+import numpy as np
 import tensorflow as tf
 
-from tfasr.config import EncoderConfig
-from tfasr.models._layers import (
-    BatchNorm,
-    ConvBlock,
-    Dropout,
-    Gru,
-    InputConv,
-    Layer,
-    PlaneConv,
-    Projection,
-    TimeConv,
-    as_rows,
-    is_fused,
-    shaped_like,
-)
-from tfasr.ops._layers import layer_norm
+from tfasr._errors import InputError
 
-_DEFAULT_PHONE_HEIGHT = 0.7
+MIDDLE = "middle"  # The tap that a phone head sits on if there is a text head too.
+_PROBE_FRAMES = 240
 
 
-class GruBlock(Layer):
-    """Batch norm, dropout, and a GRU in one or both directions."""
+class Encoded(NamedTuple):
+    """What an encoder returns.
 
-    def __init__(self, width: int, units: int, dropout: float, causal: bool) -> None:
-        super().__init__()
-        self.norm = BatchNorm(width)
-        self.dropout = Dropout(dropout)
-        self.directions = [Gru(width, units, reverse) for reverse in (False, True)[: 2 - causal]]
+    Attributes:
+        frames: `[batch, time, width]`.
+        lengths: `[batch]` numbers of valid frames.
+        taps: Inner layers by name, with the same `time`, for heads that do not sit on top.
+    """
 
-    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
-        frames = self.dropout(self.norm(frames, lengths, training=training), training=training)
-        return tf.concat([gru(frames, lengths, training=training) for gru in self.directions], -1)
-
-    def initial_state(self) -> tf.Tensor:
-        return self.directions[0].initial_state()
-
-    def stream(self, frames: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.directions[0].stream(self.norm(frames, tf.shape(frames)[1:2]), state)
+    frames: tf.Tensor
+    lengths: tf.Tensor
+    taps: dict[str, tf.Tensor] = {}  # noqa: RUF012
 
 
-def _input_convolutions(config: EncoderConfig, width: int) -> list[InputConv]:
-    """Under GRUs, one convolution over time for each stride. Under blocks, planar ones, of which
-    the first two halve the number of bands."""
-    layers: list[InputConv] = []
-    size, filters, causal = config.input_kernel_size, config.input_channels, config.causal
-    planar = config.encoder == "conv"
-    extra = (1,) * (config.input_layers - len(config.strides)) if planar else ()
-    for number, stride in enumerate(config.strides + extra):
-        if planar:
-            shape = (max(3, stride), 3, filters, filters) if number else (size, 5, 1, filters)
-            layers.append(PlaneConv(width, shape, (stride, 2 if number < 2 else 1), causal))
-        else:
-            layers.append(TimeConv(width, config.num_units, size, stride, causal))
-        width = layers[-1].output_width
-    return layers
+class Encoder(keras.layers.Layer):
+    """Maps `(inputs, lengths)` to `Encoded`. It must keep padding out of the valid frames.
 
+    Attributes:
+        stride: The input steps for each output frame. A subclass must set it.
+        takes_waveforms: Whether inputs are `[batch, samples]` in -1..1, which stay float32 under
+            mixed precision. Otherwise they are `[batch, time, dim]` normalised features.
+        can_stream: Whether `initial_state` and `stream` work.
+    """
 
-class Encoder(Layer):
-    """Maps `(features, lengths)` to `(top, lengths, middle)`, as any encoder does."""
+    stride: int
+    takes_waveforms = False
+    can_stream = False
 
-    def __init__(self, config: EncoderConfig, width: int) -> None:
-        super().__init__()
-        self.config, self.isolates = config, config.isolate_phone_layers
-        units, causal = config.num_units, config.causal
-        self.middle_layer = config.phone_layer or math.ceil(
-            _DEFAULT_PHONE_HEIGHT * config.num_layers - 0.5
-        )
-        self.convolutions = _input_convolutions(config, width)
-        width = self.convolutions[-1].output_width
-        self.entry = Projection(width, units) if config.encoder == "conv" else None
-        self.blocks, width = [], units
-        for _ in range(config.num_layers):
-            if config.encoder == "conv":
-                self.blocks.append(ConvBlock(width, config.kernel_size, config.dropout, causal))
-            else:
-                self.blocks.append(GruBlock(width, units, config.dropout, causal))
-                width = units if causal else 2 * units
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"autocast": not self.takes_waveforms, **options})
 
-    def call(
-        self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        frames, lengths = inputs
-        for convolution in self.convolutions:
-            frames, lengths = convolution(frames, lengths, training=training)
-        frames = self._enter(frames)
-        for number, block in enumerate(self.blocks, 1):
-            frames = block(frames, lengths, training=training)
-            if number == self.middle_layer:
-                middle, isolate = frames, self.isolates
-                # The copy keeps each sum of gradients to two terms, whose order cannot matter.
-                frames = tf.stop_gradient(frames) if isolate else tf.identity(frames)
-        return self._finish(frames, training), lengths, self._finish(middle, training)
+    def call(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False) -> Encoded:
+        """To serve `Head(isolate=True)`, also take `stop_at`: the taps to stop gradients above."""
+        raise NotImplementedError
 
     def initial_state(self) -> list[tf.Tensor]:
-        """The state before a sequence's first frame: `[1, frames, width]` for each layer."""
-        return [layer.initial_state() for layer in (*self.convolutions, *self.blocks)]
+        """The state before a recording's first frame: some `[1, frames, width]` floats."""
+        raise NotImplementedError
 
-    def stream(
-        self, frames: tf.Tensor, state: list[tf.Tensor]
-    ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
-        """Takes the next `[1, time, dim]` of a causal model; returns top, middle and the state."""
-        first_block, outputs, next_state = len(self.convolutions), [], []
-        for number, layer in enumerate((*self.convolutions, *self.blocks)):
-            frames, own = layer.stream(frames, state[number])
-            frames = self._enter(frames) if number == first_block - 1 else frames
-            outputs.append(frames)
-            next_state.append(own)
-        middle = outputs[first_block + self.middle_layer - 1]
-        return self._finish(frames, False), self._finish(middle, False), next_state
+    def stream(self, inputs: tf.Tensor, state: list[tf.Tensor]) -> tuple[Encoded, list[tf.Tensor]]:
+        """Takes the next `[1, time, ...]` inputs, and returns the new frames and the next state."""
+        raise NotImplementedError
 
-    def _enter(self, frames: tf.Tensor) -> tf.Tensor:
-        return frames if self.entry is None else shaped_like(frames, self.entry(as_rows(frames)))
 
-    def _finish(self, frames: tf.Tensor, training: bool) -> tf.Tensor:
-        return shaped_like(frames, layer_norm(as_rows(frames), fused=is_fused(training)))
+def as_encoded(outputs: Any) -> Encoded:
+    """A plain layer returns `(frames, lengths)`, and perhaps its middle, which else is its top."""
+    if not isinstance(outputs, tuple | list) or len(outputs) not in (2, 3):
+        raise InputError(
+            "An encoder takes (features, lengths) and must return Encoded, (frames, lengths), or "
+            "(frames, lengths, frames for the phone head)."
+        )
+    frames, lengths, taps = outputs[0], outputs[1], outputs[2] if outputs[2:] else {}
+    taps = taps if isinstance(taps, dict) else {MIDDLE: taps}
+    return Encoded(frames, tf.cast(lengths, tf.int32), {MIDDLE: frames, **taps})
+
+
+def probe(encoder: keras.layers.Layer, frame_shape: tuple[int, ...]) -> tuple[Encoded, int]:
+    """Builds an encoder by running it on zeros. Returns its output and its stride."""
+    if isinstance(encoder, Encoder):
+        if not isinstance(stride := getattr(encoder, "stride", None), int) or stride < 1:
+            raise InputError(f"{type(encoder).__name__} must set `stride` to a positive integer.")
+        time = max(64 * stride, _PROBE_FRAMES)
+        return as_encoded(encoder((tf.zeros([1, time, *frame_shape]), tf.constant([time])))), stride
+    # A plain layer declares none. It is the distance between the lengths that give one frame more.
+    lengths = np.arange(_PROBE_FRAMES // 2, _PROBE_FRAMES + 1, dtype=np.int32)
+    inputs = tf.zeros([len(lengths), _PROBE_FRAMES, *frame_shape]), tf.constant(lengths)
+    encoded = as_encoded(encoder(inputs))
+    rises = np.flatnonzero(np.diff(encoded.lengths))
+    mean = (
+        np.diff(rises).mean() if len(rises) > 1 else lengths[-1] / max(int(encoded.lengths[-1]), 1)
+    )
+    return encoded, round(mean)

@@ -4,15 +4,18 @@ They take lengths rather than masks, which Keras's convolutions drop. A layer th
 frames also has `stream`, which takes the next frames of one sequence and the state from before.
 """
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
 from tfasr.ops import _layers as arithmetic
+from tfasr.ops._backend import assign_on_this_replica, native_ops_serve, sum_over_replicas
 
 
-def is_fused(training: bool) -> bool:
-    """The native ops serve training on a CPU only, so exported graphs never hold them."""
-    return bool(training) and not tf.config.get_visible_devices("GPU")
+def is_fused(values: tf.Tensor, training: bool) -> bool:
+    """The native ops serve only float32 training on a CPU, so exported graphs never hold them."""
+    return bool(training) and values.dtype == tf.float32 and native_ops_serve()
 
 
 def as_rows(frames: tf.Tensor) -> tf.Tensor:
@@ -29,8 +32,8 @@ def shaped_like(frames: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 class Layer(keras.layers.Layer):
     """A layer that is told its sizes, and so makes its weights at once."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
         self.built = True
 
 
@@ -38,9 +41,14 @@ class Projection(Layer):
     """A dense layer with its activation and dropout, on `[rows, width]`."""
 
     def __init__(
-        self, width: int, units: int, activation: str = "linear", dropout: float = 0.0
+        self,
+        width: int,
+        units: int,
+        activation: str = "linear",
+        dropout: float = 0.0,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**options)
         self.activation, self.dropout = activation, dropout
         self.kernel = self.add_weight(shape=(width, units), name="kernel")
         self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
@@ -57,7 +65,7 @@ class Projection(Layer):
             self.activation,
             dropout=dropout,
             seed=_next_seed(self.seeds) if dropout else 0,
-            fused=is_fused(training),
+            fused=is_fused(rows, training),
         )
 
 
@@ -74,18 +82,20 @@ class Dropout(Layer):
             return frames
         rows = arithmetic.activate(
             as_rows(frames),
-            tf.zeros(frames.shape[-1]),
+            tf.zeros(frames.shape[-1], frames.dtype),
             "linear",
             dropout=self.rate,
             seed=_next_seed(self.seeds),
-            fused=is_fused(training),
+            fused=is_fused(frames, training),
         )
         return shaped_like(frames, rows)
 
 
 def _next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
     """A seed that differs between layers, steps and replicas."""
-    seed, count = tf.unstack(tf.cast(seeds.next(), tf.int32), 2)
+    state = tf.convert_to_tensor(seeds.state.value)
+    assign_on_this_replica(seeds.state.value, state + tf.constant([0, 1], state.dtype))
+    seed, count = tf.unstack(tf.cast(state, tf.int32), 2)
     replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
     return tf.bitwise.bitwise_xor(seed, count + replica * (1 << 24))
 
@@ -164,7 +174,7 @@ class PlaneConv(InputConv):
             time_stride=self.stride,
             band_stride=self.band_stride,
             left=left,
-            fused=is_fused(training),
+            fused=is_fused(frames, training),
         )
 
 
@@ -180,7 +190,7 @@ class ConvBlock(Layer):
         self.contract = Projection(2 * width, width, "linear", dropout)
 
     def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
-        fused = is_fused(training)
+        fused = is_fused(frames, training)
         mixed = arithmetic.depthwise_conv(
             frames, lengths, self.taps.value, left=self.left, fused=fused
         )
@@ -215,7 +225,7 @@ class Gru(Layer):
             self.kernel.value,
             self.bias.value,
             reverse=self.reverse,
-            fused=is_fused(training),
+            fused=is_fused(frames, training),
         )
 
     def initial_state(self) -> tf.Tensor:
@@ -228,10 +238,10 @@ class Gru(Layer):
 
 
 class BatchNorm(Layer):
-    """Batch normalisation over the valid frames of all replicas."""
+    """Batch normalisation in float32, over the valid frames of all replicas."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")
         self.scale = self.add_weight(shape=(width,), initializer="ones", name="scale")
         self.shift = self.add_weight(shape=(width,), initializer="zeros", name="shift")
         self.mean, self.variance = (
@@ -247,14 +257,9 @@ class BatchNorm(Layer):
             mean = sum_over_replicas(tf.matmul(valid, rows)[0]) / count
             rows = tf.nn.bias_add(rows, -mean)
             variance = sum_over_replicas(tf.matmul(valid, tf.square(rows))[0]) / count
-            self.mean.assign(0.9 * self.mean + 0.1 * mean)
-            self.variance.assign(0.9 * self.variance + 0.1 * variance)
+            assign_on_this_replica(self.mean.value, 0.9 * self.mean + 0.1 * mean)
+            assign_on_this_replica(self.variance.value, 0.9 * self.variance + 0.1 * variance)
         else:
             rows = tf.nn.bias_add(rows, -mean)
         scaled = rows * (self.scale * tf.math.rsqrt(variance + 1e-5))
         return shaped_like(frames, tf.nn.bias_add(scaled, self.shift))
-
-
-def sum_over_replicas(values: tf.Tensor) -> tf.Tensor:
-    """Sums a tensor, or a structure of them, over the replicas of the current strategy."""
-    return tf.distribute.get_replica_context().all_reduce("sum", values)

@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from tfasr.ops import _plain_sums as plain
+from tfasr.ops._backend import native_ops_serve
 from tfasr.ops._library import as_floats, as_indices, max_trellis_cells, run
 
 
@@ -15,7 +17,8 @@ def ctc_loss(
 ) -> tf.Tensor:
     """Connectionist temporal classification (Graves et al., 2006), differentiable by `logits`.
 
-    Padding may hold anything, and has gradient 0.
+    Padding may hold anything, and has gradient 0. Under XLA and on a GPU, ordinary TensorFlow ops
+    take the place of the native one.
 
     Args:
         logits: `[batch, time, classes]` floats, before the softmax.
@@ -41,27 +44,24 @@ def ctc_loss(
             valid = (labels >= 0) & (labels < classes)
             labels = tf.where(valid, (labels - blank) % classes, labels)
             logits, blank = tf.roll(logits, -blank, axis=-1), 0
-    return run(
-        "ctc_loss",
-        logits,
+    lengths, counts = (
         as_indices(logit_lengths, "logit_lengths"),
-        labels,
         as_indices(label_lengths, "label_lengths"),
-        blank=blank,
-        max_cells=max_trellis_cells(),
-    ).loss
+    )
+    if not native_ops_serve():
+        return plain.ctc(logits, lengths, labels, counts, blank).loss
+    limit = max_trellis_cells()
+    return run("ctc_loss", logits, lengths, labels, counts, blank=blank, max_cells=limit).loss
 
 
 def scale_stored_gradient(
     op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor
 ) -> list[tf.Tensor | None]:
     """The gradient of an op whose outputs are a loss and its derivative by the first input."""
-    # An `inf` loss has gradient 0, even where what follows it makes `upstream` NaN.
-    upstream = tf.where(tf.math.is_inf(op.outputs[0]), 0.0, upstream)
-    # A plain sum of the losses needs no scaling, which with many classes is a third of the time.
-    stored, plain = op.outputs[1], tf.reduce_all(upstream == 1)
-    gradient = tf.cond(plain, lambda: stored, lambda: stored * upstream[:, None, None])
-    return [gradient, *[None] * (len(op.inputs) - 1)]
+    return [
+        plain.scaled_gradient(op.outputs[0], op.outputs[1], upstream),
+        *[None] * (len(op.inputs) - 1),
+    ]
 
 
 tf.RegisterGradient("TfasrCtcLoss")(scale_stored_gradient)

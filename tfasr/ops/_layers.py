@@ -23,7 +23,7 @@ _ACTIVATIONS = {
 def without_padding(frames: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Sets the padding of `[batch, time, width]` to 0, even where it is NaN."""
     valid = tf.sequence_mask(lengths, tf.shape(frames)[1])
-    return tf.where(valid[:, :, None], frames, 0.0)
+    return tf.where(valid[:, :, None], frames, tf.zeros([], frames.dtype))
 
 
 def depthwise_conv(
@@ -77,9 +77,10 @@ def layer_norm(rows: tf.Tensor, *, fused: bool) -> tf.Tensor:
     """Gives each row of `[rows, width]` mean 0 and variance 1."""
     if fused:
         return run("layer_norm", rows).outputs
-    centred = rows - tf.reduce_mean(rows, axis=1, keepdims=True)
+    values = tf.cast(rows, tf.float32)
+    centred = values - tf.reduce_mean(values, axis=1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
-    return centred * tf.math.rsqrt(variance + _VARIANCE_FLOOR)
+    return tf.cast(centred * tf.math.rsqrt(variance + _VARIANCE_FLOOR), rows.dtype)
 
 
 def activate(
@@ -96,7 +97,10 @@ def activate(
         code = _FUSED_ACTIVATIONS.index(activation)
         return run("activate", rows, bias, float(dropout), seed, activation=code).outputs
     outputs = _ACTIVATIONS[activation](rows + bias)
-    return tf.nn.experimental.stateless_dropout(outputs, dropout, [seed, 0]) if dropout else outputs
+    if not dropout:
+        return outputs
+    draws = tf.random.stateless_uniform(tf.shape(outputs), [seed, 0])  # Halves would be too coarse.
+    return outputs * tf.cast(draws >= dropout, outputs.dtype) / (1 - dropout)
 
 
 def gru(
@@ -125,7 +129,7 @@ def gru(
     def in_order(frames: tf.Tensor) -> tf.Tensor:
         return tf.reverse_sequence(frames, lengths, seq_axis=1) if reverse else frames
 
-    start = tf.zeros([tf.shape(inputs)[0], bias.shape[0]])
+    start = tf.zeros([tf.shape(inputs)[0], bias.shape[0]], inputs.dtype)
     states = gru_from(start, in_order(without_padding(inputs, lengths)), kernel, bias)
     return without_padding(in_order(states), lengths)
 

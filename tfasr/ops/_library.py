@@ -32,7 +32,7 @@ def run(op: str, *inputs: Any, **attributes: int) -> Any:
     with _LOADING:
         function = getattr(_load(), f"tfasr_{op}")
     avx2 = int(os.environ.get("TFASR_SIMD") != "portable")
-    return function(*inputs, **attributes, threads=_threads(), avx2=avx2)
+    return function(*inputs, **attributes, threads=threads(), avx2=avx2)
 
 
 def max_trellis_cells() -> int:
@@ -59,7 +59,8 @@ def as_indices(values: Any, name: str) -> tf.Tensor:
     raise ValueError(f"{name} must be integers; got {tensor.dtype.name}.")
 
 
-def _threads() -> int:
+def threads() -> int:
+    """How many threads one op may use: TensorFlow's setting, or else all cores."""
     return (
         tf.config.threading.get_intra_op_parallelism_threads()
         or _from_environment("TF_NUM_INTRAOP_THREADS")

@@ -5,6 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfasr.automata import Automata
+from tfasr.ops import _plain_sums as plain
+from tfasr.ops._backend import native_ops_serve
 from tfasr.ops._ctc import scale_stored_gradient
 from tfasr.ops._library import as_floats, as_indices, max_trellis_cells, run
 
@@ -118,13 +120,13 @@ def _run(
     scale: float,
     **attributes: int,
 ) -> Any:
-    return run(
-        op,
+    inputs = (
         scores,
         as_indices(lengths, "lengths"),
         as_indices(automata.edges, "edges"),
         _scaled(automata.weights, scale),
         as_indices(automata.start_end_states, "start_end_states"),
-        max_cells=max_trellis_cells(),
-        **attributes,
     )
+    if op == "full_sum_loss" and not native_ops_serve():
+        return plain.full_sum(*inputs)
+    return run(op, *inputs, max_cells=max_trellis_cells(), **attributes)

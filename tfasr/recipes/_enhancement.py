@@ -12,11 +12,13 @@ from tfasr.config import RecipeConfig
 from tfasr.data._dataset import Split, read_waveform
 from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
-from tfasr.decoding._signal_quality import si_sdr, stoi
 from tfasr.export import export_saved_model
 from tfasr.inference import Enhancer
+from tfasr.models._building import new_dnn
 from tfasr.models._directory import load_model, save_model
+from tfasr.models._dnn import Dnn, MaskingDnn
 from tfasr.recipes._enhancement_report import Example, enhancement_report
+from tfasr.recipes._signal_quality import si_sdr, stoi
 from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
 from tfasr.training._dnn import fit_dnn
 
@@ -34,9 +36,13 @@ def enhancement_recipe(
         read_noise(noise_dir, rate, mixing.max_noise_seconds) if noise_dir else generate_noise(rate)
     )
     frames = mixtures(dataset, noise, mixing)
-    trained = fit_dnn(
-        frames, workdir / "dnn", config.dnn, config.dnn_train, config.run, sample_rate=rate
-    )
+
+    def build() -> Dnn:
+        model = new_dnn(frames, config.dnn, MaskingDnn)
+        model.sample_rate = rate
+        return model
+
+    trained = fit_dnn(frames, workdir / "dnn", build, config.dnn_train, config.run)
     withdraw_results(workdir)
     save_model(load_model(workdir / "dnn"), workdir / "model")
     export_saved_model(workdir / "model", workdir / "saved_model")

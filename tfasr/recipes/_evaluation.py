@@ -10,13 +10,14 @@ from typing import Any
 
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
-from tfasr.data._dataset import Dataset, Row, Split, read_waveform
+from tfasr.data._dataset import Dataset, Split, read_waveform
+from tfasr.data._description import Row
 from tfasr.decoding import Score, score
 from tfasr.formats._arpa import ArpaFile, estimate_bigram
 from tfasr.inference._graphs import Decoder, GraphStore, write_decoder
 from tfasr.inference._network import LogProbs, Network
 from tfasr.inference._transcriber import transcribe
-from tfasr.models._directory import load_acoustic_model
+from tfasr.models._directory import load_speech_model
 from tfasr.recipes._tuning import choose_search
 
 _LOG = logging.getLogger(__name__)
@@ -35,14 +36,14 @@ class Evaluation:
 
 def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | None) -> Evaluation:
     """Stores the chosen search in the model directory, and decodes `test` with it."""
-    model = load_acoustic_model(directory)
+    model = load_speech_model(directory)
     network, store = Network(model), GraphStore(directory)
-    usable = {"phones": model.lexicon, "text": model.lexicon or lm}
-    heads = [head for head, words in usable.items() if words and head in model.heads]
+    heads = [k for k, v in model.heads.items() if model.lexicon or (lm and v.units.writes_words)]
+    heads.sort(key=lambda name: model.heads[name].units.writes_words)  # Phones win a tie.
     if heads and not lm:
         texts = (row.text for row in dataset.train.rows)
         lm = ArpaFile.of(estimate_bigram(texts, model.lexicon or ()))
-    built = {h: store.graph(h, model.heads[h].topology, model.lexicon, lm) for h in heads}
+    built = {h: store.graph(h, model.heads[h].units, model.lexicon, lm) for h in heads}
     graphs = {head: graph for head, (_, graph) in built.items()}
     dev = []
     if dataset.dev:
@@ -57,12 +58,12 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
     for row, log_probs in _outputs(network, test):
         hypotheses[row.id] = transcribe(model, log_probs, config, graph)
         greedy[row.id] = transcribe(model, log_probs, DecodeConfig(search="greedy"), None)
-    scored = functools.partial(_score_rows, dataset.description.get("punctuation", "keep"))
+    scored = functools.partial(_score_rows, dataset.description.punctuation)
     result = scored(test.rows, hypotheses)
     results = {**_figures(result), "search": config.search, "head": config.head}
     if config.search == "graph":
         results |= {"lm_weight": config.lm_weight, "word_penalty": config.word_penalty}
-    if "text" in model.heads:
+    if model.heads[model.main_head].units.writes_words:
         results["greedy_wer"] = scored(test.rows, greedy).wer
     if dev:
         found = {row.id: transcribe(model, log_probs, config, graph) for row, log_probs in dev}
@@ -70,7 +71,7 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
     rows = iter(test.rows)
     results["test_sets"] = {
         name: _figures(scored(list(itertools.islice(rows, size)), hypotheses))
-        for name, size in dataset.description.get("test_sets", {}).items()
+        for name, size in dataset.description.test_sets.items()
     }
     return Evaluation(network, hypotheses, result, results)
 

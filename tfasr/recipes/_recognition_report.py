@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfasr.data._dataset import Row, Split, read_waveform
+from tfasr.data._dataset import Split, read_waveform
+from tfasr.data._description import Row
 from tfasr.decoding import Score
 from tfasr.decoding._scoring import confusions
 from tfasr.decoding._word_alignment import Pair
@@ -64,7 +65,9 @@ def recognition_report(
 def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
     yield html.tag("p", "Struck words were wrongly recognised, and underlined ones were missed.")
-    rows = [row for row in test.rows if row.length >= 4 * network.model.frontend.geometry[0]]
+    rows = [
+        row for row in test.rows if row.length >= network.model.frontend.config.sample_rate // 10
+    ]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
     shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
     for index in sorted({round(share * (len(rows) - 1)) for share in shares}):

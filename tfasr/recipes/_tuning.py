@@ -4,14 +4,14 @@ import itertools
 import logging
 from collections.abc import Mapping
 
-from tfasr.automata._decoding_graph import DecodingGraph
+from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.data._dataset import Row
+from tfasr.data._description import Row
 from tfasr.decoding._scoring import edit_distance
 from tfasr.formats._words import fold
 from tfasr.inference._network import LogProbs
 from tfasr.inference._transcriber import transcribe
-from tfasr.models._acoustic import AcousticModel
+from tfasr.models._speech_model import SpeechModel
 
 _LOG = logging.getLogger(__name__)
 # In order of preference, which settles ties.
@@ -20,8 +20,8 @@ _WORD_PENALTIES = (0.0, -2.0, 2.0, -4.0, 4.0)
 
 
 def choose_search(
-    model: AcousticModel,
-    graphs: Mapping[str, DecodingGraph],
+    model: SpeechModel,
+    graphs: Mapping[str, SearchGraph],
     dev: list[tuple[Row, LogProbs]],
 ) -> DecodeConfig:
     """The settings with the fewest errors. With no dev utterances, those most often right."""
@@ -29,8 +29,8 @@ def choose_search(
         DecodeConfig(search="graph", head=head, lm_weight=weight, word_penalty=penalty)
         for head, weight, penalty in itertools.product(graphs, _LM_WEIGHTS, _WORD_PENALTIES)
     ]
-    if "text" in model.heads:
-        candidates.append(DecodeConfig(search="greedy", head="text"))
+    if model.heads[model.main_head].units.writes_words:
+        candidates.append(DecodeConfig(search="greedy", head=model.main_head))
 
     def errors(config: DecodeConfig) -> int:
         texts = (

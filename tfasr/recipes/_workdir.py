@@ -28,7 +28,7 @@ def prepared(
     prepare_corpus(corpus, data, lexicon=lexicon, frontend=config.frontend, config=config.prepare)
     dataset = Dataset(data)
     for name in ("test", "dev"):
-        if name in dataset.description["splits"]:
+        if name in dataset.description.splits:
             return dataset, name, dataset.split(name)
     raise InputError(f"{corpus} has nothing to score. Add a test set, or raise --dev_fraction.")
 

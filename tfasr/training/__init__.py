@@ -1,9 +1,10 @@
-"""The trainers, and the loop that they share."""
+"""The trainers, the loop that they share, and datasets for Keras's `fit`."""
 
 from tfasr import models  # noqa: F401  It checks the back end before Keras is used.
 from tfasr.training._ctc import train_ctc
 from tfasr.training._dnn import train_dnn
+from tfasr.training._keras_batches import batches
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
 
-__all__ = ["TrainResult", "train_ctc", "train_dnn", "train_sequence"]
+__all__ = ["TrainResult", "batches", "train_ctc", "train_dnn", "train_sequence"]

@@ -6,7 +6,6 @@ import logging
 import math
 import re
 import zipfile
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,11 @@ import numpy as np
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr.models import _version_1 as version_1
+from tfasr.models._model import Model
+from tfasr.models._weight_names import named_variables
 from tfasr.training._dependencies import Dependencies
+from tfasr.training._optimizer import AdamW
 
 _LOG = logging.getLogger(__name__)
 _NAME = re.compile(r"step-\d{9}\.npz")
@@ -52,13 +55,44 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`values` are the model's variables and then the optimiser's; `fallback` is the same for the
-    start of the epoch, if the schedule may roll back to it."""
+    """A run at one step.
+
+    Attributes:
+        values: The variables, as `model/NAME` and `optimizer/NAME`. Version 1 has only positions.
+        fallback: The same for the start of the epoch, if the schedule may roll back to it.
+    """
 
     dependencies: Dependencies
     progress: Progress
-    values: list[np.ndarray]
-    fallback: list[np.ndarray]
+    values: dict[str, np.ndarray]
+    fallback: dict[str, np.ndarray]
+    version: int = storage.FORMAT_VERSIONS["checkpoint"]
+
+    def upgraded(self, model: Model, optimizer: AdamW | None) -> "Checkpoint":
+        """Names the values of version 1. Without an optimiser, only the model's are kept."""
+        if self.version > 1:
+            return self
+        names = [f"model/{k}" for k in version_1.in_stored_order(model, named_variables(model))]
+        added = {}
+        if optimizer:
+            weights, state = (
+                version_1.in_stored_order(model, optimizer.weights),
+                optimizer.variables,
+            )
+            slots = (f"{kind}/{k}" for kind in ("mean", "square", "average") for k in weights)
+            names += [f"optimizer/{name}" for name in ("steps", *slots) if name in state]
+            added = {"optimizer/loss_scale": state["loss_scale"].numpy()}
+        values, fallback = (
+            dict(zip(names, group.values(), strict=False)) | added if group else {}
+            for group in (self.values, self.fallback)
+        )
+        return Checkpoint(self.dependencies, self.progress, values, fallback)
+
+
+def variables_of(model: Model, optimizer: AdamW | None) -> dict[str, Any]:
+    """What a checkpoint stores, by name."""
+    state = {f"optimizer/{k}": v for k, v in optimizer.variables.items()} if optimizer else {}
+    return {f"model/{name}": v for name, v in named_variables(model).items()} | state
 
 
 def name_at(total_steps: int) -> str:
@@ -76,7 +110,7 @@ def write(folder: str, checkpoint: Checkpoint, keep: int) -> None:
     document = storage.encode_document("checkpoint", state).encode()
     arrays: dict[str, Any] = {"state": np.frombuffer(document, np.uint8)}
     for group in ("values", "fallback"):
-        arrays |= {f"{group}/{i:05}": a for i, a in enumerate(getattr(checkpoint, group))}
+        arrays |= {f"{group}/{name}": a for name, a in getattr(checkpoint, group).items()}
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     newest = name_at(progress.total_steps)
@@ -96,11 +130,13 @@ def read(path: str) -> Checkpoint:
         raise _Damaged(f"{path} is damaged, or is not a checkpoint.") from None
     state = storage.decode_document("checkpoint", document, path)
     values, fallback = (
-        [array for name, array in arrays.items() if name.startswith(f"{group}/")]
+        {k.partition("/")[2]: array for k, array in arrays.items() if k.startswith(f"{group}/")}
         for group in ("values", "fallback")
     )
-    dependencies = Dependencies(state["identity"], state.get("schedule", {}))
-    return Checkpoint(dependencies, Progress(**state["progress"]), values, fallback)
+    version, identity = state["version"], state["identity"]
+    identity = version_1.upgrade_identity(identity) if version == 1 else identity
+    dependencies = Dependencies(identity, state.get("schedule", {}))
+    return Checkpoint(dependencies, Progress(**state["progress"]), values, fallback, version)
 
 
 def read_newest(folder: str) -> Checkpoint | None:
@@ -113,15 +149,6 @@ def read_newest(folder: str) -> Checkpoint | None:
     if names:
         raise InputError(f"All checkpoints in {folder} are damaged. Delete them to start afresh.")
     return None
-
-
-def assign(variables: Iterable[Any], values: list[np.ndarray]) -> None:
-    """Sets the variables, or none of them if a shape differs."""
-    variables = list(variables)
-    if [tuple(v.shape) for v in variables] != [value.shape for value in values]:
-        raise InputError("The checkpoint is of a model with other sizes. Use the same model flags.")
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
 
 
 def _names(folder: str) -> list[str]:

@@ -7,6 +7,7 @@ import logging
 import os
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError
@@ -70,9 +71,17 @@ def workers_agree(strategy: tf.distribute.Strategy, content: object) -> bool:
     if getattr(strategy, "cluster_resolver", None) is None:
         return True
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
-    own = tf.constant(list(digest), tf.int64)
-    total = strategy.reduce("sum", strategy.run(tf.identity, (own,)), axis=None)
-    return bool(tf.reduce_all(total == own * strategy.num_replicas_in_sync))
+    local = tf.constant(list(digest), tf.int64)
+    total = strategy.reduce("sum", strategy.run(tf.identity, (local,)), axis=None)
+    return bool(tf.reduce_all(total == local * strategy.num_replicas_in_sync))
+
+
+def sum_over_workers(strategy: tf.distribute.Strategy, values: np.ndarray) -> np.ndarray:
+    """Each worker must call this, with values of one shape."""
+    if getattr(strategy, "cluster_resolver", None) is None or not values.size:
+        return values
+    share = tf.constant(values / len(strategy.extended.worker_devices), tf.float64)
+    return np.asarray(strategy.reduce("sum", strategy.run(tf.identity, (share,)), axis=None))
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

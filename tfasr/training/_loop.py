@@ -1,6 +1,7 @@
 """The training loop that all trainers share."""
 
 import dataclasses
+import functools
 import logging
 import math
 import signal
@@ -13,11 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr import _storage as storage
-from tfasr._errors import InputError, Interrupted, some_of
+from tfasr._errors import InputError, Interrupted
 from tfasr._storage import PathLike
 from tfasr.config import RunConfig
-from tfasr.data._batches import Batches, Position
+from tfasr.data._batches import Position
 from tfasr.models._directory import save_model
+from tfasr.models._weight_names import assign_all
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training._checkpoints import Checkpoint, Progress
 from tfasr.training._dependencies import Dependencies
@@ -62,11 +64,10 @@ class Loop:
         self._config, self._strategy, self._chief = config, strategy, is_chief(strategy)
         self._directory = storage.join(directory)
         self._checkpoints = storage.join(directory, "checkpoints")
-        self._variables = [*task.model.variables, *optimizer.variables]
+        self._variables = checkpoints.variables_of(task.model, optimizer)
         self._dependencies = _dependencies_of(task)
         self._progress = Progress()
-        self._fallback: list[np.ndarray] = []
-        self._named: set[str] = set()
+        self._fallback: dict[str, np.ndarray] = {}
         self._skipped_in_a_row = 0
         self._dev: Stepper | None = None
 
@@ -102,7 +103,8 @@ class Loop:
             self._save()  # It marks the directory as this run's, and shows that it can be written.
             return
         self._check_resume(checkpoint)
-        checkpoints.assign(self._variables, checkpoint.values)
+        checkpoint = checkpoint.upgraded(self._task.model, self._optimizer)
+        assign_all(self._variables, checkpoint.values, f"The checkpoint in {self._directory}")
         self._progress, self._fallback = checkpoint.progress, checkpoint.fallback
         if self._chief:
             storage.remove_abandoned(self._checkpoints)
@@ -125,18 +127,17 @@ class Loop:
         self._clock = time.monotonic() - progress.seconds
         stop = stack.enter_context(StopRequest())
         start = Position(progress.epoch, progress.step)
-        train = stack.enter_context(
-            stepping(task, self._strategy, task.train, start, self._optimizer)
-        )
+        steps_on = functools.partial(stepping, task, self._strategy, jit_compile=config.jit_compile)
+        train = stack.enter_context(steps_on(task.train, start, self._optimizer))
         if task.dev:
-            self._dev = stack.enter_context(stepping(task, self._strategy, task.dev, Position()))
+            self._dev = stack.enter_context(steps_on(task.dev, Position()))
         events = storage.join(self._directory, "tensorboard") if self._chief else None
         self._steps = task.train.steps(progress.epoch)
         self._reporter = stack.enter_context(Reporter(self._schedule.epochs, self._done(), events))
         while progress.epoch < self._schedule.epochs:
             if progress.step == 0:
                 self._steps = task.train.steps(progress.epoch)
-                self._fallback = self._values() if self._schedule.rolls_back else []
+                self._fallback = self._values() if self._schedule.rolls_back else {}
             progress.step += 1
             progress.total_steps += 1
             outcome = train.step(self._rate(), stop.signal)
@@ -160,7 +161,6 @@ class Loop:
         return self._schedule.rate(self._done(), self._progress.halvings)
 
     def _count(self, outcome: Outcome) -> None:
-        self._name_left_out(outcome, self._task.train)
         if outcome.applied or not outcome.sums["cost"][1]:
             self._skipped_in_a_row = 0
             _accumulate(self._progress.sums, outcome)
@@ -174,19 +174,13 @@ class Loop:
                 "Lower --learning_rate, and check the data for extreme values."
             )
 
-    def _name_left_out(self, outcome: Outcome, batches: Batches) -> None:
-        if new := sorted({batches.split.rows[row].id for row in outcome.left_out} - self._named):
-            self._named.update(new)
-            _LOG.warning("Left out, as the labels do not fit the frames: %s.", some_of(new, 50))
-
     def _validate(self) -> dict[str, Any]:
         """Measures the dev set, saves the model if it is the best, and adds to the history."""
         progress, sums = self._progress, dict[str, list[float]]()
         with self._optimizer.averaged():
             if self._task.dev and self._dev:
                 for _ in range(self._task.dev.steps(0)):
-                    _accumulate(sums, outcome := self._dev.step())
-                    self._name_left_out(outcome, self._task.dev)
+                    _accumulate(sums, self._dev.step())
             cost = means(sums).get("cost", math.nan)
             # Until a dev cost is known, the newest model is the best.
             if cost < progress.best_dev_cost or progress.best_dev_cost == math.inf:
@@ -225,16 +219,16 @@ class Loop:
         if cost <= progress.best_epoch_cost:
             progress.best_epoch_cost, progress.best_checkpoint = cost, entry["checkpoint"]
         elif self._schedule.rolls_back:
-            checkpoints.assign(self._variables, self._fallback)
+            assign_all(self._variables, self._fallback, "The start of the epoch")
             entry["undone"] = True
         progress.halvings += bool(progress.halvings or entry.get("undone"))
         self._reporter.validated(entry)
         progress.epoch, progress.step, progress.sums = progress.epoch + 1, 0, {}
-        self._fallback = []
+        self._fallback = {}
         self._save()
 
-    def _values(self) -> list[np.ndarray]:
-        return [np.array(variable.numpy()) for variable in self._variables]
+    def _values(self) -> dict[str, np.ndarray]:
+        return {name: np.array(variable.numpy()) for name, variable in self._variables.items()}
 
     def _save(self) -> None:
         if self._chief:

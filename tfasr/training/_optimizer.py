@@ -3,47 +3,81 @@
 Keras's optimisers take a dozen passes over each weight, and cannot skip a step inside a replica.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+import keras
 import tensorflow as tf
 
+from tfasr.models._weight_names import named_weights
+
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_FIRST_LOSS_SCALE = 128.0
+_STEPS_TO_DOUBLE_THE_LOSS_SCALE = 2000
 
 
 class AdamW:
-    """Updates `weights`, and keeps their moving average over about `average_steps` steps."""
+    """Updates named `weights`, and keeps their moving average (EMA) over about `average_steps`.
+
+    With `scales_loss`, small float16 gradients are kept from vanishing. The scale halves whenever a
+    gradient overflows, and slowly grows again.
+    """
 
     def __init__(
         self,
-        weights: Sequence[tf.Variable],
+        weights: Mapping[str, tf.Variable],
         *,
         weight_decay: float = 0.0,
         clip_norm: float = 0.0,
         average_steps: float = 0.0,
+        scales_loss: bool = False,
     ) -> None:
-        self.weights = list(weights)
+        self.weights = dict(weights)
         self._weight_decay, self._clip_norm = weight_decay, clip_norm
-        self._average_steps = average_steps
+        self._average_steps, self._scales_loss = average_steps, scales_loss
         self._steps = tf.Variable(0.0, dtype=tf.float64, trainable=False)
-        self._means, self._squares = (
-            [tf.Variable(tf.zeros_like(w), trainable=False) for w in weights] for _ in range(2)
-        )
-        self._averages = [tf.Variable(tf.zeros_like(w), trainable=False) for w in weights]
-        if not average_steps:
-            self._averages = []
+        self._loss_scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
+
+        def slots(names: Iterable[str]) -> dict[str, tf.Variable]:
+            return {k: tf.Variable(tf.zeros_like(weights[k]), trainable=False) for k in names}
+
+        self._means, self._squares = slots(weights), slots(weights)
+        self._averages = slots(weights if average_steps else ())
+
+    @classmethod
+    def for_model(cls, model: keras.Model, **options: float) -> "AdamW":
+        """One for all trainable weights."""
+        trainable = set(map(id, model.trainable_weights))
+        weights = {k: v.value for k, v in named_weights(model).items() if id(v) in trainable}
+        settings: dict[str, Any] = {"scales_loss": model.compute_dtype == "float16", **options}
+        return cls(weights, **settings)
 
     @property
-    def variables(self) -> list[tf.Variable]:
+    def variables(self) -> dict[str, tf.Variable]:
         """The state that a checkpoint needs."""
-        return [self._steps, *self._means, *self._squares, *self._averages]
+        groups = {"mean": self._means, "square": self._squares, "average": self._averages}
+        slots = {f"{kind}/{k}": v for kind, group in groups.items() for k, v in group.items()}
+        return {"steps": self._steps, "loss_scale": self._loss_scale, **slots}
+
+    def scaled(self, loss: tf.Tensor) -> tf.Tensor:
+        """The loss whose gradients `apply` takes."""
+        return loss * self._loss_scale if self._scales_loss else loss
 
     def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
         """Takes a step on this replica's copy of the weights, and returns whether it did.
 
-        Nothing at all changes unless `valid` holds and the gradients are finite.
+        No weight or moment changes unless `valid` holds and the gradients are finite.
         """
+        if self._scales_loss:
+            gradients = [gradient / self._loss_scale for gradient in gradients]
         norm = tf.linalg.global_norm(gradients)
+        if self._scales_loss:
+            growth = 2 ** (1 / _STEPS_TO_DOUBLE_THE_LOSS_SCALE)
+            _add(
+                self._loss_scale,
+                self._loss_scale * tf.where(tf.math.is_finite(norm), growth - 1, -0.5),
+            )
         valid &= tf.math.is_finite(norm)
         scale = self._clip_norm / tf.maximum(norm, self._clip_norm) if self._clip_norm else 1.0
         scale, rate = tf.where(valid, scale, 0.0), tf.where(valid, rate, 0.0)
@@ -57,8 +91,8 @@ class AdamW:
             "beta2": tf.where(valid, _BETA2, 1.0),
             "epsilon": _EPSILON,
         }
-        slots = zip(self.weights, gradients, self._means, self._squares, strict=True)
-        for weight, gradient, mean, square in slots:
+        for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
+            mean, square = self._means[name], self._squares[name]
             if self._weight_decay and weight.shape.rank > 1:
                 _add(weight, weight * (-rate * self._weight_decay))
             gradient = tf.math.multiply_no_nan(tf.convert_to_tensor(gradient), scale)
@@ -68,14 +102,14 @@ class AdamW:
         # Early on the average is over a shorter time, so that the random start fades quickly.
         span = tf.maximum(tf.minimum(steps / 5, self._average_steps), 1.0)
         share = tf.where(valid, 1 / span, 0.0)
-        for average, weight in zip(self._averages, self.weights, strict=False):
-            _add(average, (weight - average) * share)
+        for name, average in self._averages.items():
+            _add(average, (self.weights[name] - average) * share)
         return valid
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Puts the averages, if there are any, in place of the weights."""
-        pairs = list(zip(self.weights, self._averages, strict=False)) if self._steps > 0 else []
+        pairs = [(self.weights[k], v) for k, v in self._averages.items() if self._steps > 0]
         saved = [weight.numpy() for weight, _ in pairs]
         for weight, average in pairs:
             weight.assign(average.numpy())

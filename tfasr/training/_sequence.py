@@ -11,21 +11,23 @@ import numpy as np
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.automata import Topology
 from tfasr.config import AugmentConfig, RunConfig, SequenceConfig, TrainConfig
 from tfasr.data._dataset import Dataset
-from tfasr.formats._words import Alphabet
-from tfasr.models._acoustic import AcousticModel, Head
-from tfasr.models._directory import load_acoustic_model
+from tfasr.data._sequences import TargetSource
+from tfasr.models import Head, SpeechModel
+from tfasr.models._building import EncoderChoice, new_speech_model, phones_of
+from tfasr.models._criteria import Criterion, FullSum, lattice_free_mmi
+from tfasr.models._directory import load_speech_model
+from tfasr.models._model import precision
+from tfasr.models._targets import AutomataSource
 from tfasr.sprint._bridge import AutomataFunction, LossFunction
 from tfasr.sprint._pool import pool_for
-from tfasr.training._criteria import ExternalAutomata, ExternalLoss, FullSum, WeightedPhoneAutomata
-from tfasr.training._ctc import EncoderChoice, new_model
 from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training._distribution import strategy_for
+from tfasr.training._external import ExternalAutomata, ExternalLoss
 from tfasr.training._loop import TrainResult
-from tfasr.training._objectives import Characters, Ctc, Objective, PhoneAutomata, Source
-from tfasr.training._sequence_task import SequenceTask, labelled_rows, phones_of
+from tfasr.training._sequence_task import fit_speech_model
+from tfasr.units import ExternalClasses, Phones, Units
 
 _LOG = logging.getLogger(__name__)
 
@@ -70,22 +72,20 @@ def train_sequence(
     dataset = Dataset(data)
     keras.utils.set_random_seed(run.seed)
     external = automata is not None or (loss is not None and sequence.num_classes > 0)
-    with strategy.scope():
-        initial = load_acoustic_model(init_model) if init_model else None
+    with strategy.scope(), precision(run.precision):
+        initial = load_speech_model(init_model, run.precision) if init_model else None
         start = weights_digest(initial.weights) if initial else "none"
-        model, name = _model(dataset, sequence, initial, encoder, external, loss is not None)
+        model, head = _model(dataset, sequence, initial, encoder, external, loss is not None)
     if isinstance(automata, Mapping):
         automata = pool_for(automata, "automata").automata
     if isinstance(loss, Mapping):
         loss = functools.partial(pool_for(loss, "losses").losses, stride=model.stride)
     if loss is not None:
         augment = dataclasses.replace(augment, speed_range=0)
-    objectives = {name: (_objective(model.heads[name], dataset, sequence, automata, loss), 1.0)}
-    if "text" in model.heads and (letters := model.heads["text"].topology):
-        objectives["text"] = Ctc(Characters(letters)), 1.0
+    head.criterion, head.weight = _criterion(head.units, dataset, sequence, automata, loss), 1.0
     settings = {**dataclasses.asdict(sequence), INITIAL_MODEL: start}
-    task = SequenceTask(model, objectives, dataset, config or TrainConfig(), augment, run, settings)
-    return task.fit(strategy, save_dir)
+    config = config or TrainConfig()
+    return fit_speech_model(model, dataset, save_dir, strategy, config, augment, run, settings)
 
 
 def _check_sources(sequence: SequenceConfig, has_automata: bool, has_loss: bool) -> None:
@@ -98,73 +98,75 @@ def _check_sources(sequence: SequenceConfig, has_automata: bool, has_loss: bool)
 def _model(
     dataset: Dataset,
     sequence: SequenceConfig,
-    initial: AcousticModel | None,
+    initial: SpeechModel | None,
     encoder: EncoderChoice | None,
     external: bool,
     has_loss: bool,
-) -> tuple[AcousticModel, str]:
-    """The model, and the name of the head that the criterion trains."""
-    if initial and initial.frontend.config != dataset.frontend.config:
-        raise InputError(
-            f"The initial model uses {initial.frontend.config}, but {dataset.directory} was "
-            f"prepared with {dataset.frontend.config}. Prepare it with the model's settings."
-        )
-    own = initial.heads if initial else {}
-    name = "external" if external or (has_loss and "external" in own) else "phones"
-    if initial and name in own and sequence.num_classes in (0, own[name].num_classes):
-        _check_symbols(initial, dataset)
-        return initial, name
-    classes: Topology | int = sequence.num_classes
-    if name == "phones" and (phones := phones_of(dataset)):
+) -> tuple[SpeechModel, Head]:
+    """The model, and the head that the criterion trains."""
+    heads = list(initial.heads.values()) if initial else []
+    external = external or (has_loss and any(head.topology is None for head in heads))
+    for head in heads:
+        is_right_kind = not head.units.writes_words and (head.topology is None) == external
+        if initial and is_right_kind and sequence.num_classes in (0, head.num_classes):
+            _check_symbols(initial, dataset)
+            return initial, head
+    if not external and (phones := phones_of(dataset)):
         states = sequence.hmm_states if sequence.topology == "hmm" else 1
-        classes = Topology(phones, sequence.topology, states)
-    elif not (external and classes):
+        name, head = "phones", Head(Phones(phones, sequence.topology, states, dataset.lexicon))
+    elif external and sequence.num_classes:
+        name, head = "external", Head(ExternalClasses(sequence.num_classes))
+    else:
         raise InputError(
             "The model's classes are not known. Prepare the data with --lexicon or, for external "
             "automata and losses, give --num_classes."
         )
     if initial:
         _LOG.info("The initial encoder gets a new %s head.", name)
-        options = {"lexicon": dataset.lexicon, "uppercase": dataset.description["uppercase"]}
-        model = AcousticModel(initial.frontend, initial.encoder, {name: classes}, **options)
+        model = SpeechModel(
+            initial.frontend,
+            initial.encoder,
+            {name: head},
+            lexicon=dataset.lexicon,
+            uppercase=dataset.description.uppercase,
+        )
     else:
-        model = new_model(dataset, encoder, {name: classes})
+        model = new_speech_model(dataset, encoder, {name: head})
     # A flat start: with equal posteriors, the automata alone decide the first alignments.
-    kernel = model.heads[name].projection.kernel
-    kernel.assign(np.zeros(kernel.shape, np.float32))
-    return model, name
+    head.projection.kernel.assign(np.zeros(head.projection.kernel.shape))
+    return model, head
 
 
-def _check_symbols(model: AcousticModel, dataset: Dataset) -> None:
-    letters = {letter for row in labelled_rows(dataset) for letter in row.text}
-    if "text" in model.heads and (topology := model.heads["text"].topology):
-        letters = set(Alphabet(topology.symbols).spell("".join(letters)))
-    for name, symbols in (("text", letters), ("phones", set(phones_of(dataset)))):
-        topology = model.heads[name].topology if name in model.heads else None
-        if topology and (unknown := sorted(symbols - set(topology.symbols))):
+def _check_symbols(model: SpeechModel, dataset: Dataset) -> None:
+    for name, head in model.heads.items():
+        if head.units.writes_words:
+            used = {s for row in dataset.labelled_rows for s in head.units.split(row.text)}
+        else:
+            used = set(phones_of(dataset)) if head.topology else set()
+        if unknown := sorted(used - set(head.units.symbols)):
             raise InputError(
                 f"The model's {name} head lacks {some_of(unknown)}, which the data has."
             )
 
 
-def _objective(
-    head: Head,
+def _criterion(
+    units: Units,
     dataset: Dataset,
     sequence: SequenceConfig,
     automata: AutomataFunction | None,
     loss: LossFunction | None,
-) -> Objective:
+) -> Criterion:
+    units = units.with_lexicon(dataset.lexicon)
     if sequence.criterion == "mmi":
-        numerators = WeightedPhoneAutomata(head, dataset.lexicon, dataset.train.rows, sequence)
-        return FullSum(numerators, head, sequence, numerators.denominator)
+        return lattice_free_mmi(units, dataset.train.rows, sequence)
     if loss and not sequence.ce_smoothing:
         return ExternalLoss(loss, sequence, None)
-    source: Source
+    source: TargetSource
     if automata:
-        source = ExternalAutomata(automata, sequence, head.num_classes)
-    elif head.topology:
-        source = PhoneAutomata(head.topology, dataset.lexicon, sequence.silence_probability)
+        source = ExternalAutomata(automata, sequence, units.num_classes)
+    elif units.topology:
+        source = AutomataSource(units, sequence.silence_probability)
     else:
         raise InputError("Smoothing an external loss needs automata too. Give --automata_exec.")
-    full_sum = FullSum(source, head, sequence)
+    full_sum = FullSum(source, units, sequence)
     return ExternalLoss(loss, sequence, full_sum) if loss else full_sum

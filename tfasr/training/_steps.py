@@ -8,32 +8,39 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
-from tfasr.data._batches import Batch, Batches, Feed, Position, Replica
-from tfasr.models._layers import sum_over_replicas
+from tfasr.data._batches import Batches, Feed, Position, Replica
+from tfasr.models._model import recording_loss_terms
+from tfasr.ops._backend import sum_over_replicas
+from tfasr.training._distribution import sum_over_workers
 from tfasr.training._optimizer import AdamW
-from tfasr.training._task import Task
+from tfasr.training._task import Sums, Task
 
 
 class Outcome(NamedTuple):
-    """`sums`, `applied` and `signal` are the same on all workers; `left_out` is this worker's."""
+    """It is the same on all workers. `signal` is not 0 if any of them was asked to stop."""
 
-    sums: dict[str, list[float]]
+    sums: Sums
     applied: bool
     signal: int
-    left_out: list[int]
 
 
 class Stepper:
-    """Takes steps on the batches of one set. Without an optimiser, it only measures."""
+    """Takes steps on the batches of one set. Without an optimiser, it only measures.
+
+    Nothing in a step calls back into Python, but an external loss. With `jit_compile`, XLA compiles
+    each replica's forward and backward pass, and the replicas meet outside it.
+    """
 
     def __init__(
         self,
         task: Task,
         strategy: tf.distribute.Strategy,
+        batches: Batches,
         feeds: list[Feed],
         optimizer: AdamW | None,
+        jit_compile: bool,
     ) -> None:
-        self._task, self._strategy = task, strategy
+        self._task, self._strategy, self._split = task, strategy, batches.split
         self._feeds, self._optimizer = feeds, optimizer
         self._names: list[str] = []
         # Such as batch norm's averages, which a step changes before it is known to be finite.
@@ -42,58 +49,87 @@ class Stepper:
             for variable in task.model.non_trainable_weights
             if optimizer and tf.as_dtype(variable.dtype).is_floating
         ]
+        self._forward = lambda inputs: task.model(inputs, training=optimizer is not None)
+        self._local = self._forward_and_backward
+        if jit_compile and task.loss_calls_python:
+            self._forward = tf.function(self._forward, jit_compile=True, autograph=False)
+        elif jit_compile:
+            self._local = tf.function(self._local, jit_compile=True, autograph=False)
         signature = [[feed.spec for feed in feeds], tf.TensorSpec([2])]
         self._run = tf.function(self._on_all_replicas, input_signature=signature, autograph=False)
 
     def step(self, rate: float = 0.0, signal: int = 0) -> Outcome:
         """Takes the next step. `signal` is not 0 if this worker has been asked to stop."""
         batches = [feed.next() for feed in self._feeds]
-        packed, left_out, before = self._run(batches, np.array([rate, signal], np.float32))
-        self._task.check()
+        packed, observed, before = self._run(batches, np.array([rate, signal], np.float32))
         *sums, (applied, signals) = packed.numpy().tolist()
         if not applied:
             for variable, value in zip(self._statistics, before, strict=True):
                 variable.assign(value)
-        by_name = dict(zip(self._names, sums, strict=True))
-        return Outcome(by_name, bool(applied), int(signals), left_out.numpy().tolist())
+        arrays = [{name: tensor.numpy() for name, tensor in part.items()} for part in observed]
+        inspected = [self._task.inspect(self._split, part) for part in arrays]
+        totals = sum_over_workers(
+            self._strategy, np.sum([list(part.values()) for part in inspected], axis=0)
+        )
+        names = [*self._names, *inspected[0]]
+        return Outcome(
+            dict(zip(names, sums + totals.tolist(), strict=True)), bool(applied), int(signals)
+        )
 
-    def _on_all_replicas(self, batches: list[Batch], controls: tf.Tensor) -> Any:
+    def _on_all_replicas(self, batches: list[Any], controls: tf.Tensor) -> Any:
         strategy, waiting = self._strategy, iter(batches)
         batch = strategy.experimental_distribute_values_from_function(lambda _: next(waiting))
         results = strategy.experimental_local_results(
             strategy.run(self._on_one_replica, (batch, controls))
         )
-        return results[0][0], tf.concat([result[1] for result in results], 0), results[0][2]
+        packed, _, before = results[0]
+        return packed, [observed for _, observed, _ in results], before
 
-    def _on_one_replica(self, batch: Batch, controls: tf.Tensor) -> Any:
-        optimizer = self._optimizer
+    def _on_one_replica(self, batch: Any, controls: tf.Tensor) -> Any:
         before = [tf.identity(variable.value) for variable in self._statistics]
-        with tf.GradientTape() as tape:
-            measures = self._task.measure(batch, training=optimizer is not None)
-            self._names = list(measures.sums)
-            local = [tf.stack(pair) for pair in measures.sums.values()]
-            with tape.stop_recording():
-                sums = sum_over_replicas(tf.stack([*local, [0.0, controls[1]]]))
-                total, count = tf.unstack(sums[self._names.index("cost")])
-            cost = measures.sums["cost"][0] / tf.maximum(tf.stop_gradient(count), 1.0)
-        applied = tf.constant(True)
-        if optimizer:
-            gradients = tape.gradient(cost, optimizer.weights)
-            _check_connected(self._task.model.trainable_weights, gradients)
-            gradients = sum_over_replicas([tf.convert_to_tensor(g) for g in gradients])
-            applied = optimizer.apply(
-                gradients, controls[0], tf.math.is_finite(total) & (count > 0)
-            )
+        local, observed, gradients = self._local(batch)
+        sums = sum_over_replicas(tf.concat([local, [[0.0, controls[1]]]], axis=0))
+        (total, count), applied = tf.unstack(sums[0]), tf.constant(True)
+        if self._optimizer:
+            if self._strategy.num_replicas_in_sync > 1:  # Each is of a mean over its own part.
+                share = tf.math.divide_no_nan(local[0, 1], count)
+                gradients = sum_over_replicas([gradient * share for gradient in gradients])
+            valid = tf.math.is_finite(total) & (count > 0)
+            applied = self._optimizer.apply(gradients, controls[0], valid)
         last = [[tf.cast(applied, tf.float32), sums[-1, 1]]]
-        return tf.concat([sums[:-1], last], axis=0), measures.left_out, before
+        return tf.concat([sums[:-1], last], axis=0), observed, before
+
+    def _forward_and_backward(self, batch: Any) -> tuple[tf.Tensor, dict, list[tf.Tensor]]:
+        """Each metric's total and count, the cost first; what the task observes; the gradients."""
+        model, optimizer = self._task.model, self._optimizer
+        x, y, sample_weight = (*batch.for_keras(), None)[:3]
+        with tf.GradientTape() as tape, recording_loss_terms() as recorded:
+            outputs = self._forward(x)
+            loss = model.compute_loss(x, y, outputs, sample_weight, training=optimizer is not None)
+            loss *= self._strategy.num_replicas_in_sync
+            scaled = optimizer.scaled(loss) if optimizer else loss
+        if not recorded:
+            raise InputError("A model's own compute_loss must call that of its base class.")
+        count = recorded[0].sums["cost"][1]
+        sums = {**recorded[0].sums, "cost": (loss * count, count)}
+        self._names = list(sums)
+        gradients = _gradients(tape, scaled, optimizer.weights) if optimizer else []
+        observed = self._task.observe(batch, outputs, recorded[0])
+        return tf.stack([tf.stack(pair) for pair in sums.values()]), observed, gradients
 
 
-def _check_connected(weights: list[Any], gradients: list[tf.Tensor | None]) -> None:
-    if idle := [w.path for w, gradient in zip(weights, gradients, strict=True) if gradient is None]:
+def _gradients(
+    tape: tf.GradientTape, loss: tf.Tensor, weights: dict[str, tf.Variable]
+) -> list[tf.Tensor]:
+    gradients = tape.gradient(loss, list(weights.values()))
+    if idle := [
+        name for name, gradient in zip(weights, gradients, strict=True) if gradient is None
+    ]:
         raise InputError(
             f"No loss depends on the trainable weights {some_of(idle)}. "
             "Use them, or set their layer's `trainable` to False."
         )
+    return list(map(tf.convert_to_tensor, gradients))
 
 
 @contextmanager
@@ -103,6 +139,8 @@ def stepping(
     batches: Batches,
     start: Position,
     optimizer: AdamW | None = None,
+    *,
+    jit_compile: bool = False,
 ) -> Iterator[Stepper]:
     """Runs one input pipeline for each of this worker's replicas while the block lasts."""
     numbers = strategy.experimental_local_results(
@@ -112,7 +150,7 @@ def stepping(
     )
     feeds = [batches.feed(start, Replica(int(n), strategy.num_replicas_in_sync)) for n in numbers]
     try:
-        yield Stepper(task, strategy, feeds, optimizer)
+        yield Stepper(task, strategy, batches, feeds, optimizer, jit_compile)
     finally:
         for feed in feeds:
             feed.close()

@@ -1,28 +1,21 @@
 """What a trainer gives to the loop."""
 
-import abc
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tfasr.data._batches import Batch, Batches
-from tfasr.models._directory import Model
+from tfasr.data._batches import Batches
+from tfasr.data._dataset import Split
+from tfasr.models._model import LossTerms, Model
+
+Sums = dict[str, list[float]]  # Each metric's total and count.
 
 
-class Measures(NamedTuple):
-    """What one replica found on its part of a batch.
-
-    Attributes:
-        sums: Each metric's total and count. `cost` is the one that is minimised.
-        left_out: The rows of the utterances that had no path.
-    """
-
-    sums: dict[str, tuple[tf.Tensor, tf.Tensor]]
-    left_out: tf.Tensor
-
-
-class Task(abc.ABC):
-    """A model, its data and an objective.
+@dataclass
+class Task:
+    """A model and its data. The loss is the model's own `compute_loss`.
 
     Attributes:
         settings: Whatever else must not change when a run resumes.
@@ -35,9 +28,15 @@ class Task(abc.ABC):
     settings: dict[str, Any]
     schedule: dict[str, Any]
 
-    @abc.abstractmethod
-    def measure(self, batch: Batch, *, training: bool) -> Measures:
-        """Runs the model and the objective, inside `tf.function`."""
+    @property
+    def loss_calls_python(self) -> bool:
+        """If so, XLA can compile only the network."""
+        return False
 
-    def check(self) -> None:  # noqa: B027
-        """Raises what went wrong in Python code that the last step called."""
+    def observe(self, batch: Any, outputs: Any, terms: LossTerms) -> dict[str, tf.Tensor]:
+        """The small tensors that `inspect` needs. This runs inside the step."""
+        return {}
+
+    def inspect(self, split: Split, observed: dict[str, np.ndarray]) -> Sums:
+        """Further metrics of one replica's batch. This runs after the step, in Python."""
+        return {}

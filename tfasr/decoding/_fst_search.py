@@ -1,21 +1,33 @@
-"""Viterbi beam search through a decoding graph."""
+"""The search through graphs of format version 1, which are composed OpenFst transducers (TLG).
+
+Input label `1 + k` reads class `k`, and `1 + classes + k` does so on the first frame of a word,
+where the word penalty is added.
+"""
+
+from typing import NamedTuple
 
 import kaldi_decoder
 import kaldifst
 import numpy as np
 
-from tfasr.automata._decoding_graph import DecodingGraph
-from tfasr.automata._grammar import FIRST_WORD
 from tfasr.config import DecodeConfig
 
+_FIRST_WORD = 4  # The output label of `words[0]`.
 _FRAMES_AT_ONCE = 2000
 _LEAST_SCORE = -1e4
 
 
-class GraphSearch:
+class FstGraph(NamedTuple):
+    """A transducer, and the words of its output labels."""
+
+    fst: kaldifst.StdFst
+    words: list[str]
+
+
+class FstSearch:
     """A `Search` whose labels are positions in the graph's words."""
 
-    def __init__(self, graph: DecodingGraph, config: DecodeConfig) -> None:
+    def __init__(self, graph: FstGraph, config: DecodeConfig) -> None:
         options = kaldi_decoder.FasterDecoderOptions(
             beam=config.graph_beam / min(config.lm_weight, 1),
             max_active=config.max_active,
@@ -36,11 +48,4 @@ class GraphSearch:
     def labels(self) -> list[int]:
         found, path = self._decoder.get_best_path()
         labels = kaldifst.get_linear_symbol_sequence(path)[2] if found else []
-        return [label - FIRST_WORD for label in labels]
-
-
-def graph_search(graph: DecodingGraph, scores: np.ndarray, config: DecodeConfig) -> list[str]:
-    """The best words for `[time, classes]` log scores."""
-    search = GraphSearch(graph, config)
-    search.advance(scores)
-    return [graph.words[label] for label in search.labels()]
+        return [label - _FIRST_WORD for label in labels]

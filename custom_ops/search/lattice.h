@@ -1,0 +1,62 @@
+// The word histories of a search, with the rivals that lost to them.
+#ifndef TFASR_SEARCH_LATTICE_H_
+#define TFASR_SEARCH_LATTICE_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace tfasr {
+
+struct Weights {
+  float lm_weight, word_penalty;
+};
+
+// A way from an earlier point of the lattice, with the unweighted costs along it.
+struct Link {
+  int32_t from;
+  float acoustic, lm;
+};
+
+class Lattice {
+ public:
+  // Point 0 is the start.
+  Lattice() : points_(1) {}
+
+  // These return a new point: after a word, or where two ways meet.
+  int32_t AddWord(const Link& link, int32_t entry) { return Add({{link, link}, entry}); }
+  int32_t Join(const Link& best, const Link& rival) { return Add({{best, rival}, kNoWord}); }
+
+  // The entries on the way to `point` that won in the search.
+  std::vector<int32_t> Best(int32_t point) const;
+
+  // The entries on the way that is best under other weights.
+  std::vector<int32_t> Rescored(int32_t point, const Weights& weights) const;
+
+  // Drops the points that lead to none of `live`, and renumbers those.
+  void Collect(const std::vector<int32_t*>& live);
+
+  int32_t size() const { return static_cast<int32_t>(points_.size()); }
+  void Truncate(int32_t size) { points_.resize(size); }
+
+ private:
+  static constexpr int32_t kNoWord = -1;
+
+  struct Point {
+    Link links[2];
+    int32_t entry = kNoWord;
+  };
+
+  int32_t Add(const Point& point) {
+    points_.push_back(point);
+    return size() - 1;
+  }
+
+  template <typename Choice>
+  std::vector<int32_t> Trace(int32_t point, const Choice& choice) const;
+
+  std::vector<Point> points_;  // Links lead only to earlier points.
+};
+
+}  // namespace tfasr
+
+#endif  // TFASR_SEARCH_LATTICE_H_

@@ -1,0 +1,194 @@
+#include "word_search.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace tfasr {
+namespace {
+
+constexpr float kNever = std::numeric_limits<float>::infinity();
+
+}  // namespace
+
+void WordSearch::TokenSet::Clear() {
+  std::fill(slots_.begin(), slots_.end(), -1);
+  tokens.clear();
+}
+
+WordSearch::Token* WordSearch::TokenSet::FindOrAdd(const Token& token) {
+  int32_t& slot = Slot(token);
+  if (slot >= 0) return &tokens[slot];
+  slot = static_cast<int32_t>(tokens.size());
+  tokens.push_back(token);
+  if (3 * tokens.size() > slots_.size()) {
+    slots_.assign(2 * slots_.size(), -1);
+    for (size_t i = 0; i < tokens.size(); ++i) Slot(tokens[i]) = static_cast<int32_t>(i);
+  }
+  return nullptr;
+}
+
+int32_t& WordSearch::TokenSet::Slot(const Token& token) {
+  const uint64_t key = (uint64_t(token.state) << 32 | uint64_t(token.node)) + 0x51ED27ull * token.label;
+  for (uint64_t i = key * 0x9E3779B97F4A7C15 >> 38;; ++i) {
+    int32_t& slot = slots_[i & (slots_.size() - 1)];
+    if (slot < 0) return slot;
+    const Token& other = tokens[slot];
+    if (other.state == token.state && other.node == token.node && other.label == token.label) {
+      return slot;
+    }
+  }
+}
+
+WordSearch::WordSearch(const SearchGraph& graph, const SearchOptions& options)
+    : graph_(graph), options_(options) {
+  current_.FindOrAdd({graph.arrays().start_state, 0, 0, 0, 0, {}});
+  for (int32_t n = 1; n < graph.node(0).end; n = graph.node(n).end) first_nodes_.emplace_back(0, n);
+}
+
+void WordSearch::Advance(const float* scores) {
+  scores_ = scores;
+  for (auto& [cost, node] : first_nodes_) cost = -scores[graph_.node(node).label];
+  std::sort(first_nodes_.begin(), first_nodes_.end());
+  const float cutoff = Prune();
+  next_cutoff_ = kNever;
+  next_.Clear();
+  word_ends_.Clear();
+  for (const Token& token : current_.tokens) {
+    if (token.cost > cutoff) continue;
+    if (token.node == 0) {
+      Merge(word_ends_, token);
+    } else {
+      LeaveNode(token);
+      if (token.label != 0) EndWords(token, token.node, cutoff);
+    }
+  }
+  for (const Token& token : word_ends_.tokens) LeaveRoot(token);
+  std::swap(current_, next_);
+  if (lattice_.size() > collect_at_) {
+    std::vector<int32_t*> live;
+    for (Token& token : current_.tokens) live.push_back(&token.link.from);
+    lattice_.Collect(live);
+    collect_at_ = std::max(collect_at_, 2 * lattice_.size());
+  }
+}
+
+// Makes costs relative to the best token, which it puts first. Returns the highest cost to keep.
+float WordSearch::Prune() {
+  std::vector<Token>& tokens = current_.tokens;
+  const auto cheaper = [](const Token& a, const Token& b) { return a.cost < b.cost; };
+  std::iter_swap(tokens.begin(), std::min_element(tokens.begin(), tokens.end(), cheaper));
+  const float best = tokens[0].cost;
+  costs_.clear();
+  for (Token& token : tokens) costs_.push_back(token.cost -= best);
+  beam_ = options_.beam;
+  if (costs_.size() <= static_cast<size_t>(options_.max_active)) return beam_;
+  std::nth_element(costs_.begin(), costs_.begin() + options_.max_active, costs_.end());
+  const float cutoff = std::min(costs_[options_.max_active], beam_);
+  beam_ = std::min(cutoff + 0.5f, beam_);  // The next frame will hardly keep more.
+  return cutoff;
+}
+
+void WordSearch::Merge(TokenSet& set, const Token& token) {
+  Token* kept = set.FindOrAdd(token);
+  if (!kept) return;
+  Token rival = token;
+  if (rival.cost < kept->cost) std::swap(rival, *kept);
+  if (rival.cost - kept->cost < options_.lattice_beam && rival.link.from != kept->link.from) {
+    kept->link = {lattice_.Join(kept->link, rival.link), 0, 0};
+  }
+}
+
+void WordSearch::Emit(Token token, int32_t label) {
+  token.cost -= scores_[label];
+  if (token.cost > next_cutoff_) return;
+  next_cutoff_ = std::min(next_cutoff_, token.cost + beam_);
+  token.link.acoustic -= scores_[label];
+  token.label = label;
+  Merge(next_, token);
+}
+
+void WordSearch::Enter(Token token, int32_t node) {
+  const int32_t label = graph_.node(node).label;
+  if (token.cost - scores_[label] > next_cutoff_) return;
+  if (graph_.arrays().is_ctc && label == token.label) return;  // It needs a blank between.
+  float ahead;
+  const SearchGraph::Step step = graph_.Enter(token.state, node, ahead);
+  Charge(token, step.cost + ahead - token.ahead);
+  token.state = step.state;
+  token.node = node;
+  token.ahead = ahead;
+  Emit(token, label);
+}
+
+void WordSearch::LeaveNode(const Token& token) {
+  const int32_t end = graph_.node(token.node).end;
+  if (token.label != 0) Emit(token, token.label);
+  if (graph_.arrays().is_ctc && token.node + 1 < end) Emit(token, 0);
+  for (int32_t child = token.node + 1; child < end; child = graph_.node(child).end) {
+    Enter(token, child);
+  }
+}
+
+void WordSearch::LeaveRoot(const Token& token) {
+  Emit(token, 0);
+  Token begun = token;
+  begun.cost += options_.weights.word_penalty;
+  for (const auto& [cost, node] : first_nodes_) {
+    if (begun.cost + cost > next_cutoff_) break;
+    Enter(begun, node);
+  }
+}
+
+// Moves the token to the root by each word that ends at `node`. That takes no frame.
+void WordSearch::EndWords(const Token& token, int32_t node, float cutoff) {
+  for (int32_t e = graph_.node(node).first_entry; e < graph_.node(node + 1).first_entry; ++e) {
+    const SearchGraph::Step step = graph_.Read(token.state, e);
+    Token ended = token;
+    Charge(ended, step.cost - token.ahead);
+    if (ended.cost > cutoff) continue;
+    const Link link{lattice_.AddWord(ended.link, e), 0, 0};
+    Merge(word_ends_, {step.state, 0, graph_.arrays().is_ctc ? token.label : 0, ended.cost, 0, link});
+  }
+}
+
+void WordSearch::Charge(Token& token, float lm_cost) const {
+  token.cost += options_.weights.lm_weight * lm_cost;
+  token.link.lm += lm_cost;
+}
+
+std::vector<std::vector<int32_t>> WordSearch::Results(const std::vector<Weights>& rescorings) {
+  const int32_t size = lattice_.size();
+  const Token* best = &current_.tokens[0];
+  word_ends_.Clear();
+  for (const Token& token : current_.tokens) {
+    if (token.cost < best->cost) best = &token;
+    if (token.node == 0) {
+      Merge(word_ends_, token);
+      continue;
+    }
+    if (token.label != 0) EndWords(token, token.node, kNever);
+    const int32_t end = graph_.node(token.node).end;
+    for (int32_t child = token.node + 1; child < end; child = graph_.node(child).end) {
+      if (graph_.node(child).label == graph_.arrays().separator) EndWords(token, child, kNever);
+    }
+  }
+  TokenSet finished;
+  for (Token token : word_ends_.tokens) {
+    Charge(token, graph_.Read(token.state, graph_.sentence_end()).cost);
+    Merge(finished, {0, 0, 0, token.cost, 0, token.link});
+  }
+  // If no word ends within the beam, the best path's finished words are all that there is.
+  int32_t point = (finished.tokens.empty() ? best : &finished.tokens[0])->link.from;
+  std::vector<std::vector<int32_t>> results;
+  if (rescorings.empty()) {
+    results.push_back(lattice_.Best(point));
+  } else {
+    Lattice needed = lattice_;
+    needed.Collect({&point});
+    for (const Weights& weights : rescorings) results.push_back(needed.Rescored(point, weights));
+  }
+  lattice_.Truncate(size);
+  return results;
+}
+
+}  // namespace tfasr

@@ -1,0 +1,79 @@
+// A Viterbi beam search for words, which takes a recording frame by frame.
+//
+// The CTC or HMM topology is applied on the fly, so nothing grows with the square of the classes.
+#ifndef TFASR_SEARCH_WORD_SEARCH_H_
+#define TFASR_SEARCH_WORD_SEARCH_H_
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "lattice.h"
+#include "search_graph.h"
+
+namespace tfasr {
+
+struct SearchOptions {
+  Weights weights;
+  float beam;
+  float lattice_beam;  // Rivals this close to a winner are kept for rescoring; 0 keeps none.
+  int32_t max_active;
+};
+
+class WordSearch {
+ public:
+  WordSearch(const SearchGraph& graph, const SearchOptions& options);
+
+  // Takes one frame of finite log scores, one for each class.
+  void Advance(const float* scores);
+
+  // For each of `rescorings`, or else for the search's own weights, the entries of the best path
+  // that ends a sentence now.
+  std::vector<std::vector<int32_t>> Results(const std::vector<Weights>& rescorings);
+
+ private:
+  // `cost` includes the look-ahead, `ahead`, and so does the link's. At the root, `label` is that
+  // of the node where the last word ended. It is 0 in a blank or in silence.
+  struct Token {
+    int32_t state, node, label;
+    float cost, ahead;
+    Link link;
+  };
+
+  // The tokens of one frame. Those with the same state, node and label are merged.
+  class TokenSet {
+   public:
+    void Clear();
+    Token* FindOrAdd(const Token& token);  // Returns nothing if it was added.
+    std::vector<Token> tokens;
+
+   private:
+    int32_t& Slot(const Token& token);
+    std::vector<int32_t> slots_ = std::vector<int32_t>(256, -1);
+  };
+
+  float Prune();
+  void Merge(TokenSet& set, const Token& token);
+  void Emit(Token token, int32_t label);
+  void Enter(Token token, int32_t node);
+  void LeaveNode(const Token& token);
+  void LeaveRoot(const Token& token);
+  void EndWords(const Token& token, int32_t node, float cutoff);
+  void Charge(Token& token, float lm_cost) const;
+
+  const SearchGraph& graph_;
+  const SearchOptions options_;
+  Lattice lattice_;
+  int32_t collect_at_ = 1 << 16;
+  TokenSet current_, next_, word_ends_;
+
+  // Of the frame under way.
+  const float* scores_ = nullptr;
+  float beam_ = 0, next_cutoff_ = 0;
+  std::vector<std::pair<float, int32_t>> first_nodes_;  // The root's children, the best first.
+  std::vector<float> costs_;
+};
+
+}  // namespace tfasr
+
+#endif  // TFASR_SEARCH_WORD_SEARCH_H_

@@ -1,0 +1,70 @@
+"""Encoders, heads and units as JSON content. Users' own classes go through Keras's registry."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+from tfasr._errors import InputError
+from tfasr.config import EncoderConfig
+from tfasr.formats._lexicon import Lexicon
+from tfasr.models._head import Head
+from tfasr.models._model import Description
+from tfasr.models._stacked_encoder import StackedEncoder
+from tfasr.units import Characters, ExternalClasses, Phones
+
+_BUILT_IN: dict[str, type] = {
+    "characters": Characters,
+    "phones": Phones,
+    "external": ExternalClasses,
+    "head": Head,
+}
+
+
+def describe_encoder(encoder: keras.layers.Layer) -> Description:
+    """The settings of a built-in encoder, or else Keras's config under `keras`."""
+    if isinstance(encoder, StackedEncoder):
+        return dataclasses.asdict(encoder.config)
+    return {"keras": keras.saving.serialize_keras_object(encoder)}
+
+
+def encoder_from(described: Description) -> EncoderConfig | keras.layers.Layer:
+    """Undoes `describe_encoder`."""
+    if "keras" not in described:
+        return EncoderConfig(**described)
+    try:
+        return keras.saving.deserialize_keras_object(described["keras"], safe_mode=True)
+    except (TypeError, ValueError):
+        raise _not_registered(f"encoder, {described['keras']['class_name']}") from None
+
+
+def describe_head(head: Head) -> Description:
+    """The settings of its units, with their class under `units` and the head's under `layer`."""
+    layer = {"class": _name_of(type(head)), **head.get_config()}
+    return {**head.units.get_config(), "units": _name_of(type(head.units)), "layer": layer}
+
+
+def head_from(described: Description, lexicon: Lexicon | None) -> Head:
+    """Undoes `describe_head`."""
+    config = dict(described)
+    layer = dict(config.pop("layer"))
+    units = _class_named(config.pop("units")).from_config(config).with_lexicon(lexicon)
+    return _class_named(layer.pop("class"))(units, **layer)
+
+
+def _name_of(kind: type) -> str:
+    built_in = (name for name, known in _BUILT_IN.items() if known is kind)
+    return next(built_in, None) or keras.saving.get_registered_name(kind)
+
+
+def _class_named(name: str) -> Any:
+    if not (kind := _BUILT_IN.get(name) or keras.saving.get_registered_object(name)):
+        raise _not_registered(f"class, {name}")
+    return kind
+
+
+def _not_registered(part: str) -> InputError:
+    return InputError(
+        f"The model's {part}, cannot be rebuilt here. Load the model from Python, after importing "
+        "classes marked with keras.saving.register_keras_serializable. Lambda layers do not load."
+    )

@@ -1,0 +1,168 @@
+"""A front end, an encoder and one or more heads."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfasr._errors import InputError, some_of
+from tfasr.config import EncoderConfig
+from tfasr.data._sequences import HeadTargets
+from tfasr.formats._lexicon import (
+    Lexicon,
+    Pronunciations,
+    as_lexicon,
+    decode_lexicon,
+    encode_lexicon,
+)
+from tfasr.frontend._frontend import Frontend, frontend_from
+from tfasr.models._encoder import Encoded, as_encoded, probe
+from tfasr.models._head import Head
+from tfasr.models._model import Description, LossTerms, Model
+from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
+from tfasr.models._stacked_encoder import StackedEncoder
+
+Inputs = tuple[tf.Tensor, tf.Tensor]
+Outputs = tuple[dict[str, tf.Tensor], tf.Tensor]
+_SPARE_FRAMES = 32
+
+
+@keras.saving.register_keras_serializable("tfasr")
+class SpeechModel(Model):
+    """Maps `(features, lengths)` to `(logits, lengths)`, with `[batch, time, classes]` by head.
+
+    Get one from `build_model` or `load_model`.
+
+    Attributes:
+        frontend: Turns one waveform into the model's features.
+        encoder: An `Encoder`, or a plain Keras layer.
+        heads: By name. The names mean nothing to the model.
+        stride: The input steps for each output frame.
+    """
+
+    kind = "acoustic"
+
+    def __init__(
+        self,
+        frontend: Frontend,
+        encoder: EncoderConfig | keras.layers.Layer,
+        heads: Mapping[str, Head],
+        *,
+        lexicon: Pronunciations | None = None,
+        uppercase: bool = False,
+    ) -> None:
+        super().__init__()
+        self.frontend, self.uppercase = frontend, uppercase
+        words = as_lexicon(lexicon) if lexicon else None
+        self._lexicon = lambda: words  # Keras would copy and watch a dictionary.
+        self.encoder: Any = (
+            StackedEncoder(encoder, frontend.dim) if isinstance(encoder, EncoderConfig) else encoder
+        )
+        self.heads = dict(heads)
+        encoded, self.stride = probe(self.encoder, frontend.frame_shape)
+        for name, head in heads.items():
+            if head.tap and head.tap not in encoded.taps:
+                taps = some_of(encoded.taps) or "none"
+                raise InputError(
+                    f"The {name} head needs the tap {head.tap}; the encoder has {taps}."
+                )
+        self.logits(encoded)
+        self.built = True
+
+    def call(self, inputs: Inputs, training: bool = False) -> Outputs:
+        stop_at = tuple(head.tap for head in self.heads.values() if head.isolate)
+        options = {"stop_at": stop_at} if stop_at else {}
+        encoded = as_encoded(self.encoder(tuple(inputs), training=training, **options))
+        return self.logits(encoded), encoded.lengths
+
+    def on_padded(self, features: tf.Tensor, lengths: tf.Tensor) -> Outputs:
+        """For inference. A user's encoder gets spare padding, as its kernels may need frames."""
+        shape = self.frontend.frame_shape
+        spare = _SPARE_FRAMES * (1 if shape else self.stride)
+        if not isinstance(self.encoder, StackedEncoder):
+            missing = tf.maximum(spare - tf.shape(features)[1], 0)
+            features = tf.pad(features, [[0, 0], [0, missing], *[[0, 0]] * len(shape)])
+        logits, lengths = self((tf.ensure_shape(features, [None, None, *shape]), lengths))
+        return logits, tf.maximum(lengths, 0)
+
+    def logits(self, encoded: Encoded) -> dict[str, tf.Tensor]:
+        """Applies the heads to the encoder's outputs."""
+        return {
+            name: head(encoded.taps[head.tap] if head.tap else encoded.frames)
+            for name, head in self.heads.items()
+        }
+
+    def loss_terms(
+        self, y: dict[str, HeadTargets], y_pred: Outputs, sample_weight: Any, training: bool
+    ) -> LossTerms:
+        """The cost is the weighted sum of the heads' losses, over the utterances with a path."""
+        logits, lengths = y_pred
+        lengths, losses = tf.maximum(lengths, 0), {}
+        for name, head in self.heads.items():
+            loss = head.loss(logits[name], lengths, y[name].values, training=training)
+            losses[name] = tf.where(y[name].covered, loss, 0.0)
+        present = tf.reduce_any([y[name].covered for name in self.heads], axis=0)
+        impossible = tf.reduce_any([loss == np.inf for loss in losses.values()], axis=0)
+        used = present & ~impossible
+        factors = 1.0 if sample_weight is None else tf.cast(sample_weight, tf.float32)
+        totals = {k: tf.reduce_sum(tf.where(used, v, 0.0) * factors) for k, v in losses.items()}
+        cost = tf.add_n([head.weight * totals[name] for name, head in self.heads.items()])
+        sums = {"cost": (cost, _count(used)), "left_out": (_count(impossible), _count(present))}
+        if len(self.heads) > 1:
+            sums |= {f"{k}_loss": (totals[k], _count(used & y[k].covered)) for k in self.heads}
+        return LossTerms(sums, impossible)
+
+    @property
+    def lexicon(self) -> Lexicon | None:
+        """The pronunciations that the model was trained with."""
+        return self._lexicon()
+
+    @property
+    def main_head(self) -> str:
+        """The head whose output is the model's: the first that spells words, or else the first."""
+        return min(self.heads, key=lambda name: not self.heads[name].units.writes_words)
+
+    @property
+    def hop(self) -> int:
+        """The samples between output frames."""
+        return int(self.stride * self.frontend.geometry[1])
+
+    @property
+    def frame_seconds(self) -> float:
+        """The time between output frames."""
+        return self.hop / self.frontend.config.sample_rate
+
+    def scaled(self, name: str, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
+        """Turns a head's `[time, classes]` log posteriors into scaled log-likelihoods."""
+        return log_probs - prior_scale * self.heads[name].log_prior().numpy()
+
+    def spellings(self, name: str) -> np.ndarray:
+        """`[classes]` strings: what entering each class adds to a head's text."""
+        return np.array(self.heads[name].units.spellings, object)
+
+    def describe(self) -> tuple[Description, dict[str, str]]:
+        description = {
+            "kind": self.kind,
+            "frontend": self.frontend.describe(),
+            "encoder": describe_encoder(self.encoder),
+            "heads": {name: describe_head(head) for name, head in self.heads.items()},
+            "uppercase": self.uppercase,
+        }
+        return description, {"lexicon.json": encode_lexicon(self.lexicon)} if self.lexicon else {}
+
+    @classmethod
+    def from_description(cls, described: Description, files: dict[str, str]) -> Self:
+        lexicon = decode_lexicon(files["lexicon.json"]) if "lexicon.json" in files else None
+        return cls(
+            frontend_from(described["frontend"]),
+            encoder_from(described["encoder"]),
+            {name: head_from(head, lexicon) for name, head in described["heads"].items()},
+            lexicon=lexicon,
+            uppercase=described["uppercase"],
+        )
+
+
+def _count(flags: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(flags, tf.float32))

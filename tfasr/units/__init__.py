@@ -1,0 +1,6 @@
+"""What the classes of a head stand for. Nothing here imports TensorFlow."""
+
+from tfasr.units._kinds import Characters, ExternalClasses, Phones
+from tfasr.units._units import Units
+
+__all__ = ["Characters", "ExternalClasses", "Phones", "Units"]
