@@ -15,7 +15,8 @@ namespace {
 
 // One sequence. Label i stands between blank i and blank i + 1. Labels and blanks are kept in
 // separate rows, which turns each recursion into element-wise arithmetic. Rows are padded with
-// labels that have probability 0, up to a whole number of vectors.
+// labels that have probability 0, up to a whole number of vectors. Blank i and label i share a
+// scale; see rescaling.h.
 class CtcSequence {
  public:
   CtcSequence(const Frames& logits, const int32_t* labels, int64_t count, int32_t blank,
@@ -28,7 +29,8 @@ class CtcSequence {
         gradient_(gradient),
         frames_(logits.length),
         may_skip_(row_ + 1),
-        emissions_(row_) {
+        emissions_(row_),
+        ratios_(row_ + 1) {
     for (int64_t i = 1; i < count; ++i) may_skip_[i] = labels[i] != labels[i - 1];
   }
 
@@ -53,18 +55,58 @@ class CtcSequence {
     return loss;
   }
 
-  // Reads the labels' factors at frame t into `emissions_`, and returns the blank's.
-  double LoadEmissions(int64_t t) {
+  // The pairs of a blank and a label that a block of frames computes: those that a path can have
+  // reached by its end, and from which one can still finish at its start.
+  struct Band {
+    int64_t first, end;
+  };
+
+  Band BandOf(int64_t block) const {
+    const int64_t start = block * kBlockFrames;
+    return {std::max<int64_t>(count_ - (logits_.length - start) - 1, 0) / 4 * 4,
+            std::min((start + kBlockFrames + 4) / 4 * 4, row_)};
+  }
+
+  // Reads the band's factors at frame t into `emissions_`, and returns the blank's.
+  double LoadEmissions(int64_t t, const Band& band) {
     const float *scores = logits_[t], *factors = GradientRow(t);
     const Exponentiated frame = frames_[t];
+    const int64_t end = std::min(band.end, count_);
     if (frame.wide) {
-      for (int64_t i = 0; i < count_; ++i) {
+      for (int64_t i = band.first; i < end; ++i) {
         emissions_[i] = frame.Factor(scores[labels_[i]], factors[labels_[i]]);
       }
     } else {
-      for (int64_t i = 0; i < count_; ++i) emissions_[i] = factors[labels_[i]];
+      for (int64_t i = band.first; i < end; ++i) emissions_[i] = factors[labels_[i]];
     }
     return frame.Factor(scores[blank_], factors[blank_]);
+  }
+
+  void LoadRatios(const int64_t* exponents, const Band& band) {
+    ratios_[band.first] = ratios_[band.end] = 0;
+    for (int64_t i = band.first + 1; i < band.end; ++i) {
+      ratios_[i] = PowerOfTwo(exponents[i - 1] - exponents[i]);
+    }
+  }
+
+  // Chooses a block's exponents, and moves the forward values to them from those of the last block.
+  static void Rescale(const Band& old_band, const Band& band, const int64_t* old, int64_t* exponents,
+                      double* labels, double* blanks) {
+    int64_t least = INT64_MIN;
+    for (int64_t i = band.first; i < band.end; ++i) {
+      if (i < old_band.end) least = std::max(least, old[i] + ExponentOf(labels[i] + blanks[i]));
+      exponents[i] = least;
+      least -= kMostDrop;
+    }
+    for (int64_t i = band.end - 1; i > band.first; --i) {
+      exponents[i - 1] = std::max(exponents[i - 1], exponents[i] - kMostRise);
+    }
+    for (int64_t i = band.first; i < old_band.end; ++i) {
+      labels[i] = Shifted(labels[i], old[i] - exponents[i]) + kFloor;
+      blanks[i] = Shifted(blanks[i], old[i] - exponents[i]) + kFloor;
+    }
+    std::fill(labels + old_band.end, labels + band.end, 0.0);
+    labels[band.first - 1] = 0;
   }
 
   void FactorsToSoftmax(int64_t t) const {
@@ -74,72 +116,123 @@ class CtcSequence {
     for (int64_t k = 0; k < logits_.width; ++k) row[k] *= scale;
   }
 
+  // Only the labels' forward values are kept: the blank's occupancy is what the labels leave.
+  struct Trellis {
+    Trellis(int64_t time, int64_t row)
+        : blocks((time + kBlockFrames - 1) / kBlockFrames),
+          stride(row + 4),
+          values(new double[(time + 1) * stride]),
+          exponents(new int64_t[(blocks + 1) * stride]) {}
+
+    double* After(int64_t t) const { return &values[(t + 1) * stride + 4]; }
+    int64_t* Exponents(int64_t block) const { return &exponents[(block + 1) * stride]; }
+
+    const int64_t blocks, stride;
+    const std::unique_ptr<double[]> values;
+    const std::unique_ptr<int64_t[]> exponents;
+  };
+
   // Returns nothing if underflow may have changed the result; see rescaling.h.
   std::optional<double> Rescaled() {
-    const int64_t time = logits_.length, row = row_, stride = row + 4;
-    const double *may_skip = may_skip_.data(), *emission = emissions_.data();
-    // Only the labels' alphas are kept: the blank's occupancy is what the labels leave.
-    const std::unique_ptr<double[]> alphas(new double[(time + 1) * stride]);
-    const auto alpha = [&](int64_t t) { return &alphas[t * stride + 4]; };
-    std::vector<double> blank_row(row + 1), masses(time + 1);
-    double* blanks = blank_row.data();
-    std::fill_n(&alphas[0], stride, 0.0);
-    blanks[0] = masses[0] = 1;
-    double loss = 0;
-    for (int64_t t = 0; t < time; ++t) {
-      const double blank_emission = LoadEmissions(t), scale = 1 / masses[t];
-      const double* before = alpha(t);
-      double *after = alpha(t + 1), mass = 0;
-      after[-1] = 0;
-#pragma omp simd reduction(+ : mass)
-      for (int64_t i = 0; i < row; ++i) {
-        const double into_label = before[i] + blanks[i] + may_skip[i] * before[i - 1];
-        const double label = into_label * scale * emission[i] + kFloor;
-        const double blank = (blanks[i] + before[i - 1]) * scale * blank_emission + kFloor;
-        after[i] = label;
-        blanks[i] = blank;
-        mass += label + blank;
-      }
-      masses[t + 1] = mass;
-      loss += std::log(frames_[t].sum * scale);
+    if (logits_.length == 0) return 0.0;
+    const Trellis trellis(logits_.length, row_);
+    std::vector<double> blanks(row_ + 1), labels(row_ + 1);
+    const double log_normalizer = Forward(trellis, blanks.data());
+    const int64_t* exponents = trellis.Exponents(trellis.blocks - 1);
+    const double ratio = count_ > 0 ? ratios_[count_] : 0;
+    const double in_last_label = count_ > 0 ? trellis.After(logits_.length - 1)[count_ - 1] : 0;
+    const double total = blanks[count_] + ratio * in_last_label;
+    std::fill(blanks.begin(), blanks.end(), 0.0);
+    blanks[count_] = 1 / total;
+    if (count_ > 0) labels[count_ - 1] = ratio / total;
+    if (!(total < kInfinity && Backward(trellis, labels.data(), blanks.data()) < kMostBackwardSum)) {
+      return std::nullopt;
     }
-    double overlap = blanks[count_] + alpha(time)[count_ - 1];
-    loss -= std::log(overlap);
+    const int64_t own = ExponentOf(total);  // Taken out, so that a tiny loss keeps its digits.
+    return log_normalizer - std::log(Shifted(total, -own)) - M_LN2 * (exponents[count_] + own);
+  }
 
-    std::vector<double> betas(4 * (row + 1)), occupancies(row);
-    double *label_beta = betas.data(), *blank_beta = label_beta + row + 1;
-    double *via_label = blank_beta + row + 1, *via_blank = via_label + row + 1;
-    double *occupancy = occupancies.data(), mass = 1;
-    blank_beta[count_] = 1;
-    if (count_ > 0) label_beta[count_ - 1] = 1;
-    for (int64_t t = time - 1; t >= 0; --t) {
-      if (!(overlap >= kLeastOverlap)) return std::nullopt;
-      const double blank_emission = LoadEmissions(t), scale = 1 / mass, share = 1 / overlap;
-      const double* forward = alpha(t + 1);
-      double in_labels = 0;
-#pragma omp simd reduction(+ : in_labels)
-      for (int64_t i = 0; i < row; ++i) {
-        occupancy[i] = forward[i] * label_beta[i] * share;
-        in_labels += occupancy[i];
-        via_label[i] = label_beta[i] * scale * emission[i];
-        via_blank[i] = blank_beta[i] * scale * blank_emission;
+  // Returns the log of the product of the frames' sums.
+  double Forward(const Trellis& trellis, double* blanks) {
+    const double *may_skip = may_skip_.data(), *emission = emissions_.data(), *ratio = ratios_.data();
+    double* const entering = trellis.After(-1);  // The labels at the start of a block.
+    Band old_band{0, 1};
+    trellis.Exponents(-1)[0] = 0;
+    entering[0] = 0;
+    blanks[0] = 1;
+    double log_normalizer = 0;
+    for (int64_t block = 0; block < trellis.blocks; ++block) {
+      const Band band = BandOf(block);
+      const int64_t start = block * kBlockFrames, end = std::min(start + kBlockFrames, logits_.length);
+      if (block > 0) {
+        const double* last = trellis.After(start - 1);
+        std::copy(last + band.first, last + old_band.end, entering + band.first);
       }
-      FactorsToSoftmax(t);
-      float* gradient = GradientRow(t);
-      for (int64_t i = 0; i < count_; ++i) gradient[labels_[i]] -= static_cast<float>(occupancy[i]);
-      gradient[blank_] -= static_cast<float>(1 - in_labels);
-      mass = 0;
-#pragma omp simd reduction(+ : mass)
-      for (int64_t i = 0; i < row; ++i) {
-        label_beta[i] =
-            via_label[i] + via_blank[i + 1] + may_skip[i + 1] * via_label[i + 1] + kFloor;
-        blank_beta[i] = via_label[i] + via_blank[i] + kFloor;
-        mass += label_beta[i] + blank_beta[i];
+      Rescale(old_band, band, trellis.Exponents(block - 1), trellis.Exponents(block), entering, blanks);
+      LoadRatios(trellis.Exponents(block), band);
+      double normalizer = 1;
+      for (int64_t t = start; t < end; ++t) {
+        const double blank_emission = LoadEmissions(t, band);
+        const double* before = t == start ? entering : trellis.After(t - 1);
+        double* after = trellis.After(t);
+        after[band.first - 1] = 0;
+#pragma omp simd
+        for (int64_t i = band.first; i < band.end; ++i) {
+          const double previous = ratio[i] * before[i - 1];
+          after[i] = (before[i] + blanks[i] + may_skip[i] * previous) * emission[i] + kFloor;
+          blanks[i] = (blanks[i] + previous) * blank_emission + kFloor;
+        }
+        normalizer *= frames_[t].sum;
       }
-      overlap = overlap * scale * masses[t];
+      log_normalizer += std::log(normalizer);
+      old_band = band;
     }
-    if (!(overlap >= kLeastOverlap)) return std::nullopt;
-    return loss;
+    return log_normalizer;
+  }
+
+  // Turns the factors into the gradient, and returns the sum of all backward values.
+  double Backward(const Trellis& trellis, double* labels, double* blanks) {
+    const double *may_skip = may_skip_.data(), *emission = emissions_.data(), *ratio = ratios_.data();
+    std::vector<double> rows(2 * (row_ + 1));
+    std::vector<float> occupancies(row_);
+    double *via_label = rows.data(), *via_pair = via_label + row_ + 1, sum = 0;
+    float* occupancy = occupancies.data();
+    for (int64_t block = trellis.blocks - 1; block >= 0; --block) {
+      const Band band = BandOf(block);
+      const int64_t start = block * kBlockFrames, *exponents = trellis.Exponents(block);
+      LoadRatios(exponents, band);
+      via_pair[band.end] = 0;
+      for (int64_t t = std::min(start + kBlockFrames, logits_.length) - 1; t >= start; --t) {
+        const double blank_emission = LoadEmissions(t, band), *forward = trellis.After(t);
+        double in_labels = 0;
+#pragma omp simd reduction(+ : in_labels, sum)
+        for (int64_t i = band.first; i < band.end; ++i) {
+          const double share = forward[i] * labels[i], via_blank = blanks[i] * blank_emission;
+          occupancy[i] = static_cast<float>(share);
+          in_labels += share;
+          sum += labels[i] + blanks[i];
+          via_label[i] = labels[i] * emission[i];
+          via_pair[i] = (via_blank + may_skip[i] * via_label[i]) * ratio[i];
+          blanks[i] = via_label[i] + via_blank;
+        }
+#pragma omp simd
+        for (int64_t i = band.first; i < band.end; ++i) labels[i] = via_label[i] + via_pair[i + 1];
+        FactorsToSoftmax(t);
+        float* gradient = GradientRow(t);
+        for (int64_t i = band.first, end = std::min(band.end, count_); i < end; ++i) {
+          gradient[labels_[i]] -= occupancy[i];
+        }
+        gradient[blank_] -= static_cast<float>(1 - in_labels);
+        if (std::isnan(in_labels)) return NAN;
+      }
+      const int64_t* old = trellis.Exponents(block - 1);
+      for (int64_t i = band.first, end = block > 0 ? BandOf(block - 1).end : 1; i < end; ++i) {
+        sum += labels[i] + blanks[i];
+        labels[i] = Shifted(labels[i], old[i] - exponents[i]);
+        blanks[i] = Shifted(blanks[i], old[i] - exponents[i]);
+      }
+    }
+    return sum;
   }
 
   double InLogDomain() {
@@ -178,6 +271,7 @@ class CtcSequence {
   std::vector<Exponentiated> frames_;
   std::vector<double> may_skip_;  // 1 where label i may follow label i - 1 without a blank.
   std::vector<double> emissions_;
+  std::vector<double> ratios_;  // The scale of pair i - 1 over that of pair i, in the block at hand.
 };
 
 void CheckLabels(const Batch& logits, const LabelBatch& labels, int64_t blank, int64_t max_cells) {

@@ -14,19 +14,10 @@
 namespace tfasr {
 namespace {
 
-// Adds the floor to `values` and returns their sum.
-inline double RaiseAndSum(double* values, int64_t size) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < size; ++i) {
-    values[i] += kFloor;
-    sum += values[i];
-  }
-  return sum;
-}
+constexpr double kLeastWeight = 1e-120;  // Times the least ratio of scales, it is still normal.
 
 // Writes the factor of each class in use to `emissions` [time, classes]. Returns the sum of the
-// scores that they are relative to, or NaN if some frame has no finite best score.
+// scores that they are relative to, or NaN if some frame's factors cannot be had.
 inline double LoadEmissions(const Automaton& automaton, const Frames& scores, double* emissions) {
   const int64_t classes = automaton.classes.size();
   std::vector<float> used(classes), factors(classes);
@@ -36,77 +27,195 @@ inline double LoadEmissions(const Automaton& automaton, const Frames& scores, do
     const Exponentiated frame = Exponentiate(used.data(), classes, factors.data());
     if (!(frame.sum >= 1)) return NAN;
     offset += frame.best;
-    for (int64_t c = 0; c < classes; ++c) *emissions++ = frame.Factor(used[c], factors[c]);
+    for (int64_t c = 0; c < classes; ++c, ++emissions) {
+      *emissions = frame.Factor(used[c], factors[c]);
+      if (frame.wide && std::isnan(*emissions)) return NAN;
+    }
   }
   return offset;
 }
 
-// Returns nothing if underflow may have changed the result; see rescaling.h.
-inline std::optional<double> Rescaled(const Automaton& automaton, const Frames& scores,
-                                      float* gradient) {
-  const int64_t time = scores.length, states = automaton.num_states;
-  const int64_t classes = automaton.classes.size(), num_edges = automaton.edges.size();
-  if (num_edges == 0) return std::nullopt;
-  const Edge* edges = automaton.edges.data();
+// An automaton as the recursions read it. Edges into a dead end, such as the copies that lead to
+// the final state, matter only in the last frame. They come last.
+struct Arcs {
+  struct Arc {
+    int32_t source, target, emission;
+  };
+
+  explicit Arcs(const Automaton& automaton) {
+    std::vector<char> leads_on(automaton.num_states);
+    for (const Edge& edge : automaton.edges) {
+      leads_on[edge.source] = true;
+      least_cost = std::min<double>(least_cost, edge.cost);
+    }
+    for (const bool is_inner : {true, false}) {
+      for (const Edge& edge : automaton.edges) {
+        if (leads_on[edge.target] != is_inner) continue;
+        arcs.push_back({edge.source, edge.target, edge.emission});
+        weights.push_back(std::exp(least_cost - edge.cost));
+        if (edge.source != edge.target) moves.emplace_back(edge.source, edge.target);
+      }
+      if (is_inner) inner = arcs.size();
+    }
+    std::sort(moves.begin(), moves.end());
+    moves.erase(std::unique(moves.begin(), moves.end()), moves.end());
+  }
+
+  std::vector<Arc> arcs;
+  std::vector<double> weights;  // Relative to `least_cost`.
+  std::vector<std::pair<int32_t, int32_t>> moves;  // Between different states, by their source.
+  int64_t inner = 0;
   double least_cost = kInfinity;
-  for (const Edge& edge : automaton.edges) least_cost = std::min<double>(least_cost, edge.cost);
-  std::vector<double> weights(num_edges);
-  for (int64_t e = 0; e < num_edges; ++e) weights[e] = std::exp(least_cost - edges[e].cost);
-  const std::unique_ptr<double[]> emissions(new double[time * classes]);
-  double loss = least_cost * time - LoadEmissions(automaton, scores, emissions.get());
-  if (std::isnan(loss)) return std::nullopt;
+};
 
-  // Each row of alphas is stored divided by its mass.
-  std::vector<double> alphas((time + 1) * states), masses(time + 1, 1.0);
-  alphas[0] = 1;
-  for (int64_t t = 0; t < time; ++t) {
-    const double *before = &alphas[t * states], *emission = &emissions[t * classes];
-    double* after = &alphas[(t + 1) * states];
-    for (int64_t e = 0; e < num_edges; ++e) {
-      after[edges[e].target] += before[edges[e].source] * weights[e] * emission[edges[e].emission];
+// The forward-backward algorithm for one sequence, with a scale for each state; see rescaling.h.
+class RescaledSum {
+ public:
+  RescaledSum(const Automaton& automaton, const Arcs& arcs, const Frames& scores)
+      : automaton_(automaton),
+        arcs_(arcs),
+        scores_(scores),
+        states_(automaton.num_states),
+        classes_(automaton.classes.size()),
+        blocks_((scores.length + kBlockFrames - 1) / kBlockFrames),
+        emissions_(new double[scores.length * classes_]),
+        alphas_(new double[scores.length * states_]),
+        exponents_((blocks_ + 1) * states_),
+        weights_(arcs.weights.size()) {}
+
+  // Returns nothing if underflow may have changed the result.
+  std::optional<double> Solve(float* gradient) {
+    if (blocks_ == 0 || weights_.empty() ||
+        *std::min_element(arcs_.weights.begin(), arcs_.weights.end()) < kLeastWeight) {
+      return std::nullopt;
     }
-    masses[t + 1] = RaiseAndSum(after, states);
-    const double scale = 1 / masses[t + 1];
-    for (int64_t s = 0; s < states; ++s) after[s] *= scale;
-    loss += std::log(scale);
+    const double offset = LoadEmissions(automaton_, scores_, emissions_.get());
+    std::vector<double> values(states_);
+    if (std::isnan(offset) || !Forward(values.data())) return std::nullopt;
+    const int32_t last = automaton_.final_states[0];
+    const double total = values[last];
+    std::fill(values.begin(), values.end(), 0.0);
+    values[last] = 1 / total;
+    if (!(total < kInfinity && Backward(values, gradient) < kMostBackwardSum)) return std::nullopt;
+    return arcs_.least_cost * scores_.length - offset - std::log(total) -
+           M_LN2 * Exponents(blocks_ - 1)[last];
   }
 
-  std::vector<double> beta(states), earlier(states), occupancy(classes);
-  double overlap = 0;
-  for (const int32_t state : automaton.final_states) {
-    overlap += alphas[time * states + state];
-    beta[state] = 1;
-  }
-  loss -= std::log(overlap);
-  for (int64_t t = time - 1; t >= 0; --t) {
-    overlap *= masses[t + 1];
-    if (!(overlap >= kLeastOverlap)) return std::nullopt;
-    const double *alpha = &alphas[t * states], *emission = &emissions[t * classes];
-    std::fill(earlier.begin(), earlier.end(), 0.0);
-    for (int64_t e = 0; e < num_edges; ++e) {
-      const double onward = beta[edges[e].target] * weights[e] * emission[edges[e].emission];
-      earlier[edges[e].source] += onward;
-      occupancy[edges[e].emission] += alpha[edges[e].source] * onward;
+ private:
+  int64_t* Exponents(int64_t block) { return &exponents_[(block + 1) * states_]; }
+  int64_t EndOf(int64_t block) const { return std::min((block + 1) * kBlockFrames, scores_.length); }
+  int64_t ArcsAt(int64_t t) const { return t + 1 < scores_.length ? arcs_.inner : weights_.size(); }
+
+  // Chooses a block's exponents, and moves the forward values to them from those of the last block.
+  void Rescale(int64_t block, double* values) {
+    const int64_t* old = Exponents(block - 1);
+    int64_t* exponents = Exponents(block);
+    for (int64_t s = 0; s < states_; ++s) {
+      exponents[s] = values[s] > 0 ? old[s] + ExponentOf(values[s]) : -kMostDrop * states_;
     }
-    const double share = -1 / overlap, scale = 1 / RaiseAndSum(earlier.data(), states);
-    for (int64_t c = 0; c < classes; ++c) {
-      gradient[t * scores.width + automaton.classes[c]] =
-          static_cast<float>(std::exchange(occupancy[c], 0.0) * share);
+    for (const auto& [source, target] : arcs_.moves) {
+      exponents[target] = std::max(exponents[target], exponents[source] - kMostDrop);
     }
-    for (int64_t s = 0; s < states; ++s) beta[s] = earlier[s] * scale;
-    overlap *= scale;
+    for (auto move = arcs_.moves.rbegin(); move != arcs_.moves.rend(); ++move) {
+      const auto [source, target] = *move;
+      const int64_t least = exponents[target] - kMostRise;
+      if (exponents[source] < least) exponents[source] = least;
+      if (target < source) exponents[target] = std::max(exponents[target], exponents[source] - kMostDrop);
+    }
+    for (int64_t s = 0; s < states_; ++s) values[s] = Shifted(values[s], old[s] - exponents[s]) + kFloor;
   }
-  return loss;
-}
+
+  // Returns false if two passes did not bring the scales of a graph with cycles close enough.
+  bool LoadWeights(int64_t block) {
+    const int64_t* exponents = Exponents(block);
+    bool fits = true;
+    for (int64_t e = 0, end = ArcsAt(EndOf(block) - 1); e < end; ++e) {
+      const int64_t drop = exponents[arcs_.arcs[e].source] - exponents[arcs_.arcs[e].target];
+      fits &= -kMostRise <= drop && drop <= kMostDrop;
+      weights_[e] = arcs_.weights[e] * PowerOfTwo(drop);
+    }
+    return fits;
+  }
+
+  // Stores the values before each frame, and leaves those after the last in `values`.
+  bool Forward(double* values) {
+    const Arcs::Arc* arcs = arcs_.arcs.data();
+    const double* weights = weights_.data();
+    values[0] = 1;
+    for (int64_t block = 0; block < blocks_; ++block) {
+      Rescale(block, values);
+      if (!LoadWeights(block)) return false;
+      for (int64_t t = block * kBlockFrames; t < EndOf(block); ++t) {
+        double* before = std::copy_n(values, states_, &alphas_[t * states_]) - states_;
+        const double* emission = &emissions_[t * classes_];
+        std::fill_n(values, states_, kFloor);
+        for (int64_t e = 0, end = ArcsAt(t); e < end; ++e) {
+          values[arcs[e].target] += before[arcs[e].source] * weights[e] * emission[arcs[e].emission];
+        }
+      }
+    }
+    return true;
+  }
+
+  // Writes the gradient, and returns the sum of all backward values.
+  double Backward(std::vector<double>& beta, float* gradient) {
+    const Arcs::Arc* arcs = arcs_.arcs.data();
+    const double* weights = weights_.data();
+    std::vector<double> earlier(states_), occupancy(classes_);
+    double sum = 0;
+    for (int64_t block = blocks_ - 1; block >= 0; --block) {
+      LoadWeights(block);
+      for (int64_t t = EndOf(block) - 1; t >= block * kBlockFrames; --t) {
+        const double *alpha = &alphas_[t * states_], *emission = &emissions_[t * classes_];
+        sum += Sum(beta);
+        std::fill(earlier.begin(), earlier.end(), 0.0);
+        for (int64_t e = 0, end = ArcsAt(t); e < end; ++e) {
+          const double onward = beta[arcs[e].target] * weights[e] * emission[arcs[e].emission];
+          earlier[arcs[e].source] += onward;
+          occupancy[arcs[e].emission] += alpha[arcs[e].source] * onward;
+        }
+        sum += 0 * Sum(occupancy);  // NaN if a forward value overflowed.
+        for (int64_t c = 0; c < classes_; ++c) {
+          gradient[t * scores_.width + automaton_.classes[c]] =
+              -static_cast<float>(std::exchange(occupancy[c], 0.0));
+        }
+        beta.swap(earlier);
+      }
+      sum += Sum(beta);
+      const int64_t *old = Exponents(block - 1), *exponents = Exponents(block);
+      for (int64_t s = 0; s < states_; ++s) beta[s] = Shifted(beta[s], old[s] - exponents[s]);
+    }
+    return sum;
+  }
+
+  static double Sum(const std::vector<double>& values) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < values.size(); ++i) sum += values[i];
+    return sum;
+  }
+
+  const Automaton& automaton_;
+  const Arcs& arcs_;
+  const Frames scores_;
+  const int64_t states_, classes_, blocks_;
+  const std::unique_ptr<double[]> emissions_, alphas_;
+  std::vector<int64_t> exponents_;
+  std::vector<double> weights_;  // With the ratios of the block at hand.
+};
 
 }  // namespace
 
 void FullSumLoss(const Cpu& cpu, const Batch& scores, const AutomatonBatch& automata, float* losses,
                  float* gradient) {
+  std::optional<Arcs> shared;
+  if (scores.size > 1 && &automata[0] == &automata[1]) shared.emplace(automata[0]);
   VectorizedFor(cpu, scores.size, [&](int64_t b) {
     float* own = gradient + b * scores.stride();
     std::fill_n(own, scores.stride(), 0.0f);
-    std::optional<double> loss = Rescaled(automata[b], scores[b], own);
+    std::optional<Arcs> arcs;
+    const Arcs& used = shared ? *shared : arcs.emplace(automata[b]);
+    std::optional<double> loss = RescaledSum(automata[b], used, scores[b]).Solve(own);
     if (!loss) {
       const bool invalid = HasInvalidScore(automata[b], scores[b]);
       std::fill_n(own, scores.lengths[b] * scores.width, invalid ? NAN : 0.0f);

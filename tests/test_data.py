@@ -131,7 +131,7 @@ def test_a_later_format_version_is_refused(sharded, tmp_path):
 def test_sortagrad_orders_the_first_epochs_and_later_ones_are_bucketed_and_shuffled(data):
     dataset = Dataset(data)
     batches = SequenceBatches(dataset.train, dataset.frontend, 4, seed=1, sortagrad_epochs=1)
-    first, second, third = (np.array(batches.plan(epoch)[0]) for epoch in range(3))
+    first, second, third = (np.array(batches.plan(epoch).batches) for epoch in range(3))
     lengths = dataset.train.lengths
     assert (np.diff(lengths[first].ravel()) >= 0).all()
     assert (np.diff(lengths[second].max(axis=1)) < 0).any() and (second != third).any()
@@ -174,8 +174,8 @@ def test_batches_in_seconds_have_little_padding_and_a_long_utterance_stands_alon
     batches = SequenceBatches(
         Split(rows, "", {}), frontend, batch_seconds=100, augment=AugmentConfig(), seed=0
     )
-    plan, speeds = batches.plan(1)
-    seconds = [lengths[batch] / speeds[batch] / RATE for batch in plan]
+    plan, lengths = batches.plan(1).batches, batches.plan(1).lengths
+    seconds = [lengths[batch] / RATE for batch in plan]
     padded = np.array([len(part) * part.max() for part in seconds])
     assert sorted(np.concatenate(plan)) == list(range(1501)) and [1500] in map(list, plan)
     assert padded.sum() < 1.08 * np.concatenate(seconds).sum() and np.sort(padded)[-2] < 125

@@ -13,7 +13,7 @@ from tfasr.automata._search_graph import search_graph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._word_search import WordSearch
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import Ngram, estimate_bigram, read_arpa
+from tfasr.formats._arpa import Ngram, read_arpa, uniform_model
 from tfasr.inference import Recognizer, _graphs
 from tfasr.ops import viterbi
 from tfasr.units import Characters, Phones
@@ -94,14 +94,14 @@ def test_faulty_models_are_refused(tmp_path, old, new, message):
 
 
 def test_a_blank_separates_equal_letters():
-    graph = decoding_graph(Topology(("a",)), estimate_bigram([], ["a", "aa", "aaaa"]), None)
+    graph = decoding_graph(Topology(("a",)), uniform_model(["a", "aa", "aaaa"]), None)
     assert graph_search(graph, certain([1, 1, 0, 1, 1], 2), DecodeConfig()) == ["aa"]
 
 
 @pytest.mark.parametrize("topology", [CTC, Topology(tuple("ABCD"), "hmm", 2)], ids=["ctc", "hmm"])
 def test_the_search_equals_trying_every_sentence(topology):
     lexicon = {"a": (("A",),), "ab": (("A", "B"), ("D", "B")), "cc": (("C", "C"),)}
-    graph = decoding_graph(topology, estimate_bigram([], lexicon), lexicon)
+    graph = decoding_graph(topology, uniform_model(lexicon), lexicon)
     frames, random = 4 * topology.num_states, np.random.default_rng(0)
     sentences = [own for n in range(5) for own in itertools.product(lexicon, repeat=n)]
     automata = transcript_automata(map(" ".join, sentences), lexicon, topology)
@@ -114,18 +114,6 @@ def test_the_search_equals_trying_every_sentence(topology):
         )
         found = graph_search(graph, scores, DecodeConfig(lm_weight=weight, word_penalty=penalty))
         assert costs[sentences.index(tuple(found))] == pytest.approx(min(costs), abs=1e-3)
-
-
-def test_the_estimated_bigram_sums_to_one_after_every_word():
-    ngrams = {own.words: own for own in estimate_bigram(["a b a", "b b", ""], ["a", "b", "c"])}
-    for before in ("<s>", "a", "b", "c"):
-        logs = (
-            ngrams[before, word].log_probability
-            if (before, word) in ngrams
-            else ngrams[before,].backoff + ngrams[word,].log_probability
-            for word in ("a", "b", "c", "</s>")
-        )
-        assert sum(10**log for log in logs) == pytest.approx(1)
 
 
 def test_a_graph_is_built_once_for_each_lexicon_and_model(trained, tmp_path, monkeypatch):
@@ -184,7 +172,7 @@ def test_searching_and_rescoring_equal_trying_every_sentence_under_random_backof
 
 
 def test_the_space_after_the_last_word_takes_no_frame():
-    graph = decoding_graph(Topology((" ", "a", "b")), estimate_bigram([], ["ab", "b"]), None)
+    graph = decoding_graph(Topology((" ", "a", "b")), uniform_model(["ab", "b"]), None)
     assert graph_search(graph, certain([2, 3, 1, 3, 0], 4), DecodeConfig()) == ["ab", "b"]
 
 

@@ -13,7 +13,7 @@ from tfasr.data import prepare_corpus
 from tfasr.data._dataset import Dataset
 from tfasr.decoding import score
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import estimate_bigram, read_arpa
+from tfasr.formats._arpa import read_arpa, uniform_model
 from tfasr.formats._words import Alphabet, spoken
 from tfasr.inference import Aligner
 
@@ -56,7 +56,7 @@ def test_words_that_differ_stay_different(tmp_path):
 def test_text_is_spelled_in_the_case_of_the_model():
     assert Alphabet("ADES ").spell("das [noise] Saß, ja") == "DAS SASS JA"
     assert Alphabet("οδόςσ").spell("ΟΔΌΣ") == "οδός"
-    graph = decoding_graph(Topology(tuple("ΟΔΣ")), estimate_bigram([], ["οδος"]), None)
+    graph = decoding_graph(Topology(tuple("ΟΔΣ")), uniform_model(["οδος"]), None)
     assert graph_search(graph, certain([1, 2, 1, 3], 4), DecodeConfig()) == ["οδος"]
 
 

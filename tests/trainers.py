@@ -51,5 +51,5 @@ def assert_same_state(first, second, atol=0):
         np.testing.assert_allclose(values, b.values[name], rtol=atol, atol=atol, err_msg=name)
     for ours, theirs in zip(a.progress.history, b.progress.history, strict=True):
         for name in ("train", "dev"):
-            np.testing.assert_allclose(ours[name]["cost"], theirs[name]["cost"], rtol=atol)
+            np.testing.assert_allclose(ours[name]["cost"], theirs[name]["cost"], rtol=atol or 1e-7)
             assert ours[name].get("per") == theirs[name].get("per")

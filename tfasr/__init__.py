@@ -17,6 +17,7 @@ _PACKAGES = (
         "_storage",
         "config",
         "formats",
+        "lm",
         "automata",
         "units",
         "decoding",

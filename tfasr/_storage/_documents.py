@@ -16,6 +16,7 @@ FORMAT_VERSIONS = {
     "decoder": 1,
     "graph": 2,
     "checkpoint": 2,
+    "recipe": 1,
 }
 
 

@@ -103,17 +103,21 @@ class Flags:
     def config(self, defaults: type[C] | C) -> C:
         """`defaults`, with the values that the user set."""
         base = defaults() if isinstance(defaults, type) else defaults
+        return dataclasses.replace(base, **self.changes(type(base)))
+
+    def changes(self, kind: type[Config]) -> dict[str, Any]:
+        """The values that the user set for the fields of a class."""
         changes = {}
-        for name in (field.name for field in dataclasses.fields(base)):
+        for name in (field.name for field in dataclasses.fields(kind)):
             if name in self._values and self.given(name):
                 changes[name] = value = self._values[name].value
                 if isinstance(value, list):
-                    kind = type(next(iter(getattr(type(base), name)), ""))
+                    element = type(next(iter(getattr(kind, name)), ""))
                     try:
-                        changes[name] = tuple(map(kind, value))
+                        changes[name] = tuple(map(element, value))
                     except ValueError:
                         raise UsageError(f"--{name} takes numbers with commas between.") from None
-        return dataclasses.replace(base, **changes)
+        return changes
 
     def help(self) -> str:
         """All flags, in their groups."""

@@ -1,35 +1,35 @@
 """Takes a corpus to a scored, exported model and a report. Run again, it resumes.
 
-Usage: tfasr_recipe --workdir=DIR [--corpus=DIR] [--task=ctc|hmm] [--lexicon=FILE] [--lm=FILE]
-       tfasr_recipe --workdir=DIR [--corpus=DIR] --task=enhance [--noise=DIR]
+Usage: tfasr_recipe --workdir=DIR [--corpus=DIR] [--lexicon=FILE] [--lm=FILE | --lm_text=FILE]
+       tfasr_recipe --workdir=DIR [--corpus=DIR] --task=hmm|enhance [--noise=DIR]
 
-The demo corpus has smaller defaults. --help lists the flags of the --task that is given.
+--help lists the flags of the --task that is given. For ctc, the defaults shown are those for about
+an hour of speech; configs/ has the others.
 """
 
 import dataclasses
 import re
 import sys
-from collections.abc import Iterable
 
 import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config._recipe import TASK_STAGES
+from tfasr.config import recipe_defaults
+from tfasr.config._recipe import TASK_STAGES, fields_of, with_changes
 
 
 def _task_asked_about(arguments: list[str]) -> str:
     """The help text depends on the task, and so needs it before the flags are parsed."""
-    return ["ctc", *re.findall(r"(?:^| )--?task[= ](\w+)", " ".join(arguments))][-1]
+    named = re.findall(r"(?:^| )--?task[= ](\w+)", " ".join(arguments))
+    return ["ctc", *filter(TASK_STAGES.__contains__, named)][-1]
 
 
 def main() -> None:
-    stages = {f.name: getattr(RecipeConfig(), f.name) for f in dataclasses.fields(RecipeConfig)}
-    flags = Flags()
-    shown = TASK_STAGES.get(_task_asked_about(sys.argv), TASK_STAGES["ctc"])
-    for name in sorted(stages, key=lambda name: name not in shown):
-        flags.add_config(stages[name], hidden=name not in shown)
+    flags, task = Flags(), _task_asked_about(sys.argv)
+    shown = recipe_defaults(task)
+    for name in (*TASK_STAGES[task], *(field.name for field in dataclasses.fields(shown))):
+        flags.add_config(getattr(shown, name), hidden=name not in TASK_STAGES[task])
     flags.add(
         "workdir",
         "Receives the model, the report and all else.",
@@ -43,23 +43,30 @@ def main() -> None:
     flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
     flags.add("lm", "An ARPA language model; by default the corpus's own.", check=check.existing)
     flags.add(
-        "noise",
-        "A folder of noise recordings, for enhance; by default synthetic noise.",
+        "lm_text",
+        "In its place: text to make one from, a sentence on each line.",
         check=check.existing,
     )
-
-    def names(among: Iterable[str]) -> set[str]:
-        return {field.name for stage in among for field in dataclasses.fields(stages[stage])}
+    flags.add(
+        "noise", "A folder of noise recordings; by default synthetic noise.", check=check.existing
+    )
 
     def action(_: list[str]) -> None:
-        defaults = recipe_defaults(flags.task, demo=flags.corpus is None)
-        used = TASK_STAGES[flags.task]
-        if unused := sorted(filter(flags.given, names(stages) - names(used))):
+        defaults = recipe_defaults(flags.task)
+        others = {name for other in TASK_STAGES for name in fields_of(other)} - set(
+            fields_of(flags.task)
+        )
+        if unused := sorted(filter(flags.given, others)):
             raise UsageError(f"--{unused[0]} does not go with --task={flags.task}.")
-        config = RecipeConfig(**{stage: flags.config(getattr(defaults, stage)) for stage in used})
+        changes: dict[str, object] = {}
+        for stage in TASK_STAGES[flags.task]:
+            changes |= flags.changes(type(getattr(defaults, stage)))
+        with_changes(defaults, flags.task, changes)  # A wrong value shows before TensorFlow loads.
         flags.check_paths()
         import_tensorflow()
-        files = {name: getattr(flags, name) for name in ("corpus", "lexicon", "lm", "noise")}
-        tfasr.recipes.run_recipe(flags.workdir, task=flags.task, config=config, **files)
+        files = {
+            name: getattr(flags, name) for name in ("corpus", "lexicon", "lm", "lm_text", "noise")
+        }
+        tfasr.recipes.run_recipe(flags.workdir, task=flags.task, config=changes, **files)
 
     execute(__doc__, flags, action)

@@ -6,8 +6,6 @@ Usage: tfasr_transcribe --model=DIR AUDIO...
 the model, if it has any.
 """
 
-import dataclasses
-
 import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
@@ -31,13 +29,15 @@ def main() -> None:
     )
 
     def action(paths: list[str]) -> None:
-        asked, audio = flags.config(DecodeConfig), recordings(flags, paths)
+        flags.config(DecodeConfig)  # A wrong value shows before TensorFlow loads.
+        audio = recordings(flags, paths)
         speakers = read_keyed(flags.utt2spk) if flags.utt2spk else None
         flags.check_paths()
         import_tensorflow()
         stored = tfasr.inference.stored_decode_config(flags.model)
-        changes = {k: v for k, v in dataclasses.asdict(asked).items() if flags.given(k)}
-        config = changed_search(stored, changes, has_new_words=bool(flags.lexicon or flags.lm))
+        config = changed_search(
+            stored, flags.changes(DecodeConfig), has_new_words=bool(flags.lexicon or flags.lm)
+        )
         recognizer = tfasr.inference.Recognizer(
             flags.model, config=config, lexicon=flags.lexicon, lm=flags.lm
         )

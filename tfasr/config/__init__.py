@@ -3,6 +3,7 @@
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
 from tfasr.config._decoding import DecodeConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
+from tfasr.config._lm import LmConfig
 from tfasr.config._pruning import PruneConfig
 from tfasr.config._recipe import RecipeConfig, recipe_defaults
 from tfasr.config._training import (
@@ -24,6 +25,7 @@ __all__ = [
     "FrontendConfig",
     "HmmConfig",
     "JobConfig",
+    "LmConfig",
     "MixingConfig",
     "PrepareConfig",
     "PruneConfig",

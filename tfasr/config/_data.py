@@ -24,9 +24,11 @@ class FrontendConfig(Config):
     num_ceps: int = option(13, "Cepstral coefficients, for mfcc.", least=1)
     delta_order: int = option(0, "1 appends deltas; 2 also their deltas.", least=0, most=3)
     normalization: str = option(
-        "utterance",
-        "Whose mean is subtracted. Frames are then divided by their global deviation.",
-        choices=("utterance", "speaker", "global", "none"),
+        "auto",
+        "CMVN: whose mean is subtracted, before frames are divided by their global deviation. "
+        "speech is that of an utterance's loud frames, which silence does not move. "
+        "auto is speech, or what a data directory already has.",
+        choices=("auto", "speech", "utterance", "speaker", "global", "none"),
     )
 
     def _check_together(self) -> None:
@@ -63,7 +65,9 @@ class PrepareConfig(Config):
     test_sets: tuple[str, ...] = option((), "The same for test. Each has its own score.")
     channel: int = option(-1, "The audio channel to use, from 0; -1 is their mean.", least=-1)
     punctuation: str = option(
-        "keep", "Whether models learn it and scores count it.", choices=("keep", "drop")
+        "keep",
+        "Whether models learn it and scores count it. auto drops it, unless all is apostrophes.",
+        choices=("keep", "drop", "auto"),
     )
 
     @property
@@ -97,3 +101,18 @@ class AugmentConfig(Config):
     )
     time_masks_per_second: float = option(2.0, "SpecAugment's masks over time.", least=0, most=100)
     time_mask_frames: int = option(10, "The longest mask over time.", least=0)
+    silence_share: float = option(
+        0.0, "The share of utterances that get zeros or room tone around them.", least=0, most=1
+    )
+    max_silence_seconds: float = option(1.5, "The most of that on each side.", least=0, most=30)
+    gain_db: float = option(
+        0.0, "The level is changed by up to this, either way.", least=0, most=60
+    )
+    noise_share: float = option(0.0, "The share of utterances that get noise.", least=0, most=1)
+    least_snr_db: float = option(10.0, "Their signal-to-noise ratio is from this to 25 dB more.")
+    no_speech_share: float = option(
+        0.0, "The share of utterances replaced by noise without words.", least=0, most=0.5
+    )
+    reverb_share: float = option(0.0, "The share that get a room's echo.", least=0, most=1)
+    noise_dir: str = option("", "A folder of noise recordings, to use beside synthetic noise.")
+    impulse_dir: str = option("", "A folder of impulse responses, in place of synthetic ones.")

@@ -1,10 +1,13 @@
 """Settings for whole jobs."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from tfasr._errors import InputError
 from tfasr.config._data import AugmentConfig, FrontendConfig, PrepareConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
+from tfasr.config._presets import preset_for
 from tfasr.config._training import CtcConfig, EncoderConfig, HmmConfig, RunConfig, TrainConfig
 
 # The stages that each task uses.
@@ -38,10 +41,23 @@ class RecipeConfig:
     mixing: MixingConfig = field(default_factory=MixingConfig)
 
 
-def recipe_defaults(task: str = "ctc", *, demo: bool = False) -> RecipeConfig:
-    """The defaults of a task. Those for the demo corpus train a smaller model, more briefly."""
+def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:
+    """The defaults of a task. For `ctc`, they follow the `hours` of training speech.
+
+    Those for the demo corpus train a smaller model, more briefly.
+    """
     if task not in TASK_STAGES:
         raise InputError(f"task must be one of {', '.join(TASK_STAGES)}; got {task!r}.")
+    config = plain_defaults(demo=demo)
+    if task != "ctc":
+        return config
+    # The demo's short utterances of ten words gain nothing from MMI.
+    changes = {"batch_seconds": 16.0, "mmi": False} if demo else {}
+    return with_changes(config, task, {**preset_for(hours), "punctuation": "auto", **changes})
+
+
+def plain_defaults(*, demo: bool) -> RecipeConfig:
+    """Each stage's own defaults, without a preset."""
     if not demo:
         return RecipeConfig()
     return RecipeConfig(
@@ -50,3 +66,21 @@ def recipe_defaults(task: str = "ctc", *, demo: bool = False) -> RecipeConfig:
         dnn=replace(_ENHANCER, num_units=256),
         dnn_train=replace(_ENHANCER_TRAINING, num_iter=8),
     )
+
+
+def with_changes(config: RecipeConfig, task: str, changes: Mapping[str, Any]) -> RecipeConfig:
+    """Sets fields by their names, in whichever of the task's stages has them."""
+    if "batch_size" in changes:  # It asks for batches of utterances.
+        changes = {"batch_seconds": 0.0, **changes}
+    stages = {}
+    for name in TASK_STAGES[task]:
+        stage = getattr(config, name)
+        names = {stage_field.name for stage_field in fields(stage)}
+        stages[name] = replace(stage, **{k: v for k, v in changes.items() if k in names})
+    return replace(config, **stages)
+
+
+def fields_of(task: str) -> list[str]:
+    """The names of all settings of a task."""
+    stages = (getattr(RecipeConfig(), name) for name in TASK_STAGES[task])
+    return [stage_field.name for stage in stages for stage_field in fields(stage)]

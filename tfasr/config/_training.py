@@ -11,15 +11,17 @@ class EncoderConfig(Config):
     """Strided convolutions, then a stack of layers."""
 
     encoder: str = option(
-        "conv", "The stack: residual convolutional blocks, or GRUs.", choices=("conv", "gru")
+        "conv",
+        "The stack: residual convolutional blocks, GRUs, or Conformer blocks.",
+        choices=("conv", "gru", "conformer"),
     )
     strides: tuple[int, ...] = option((3,), "One input convolution for each stride.", least=1)
     input_kernel_size: int = option(5, "The frames that an input convolution spans.", least=1)
     input_layers: int = option(
-        2, "For conv: the least number of input convolutions; added ones have stride 1.", least=1
+        2, "Not for gru: the least number of input convolutions; added ones have stride 1.", least=1
     )
     input_channels: int = option(
-        32, "For conv: their channels; fastest as a multiple of 16.", least=2
+        32, "Not for gru: their channels; fastest as a multiple of 16.", least=2
     )
     num_layers: int = option(7, "Blocks, or recurrent layers.", least=1)
     num_units: int = option(128, "The width of a layer; for GRUs, of one direction.", least=1)
@@ -38,6 +40,10 @@ class EncoderConfig(Config):
             raise InputError(
                 f"strides must be one or more numbers up to input_kernel_size "
                 f"({self.input_kernel_size}); got {self.strides}."
+            )
+        if self.encoder == "conformer" and (self.causal or self.num_units % 8):
+            raise InputError(
+                "A Conformer cannot be causal, and needs a multiple of 8 as num_units."
             )
         if self.phone_layer > self.num_layers:
             raise InputError(
@@ -71,12 +77,17 @@ class RunConfig(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig(Config):
-    """AdamW with a linear warm-up and a cosine decay, for sequence models."""
+    """The optimiser, with a linear warm-up and a cosine decay, for sequence models."""
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
     batch_seconds: float = option(
         0.0, "In place of batch_size: the padded seconds of audio in a step.", least=0
+    )
+    optimizer: str = option(
+        "adamw",
+        "muon orthogonalises the updates of the encoder's matrices, and needs far fewer epochs.",
+        choices=("adamw", "muon"),
     )
     learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
@@ -103,6 +114,13 @@ class CtcConfig(Config):
         choices=("auto", "text", "phones"),
     )
     phone_weight: float = option(1.0, "The weight of the phone loss beside the text loss.", least=0)
+    mmi: bool = option(
+        False,
+        "Train the phone head by lattice-free MMI (LF-MMI), which suits a graph search. "
+        "Without phones, --heads=auto adds a head of graphemes for that.",
+    )
+    units: str = option("characters", "Those of the text head.", choices=("characters", "subwords"))
+    num_subwords: int = option(0, "For subwords. 0 chooses by the amount of text.", least=0)
 
     def _check_together(self) -> None:
         if not self.heads or ("auto" in self.heads and len(self.heads) > 1):

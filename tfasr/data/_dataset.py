@@ -79,6 +79,11 @@ class Dataset:
         return self.split("dev") if "dev" in self.description.splits else None
 
     @property
+    def hours(self) -> float:
+        """The length of the training audio."""
+        return float(self.train.lengths.sum() / self.frontend.config.sample_rate / 3600)
+
+    @property
     def labelled_rows(self) -> list[Row]:
         """The utterances whose symbols a model must have: train and dev, but never test."""
         return self.train.rows + (self.dev.rows if self.dev else [])

@@ -51,6 +51,7 @@ class Description:
         streams: For Kaldi tables, the feature lists.
         uppercase: Whether the transcripts are in upper case.
         punctuation: `keep` or `drop`.
+        unspaced: Whether the transcripts have no spaces between their words.
         test_sets: The names and sizes of the consecutive parts of the test set.
     """
 
@@ -60,13 +61,14 @@ class Description:
     streams: dict[str, Stream] = field(default_factory=dict)
     uppercase: bool = False
     punctuation: str = "keep"
+    unspaced: bool = False
     test_sets: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, directory: PathLike) -> "Description":
         """Reads `dataset.json`."""
         stored = storage.read_document("dataset", storage.find_data(directory))
-        plain = ("splits", "files", "uppercase", "punctuation", "test_sets")
+        plain = ("splits", "files", "uppercase", "punctuation", "unspaced", "test_sets")
         return cls(
             frontend=FrontendConfig(**stored["frontend"]) if stored["frontend"] else None,
             streams={k: Stream.stored_as(v) for k, v in stored.get("streams", {}).items()},

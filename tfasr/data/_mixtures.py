@@ -14,9 +14,9 @@ from tfasr.data._frame_data import FrameData, FrameSet, Streams
 from tfasr.data._noise import Noise
 from tfasr.data._records import parse_waveform, read_at
 from tfasr.frontend import change_speed
-from tfasr.frontend._features import power
 from tfasr.frontend._masking import Stft
 from tfasr.frontend._normalization import Moments
+from tfasr.ops._spectra import power
 
 _UTTERANCES_FOR_STATISTICS = 100
 _TINY = 1e-20

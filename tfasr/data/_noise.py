@@ -1,4 +1,4 @@
-"""Noise recordings for enhancement: reading them, or making some up."""
+"""Noise recordings: reading them or, for enhancement, making some up."""
 
 import logging
 from dataclasses import dataclass
@@ -8,22 +8,9 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats._audio import read_blocks
+from tfasr.formats._audio import audio_files, read_blocks
 
 _LOG = logging.getLogger(__name__)
-_SUFFIXES = {
-    ".wav",
-    ".flac",
-    ".ogg",
-    ".opus",
-    ".mp3",
-    ".sph",
-    ".aif",
-    ".aiff",
-    ".au",
-    ".m4a",
-    ".webm",
-}
 _HELD_OUT_EVERY = 8
 _SILENT = 1e-8  # A tenth of a second with less than this share of the mean power is padding.
 
@@ -41,9 +28,11 @@ def read_noise(directory: PathLike, sample_rate: int, max_seconds: float) -> Noi
     """Uses the folders `train` and `test` if there are both, and otherwise holds clips out."""
     root = Path(directory)
     if (root / "train").is_dir() and (root / "test").is_dir():
-        train, test = (_read(root / name, sample_rate, max_seconds) for name in ("train", "test"))
+        train, test = (
+            read_clips(root / name, sample_rate, max_seconds) for name in ("train", "test")
+        )
     else:
-        train, test = _hold_out(_read(root, sample_rate, max_seconds))
+        train, test = _hold_out(read_clips(root, sample_rate, max_seconds))
     return Noise(*_hold_out(train), test)
 
 
@@ -62,8 +51,9 @@ def generate_noise(sample_rate: int) -> Noise:
     return Noise(*_hold_out(train), test)
 
 
-def _read(folder: Path, sample_rate: int, max_seconds: float) -> list[np.ndarray]:
-    paths = sorted(p for p in folder.rglob("[!.]*") if p.suffix.lower() in _SUFFIXES)
+def read_clips(folder: Path, sample_rate: int, max_seconds: float) -> list[np.ndarray]:
+    """The recordings in a folder at unit power, less their silent stretches."""
+    paths = audio_files(folder)
     clips, left, block = [], int(max_seconds * sample_rate), sample_rate // 10
     for number, path in enumerate(paths):
         share = left // (len(paths) - number)

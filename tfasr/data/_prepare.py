@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
+from tfasr.data._description import Description
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
@@ -18,7 +19,7 @@ from tfasr.formats._audio import forget_recordings, native_rate, read_audio
 from tfasr.formats._corpora import Utterance, check_sets_apart, read_corpus
 from tfasr.formats._kaldi_streams import is_opaque, source_signature
 from tfasr.formats._lexicon import Lexicon, encode_lexicon, read_lexicon
-from tfasr.formats._words import in_case, spoken
+from tfasr.formats._words import in_case, is_unspaced, spoken, without_punctuation
 from tfasr.frontend._frontend import Frontend
 
 _HIGHEST_DEFAULT_RATE = 16000
@@ -56,6 +57,12 @@ def prepare_corpus(
     words = read_lexicon(lexicon) if lexicon else None
     rate = frontend.sample_rate or _default_rate(train)
     frontend = dataclasses.replace(frontend, sample_rate=rate)
+    if frontend.normalization == "auto":
+        frontend = dataclasses.replace(frontend, normalization=_earlier_normalization(output))
+    if config.punctuation == "auto":
+        config = dataclasses.replace(
+            config, punctuation="drop" if _is_punctuated(train) else "keep"
+        )
     uppercase = _is_mostly_upper_case(train)
     loader = _Loader(Frontend(frontend), words, uppercase, config)
 
@@ -72,12 +79,26 @@ def prepare_corpus(
             "frontend": dataclasses.asdict(frontend),
             "uppercase": uppercase,
             "punctuation": config.punctuation,
+            "unspaced": is_unspaced(u.text for u in train[:: len(train) // 5000 + 1]),
             "test_sets": source.parts.get("test", {}),
         },
         config,
         job or JobConfig(),
         files={"lexicon.json": encode_lexicon(words)} if words else {},
     )
+
+
+def _earlier_normalization(output: PathLike) -> str:
+    """Keeping it lets the runs on a directory resume after it has been prepared again."""
+    with suppress(InputError):
+        if earlier := Description.read(output).frontend:
+            return earlier.normalization if earlier.normalization == "utterance" else "speech"
+    return "speech"
+
+
+def _is_punctuated(utterances: Sequence[Utterance]) -> bool:
+    texts = (spoken(utterance.text).replace("'", "") for utterance in utterances)
+    return any(without_punctuation(text) != " ".join(text.split()) for text in texts)
 
 
 def _is_mostly_upper_case(utterances: Sequence[Utterance]) -> bool:
@@ -100,7 +121,9 @@ class _Loader:
     ) -> None:
         self._rate = frontend.config.sample_rate
         self._features = tf.function(
-            frontend.features, input_signature=[tf.TensorSpec([None])], autograph=False
+            functools.partial(frontend.features, native=True),
+            input_signature=[tf.TensorSpec([None])],
+            autograph=False,
         )
         self._lexicon, self._uppercase, self._config = lexicon, uppercase, config
 

@@ -15,6 +15,7 @@ from tfasr.data._bucketing import Buckets, batch_sizes
 from tfasr.data._dataset import Split
 from tfasr.data._description import Row
 from tfasr.data._records import parse_waveform, read_all
+from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.frontend import change_speed, spec_augment
 from tfasr.frontend._batching import stack_padded
 from tfasr.frontend._frontend import Frontend
@@ -50,12 +51,14 @@ class SpeechBatch(NamedTuple):
         features: `[batch, time, dim]`, or `[batch, samples]` for an encoder of waveforms.
         lengths: `[batch]`; 0 for a row that is only padding.
         rows: `[batch]` positions in the split; -1 for such a row.
+        has_words: `[batch]`; false where noise took the utterance's place.
         targets: By the name of the head.
     """
 
     features: tf.Tensor
     lengths: tf.Tensor
     rows: tf.Tensor
+    has_words: tf.Tensor
     targets: dict[str, HeadTargets]
 
     def for_keras(self) -> tuple[tuple[tf.Tensor, tf.Tensor], dict[str, HeadTargets]]:
@@ -63,14 +66,25 @@ class SpeechBatch(NamedTuple):
         return (self.features, self.lengths), self.targets
 
 
+class Epoch(NamedTuple):
+    """`batches` holds rows. The rest have an entry for each utterance; `lengths` are samples."""
+
+    number: int
+    batches: list[np.ndarray]
+    speeds: np.ndarray
+    effects: Effects
+    lengths: np.ndarray
+
+
 class _Plan(NamedTuple):
-    """The first five have an entry for each record to read. `time` is the least padded length."""
+    """The first six have an entry for each record to read. `time` is the least padded length."""
 
     paths: Any
     offsets: Any
     speeds: Any
     seeds: Any
     means: Any
+    effects: Effects
     time: Any
     rows: Any
     targets: dict[str, HeadTargets]
@@ -98,21 +112,33 @@ class SequenceBatches(Batches):
     sortagrad_epochs: int = 0
     fixed_shapes: bool = False
 
+    def __post_init__(self) -> None:
+        rate = self.frontend.config.sample_rate
+        self._surroundings = Surroundings(self.augment, rate) if self.augment else None
+
     def steps(self, epoch: int) -> int:
         return len(self._sizes)
 
-    def plan(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
-        """The rows of each batch of an epoch, and each utterance's speed in it."""
+    def plan(self, epoch: int) -> Epoch:
+        """The batches of an epoch, and what happens to each utterance in it."""
         random = np.random.default_rng([self.seed or 0, epoch])
-        count, spread = len(self.split.rows), self.augment.speed_range if self.augment else 0
+        augment = self.augment or AugmentConfig(speed_range=0)
+        count, spread, rate = (
+            len(self.split.rows),
+            augment.speed_range,
+            self.frontend.config.sample_rate,
+        )
         speeds = np.round(random.uniform(1 - spread, 1 + spread, count), 2)
-        lengths = self.split.lengths / speeds
+        effects = draw_effects(
+            augment, self.split.lengths, rate, np.random.default_rng([self.seed or 0, epoch, 1])
+        )
+        lengths = keys = effects.lengths(self.split.lengths / speeds)
         in_order = self.seed is None or self.sortagrad_epochs < 0 or epoch < self.sortagrad_epochs
         if not in_order:
-            lengths = lengths * random.uniform(1, 1 + _LENGTH_JITTER, count)
-        batches = np.split(np.argsort(lengths, kind="stable"), np.cumsum(self._sizes)[:-1])
+            keys = lengths * random.uniform(1, 1 + _LENGTH_JITTER, count)
+        batches = np.split(np.argsort(keys, kind="stable"), np.cumsum(self._sizes)[:-1])
         order = range(len(batches)) if in_order else random.permutation(len(batches))
-        return [batches[i] for i in order], speeds
+        return Epoch(epoch, [batches[i] for i in order], speeds, effects, lengths)
 
     @property
     def plan_spec(self) -> _Plan:
@@ -125,19 +151,18 @@ class SequenceBatches(Batches):
             speeds=vector(tf.float32),
             seeds=tf.TensorSpec([None, 2], tf.int64),
             means=tf.TensorSpec([None, None]),
+            effects=EFFECTS_SPEC,
             time=tf.TensorSpec([], tf.int32),
             rows=vector(tf.int32),
             targets={k: HeadTargets(vector(tf.bool), v.spec) for k, v in self.targets.items()},
         )
 
     def plans(self, start: Position, replica: Replica) -> Iterator[_Plan]:
-        batches, speeds = self.plan(start.epoch)
-        for batch in batches[start.step :]:
+        epoch = self.plan(start.epoch)
+        for batch in epoch.batches[start.step :]:
             local = batch[replica.number :: replica.total]
             # A replica that has no utterance still takes the step, on one that does not count.
-            yield self._plan(
-                start.epoch, local if len(local) else batch[:1], speeds, len(local) > 0
-            )
+            yield self._plan(epoch, local if len(local) else batch[:1], len(local) > 0)
 
     def load(self, plans: tf.data.Dataset) -> tf.data.Dataset:
         def read(plan: _Plan) -> tf.data.Dataset:
@@ -165,8 +190,11 @@ class SequenceBatches(Batches):
     def _by_speaker(self) -> bool:
         return self.frontend.config.normalization == "speaker"
 
-    def _plan(self, epoch: int, numbers: np.ndarray, speeds: np.ndarray, counts: bool) -> _Plan:
+    def _plan(self, epoch: Epoch, numbers: np.ndarray, counts: bool) -> _Plan:
+        effects = Effects(*(values[numbers] for values in epoch.effects))
         rows = [self.split.rows[number] for number in numbers]
+        for i in np.flatnonzero(effects.no_speech):
+            rows[i] = rows[i]._replace(text="", phones=None)
         targets = {
             name: HeadTargets(
                 np.array([counts and source.covers(row) for row in rows]), source.targets(rows)
@@ -175,16 +203,16 @@ class SequenceBatches(Batches):
         }
         time, ordinals = 0, (numbers + 1) * counts
         if self.fixed_shapes:
-            longest = (self.split.lengths[numbers] / speeds[numbers]).max()
-            frames = math.ceil(longest / self.frontend.geometry[1]) + 1
+            frames = math.ceil(epoch.lengths[numbers].max() / self.frontend.geometry[1]) + 1
             time, (ordinals, targets) = self._buckets.pad(frames, (ordinals, targets))
         means = [self.split.speaker_means[row.speaker] if self._by_speaker else [0] for row in rows]
         return _Plan(
             paths=np.array([row.path.encode() for row in rows]),
             offsets=np.array([row.offset for row in rows]),
-            speeds=speeds[numbers],
-            seeds=np.array([[(self.seed or 0) << 32 | epoch, number] for number in numbers]),
+            speeds=epoch.speeds[numbers],
+            seeds=np.array([[(self.seed or 0) << 32 | epoch.number, number] for number in numbers]),
             means=np.array(means),
+            effects=effects,
             time=time,
             rows=ordinals - 1,
             targets=targets,
@@ -200,13 +228,20 @@ class SequenceBatches(Batches):
             features = tf.pad(features, [[0, n] for n in (*missing, *[0] * len(shape))])
             features = tf.ensure_shape(features, [None, None, *shape])
             lengths = tf.pad(lengths, [[0, missing[0]]])
-        return SpeechBatch(features, tf.where(plan.rows < 0, 0, lengths), plan.rows, plan.targets)
+        has_words = (
+            tf.pad(plan.effects.no_speech, [[0, tf.size(plan.rows) - tf.size(records)]]) == 0
+        )
+        lengths = tf.where(plan.rows < 0, 0, lengths)
+        return SpeechBatch(features, lengths, plan.rows, has_words, plan.targets)
 
     def _features(self, plan: _Plan, record: tf.Tensor, i: tf.Tensor) -> tf.Tensor:
         waveform = parse_waveform(record)
         if self.augment and self.augment.speed_range:
             waveform = change_speed(waveform, plan.speeds[i])
-        frames = self.frontend(waveform, plan.means[i] if self._by_speaker else None)
+        if self._surroundings:
+            effects = Effects(*(values[i] for values in plan.effects))
+            waveform = self._surroundings(waveform, effects, ~plan.seeds[i])
+        frames = self.frontend(waveform, plan.means[i] if self._by_speaker else None, native=True)
         if self.augment and self.frontend.frame_shape:  # SpecAugment has no meaning for samples.
             frames = spec_augment(frames, self.augment, seed=plan.seeds[i])
         return frames

@@ -3,8 +3,9 @@
 import hashlib
 import logging
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from tfasr._errors import InputError
 from tfasr._storage import replacing
 from tfasr.data._records import FRAMING_BYTES, Record, serialize
 from tfasr.frontend._normalization import Moments
+from tfasr.ops._library import threads
 
 _LOG = logging.getLogger(__name__)
 
@@ -32,6 +34,9 @@ class Loaded:
     record: Record
     frames: dict[str, np.ndarray]
     note: str = ""
+
+
+_Prepared = tuple[Loaded, bytes, dict[str, Moments]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,15 +89,15 @@ class Shard:
         speakers: dict[str, Moments] = defaultdict(Moments)
         counts: dict[str, Counter[int]] = defaultdict(Counter)
         with _record_writer(f"{self.stem}.tfrecord") as writer:
-            for entry in self.entries:
+            for entry, loading in _ahead(self.entries):
                 try:
-                    loaded = entry.load()
+                    loaded, serialized, entry_moments = loading.result()
                 except InputError as error:
                     if not (self.may_skip and isinstance(error, Unusable)):
                         raise InputError(f"Utterance {entry.id}: {error}") from None
                     notes.append((entry.id, "skipped", str(error)))
                     continue
-                record, serialized = loaded.record, serialize(loaded.record)
+                record = loaded.record
                 writer.write(serialized)
                 digest.update(serialized)
                 length = len(
@@ -102,13 +107,13 @@ class Shard:
                 offset += len(serialized) + FRAMING_BYTES
                 if loaded.note:
                     notes.append((entry.id, "kept", loaded.note))
-                for name, frames in loaded.frames.items():
-                    moments[name] += Moments.of(frames)
+                for name, part in entry_moments.items():
+                    moments[name] += part
                 for name, values in record.streams.items():
                     if values.ndim == 1:
                         counts[name].update(values.tolist())
                 if self.per_speaker:
-                    speakers[record.speaker] += Moments.of(loaded.frames["inputs"])
+                    speakers[record.speaker] += entry_moments["inputs"]
         index = {
             "source": self._source(),
             "digest": digest.hexdigest(),
@@ -125,6 +130,22 @@ class Shard:
     def _source(self) -> str:
         parts = [self.settings, *(f"{e.id} {e.speaker} {e.signature}" for e in self.entries)]
         return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()
+
+
+def _ahead(entries: Sequence[Entry]) -> Iterator[tuple[Entry, Future[_Prepared]]]:
+    """Prepares the next few entries on all cores, and yields them in their order."""
+    with ThreadPoolExecutor(threads()) as pool:
+        waiting: deque[tuple[Entry, Future[_Prepared]]] = deque()
+        for entry in entries:
+            waiting.append((entry, pool.submit(_prepared, entry)))
+            if len(waiting) > 2 * threads():
+                yield waiting.popleft()
+        yield from waiting
+
+
+def _prepared(entry: Entry) -> _Prepared:
+    loaded = entry.load()
+    return loaded, serialize(loaded.record), {k: Moments.of(v) for k, v in loaded.frames.items()}
 
 
 def add_moments(totals: dict[str, Moments], listed: dict[str, list[Any]]) -> None:

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from tfasr._errors import InputError, some_of
 from tfasr.decoding._word_alignment import Pair, Slot, align, first_choice, parse_alternatives
-from tfasr.formats._words import caseless, fold, spoken, without_markers
+from tfasr.formats._words import caseless, fold, is_unspaced, spoken, without_markers
 
 _LOG = logging.getLogger(__name__)
 _RESAMPLINGS = 2000
@@ -25,6 +25,9 @@ class Score:
         interval: The 95% bootstrap interval of `wer`, resampling utterances. It is NaN if no
             resampling changes the rate, as with one utterance.
         alignments: For each utterance, `(reference, hypothesis)` words, with "" for a gap.
+        unspaced: Whether the references have no spaces between words. `cer` is then the figure
+            that counts, and leaves spaces out.
+        cer_interval: Its interval in that case.
     """
 
     wer: float
@@ -36,6 +39,8 @@ class Score:
     deletions: int
     insertions: int
     alignments: dict[str, list[Pair]]
+    unspaced: bool = False
+    cer_interval: tuple[float, float] = (math.nan, math.nan)
 
 
 def score(
@@ -64,10 +69,13 @@ def score(
     errors = np.array([sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()])
     words = np.array([len(ref.split()) for ref, _ in texts.values()])
     wrong = [(ref, hyp) for pairs in alignments.values() for ref, hyp in pairs if ref != hyp]
-    character_errors = sum(edit_distance(ref, hyp) for ref, hyp in texts.values())
+    if unspaced := is_unspaced(references.values()):
+        texts = {key: [text.replace(" ", "") for text in pair] for key, pair in texts.items()}
+    character_errors = np.array([edit_distance(ref, hyp) for ref, hyp in texts.values()])
+    characters = np.array([len(ref) for ref, _ in texts.values()])
     return Score(
         wer=_percent(errors.sum(), words.sum()),
-        cer=_percent(character_errors, sum(len(ref) for ref, _ in texts.values())),
+        cer=_percent(character_errors.sum(), characters.sum()),
         interval=_interval(errors, words),
         errors=len(wrong),
         words=int(words.sum()),
@@ -75,6 +83,8 @@ def score(
         deletions=sum(not hyp for _, hyp in wrong),
         insertions=sum(not ref for ref, _ in wrong),
         alignments=alignments,
+        unspaced=unspaced,
+        cer_interval=_interval(character_errors, characters) if unspaced else (math.nan, math.nan),
     )
 
 
@@ -92,8 +102,10 @@ def confusions(result: Score) -> list[tuple[Pair, int]]:
 
 def summary(result: Score) -> str:
     """The figures on one line."""
-    low, high = result.interval
+    low, high = result.cer_interval if result.unspaced else result.interval
     interval = "" if math.isnan(low) else f", 95% interval {low:.2f} to {high:.2f}"
+    if result.unspaced:
+        return f"CER {result.cer:.2f}% without spaces{interval}; WER {result.wer:.2f}%"
     return (
         f"WER {result.wer:.2f}% [{result.errors} / {result.words}, {result.insertions} ins, "
         f"{result.deletions} del, {result.substitutions} sub]{interval}; CER {result.cer:.2f}%"

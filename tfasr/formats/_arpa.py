@@ -4,15 +4,15 @@ import itertools
 import math
 import re
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, note_input
 from tfasr.formats._text import ascii_split, read_lines
-from tfasr.formats._words import Vocabulary, bare, fold, without_markers
+from tfasr.formats._words import Vocabulary, fold
 
 BEGIN, END = "<s>", "</s>"
 NEVER = -99.0
@@ -42,18 +42,6 @@ class ArpaFile(NamedTuple):
             return cls(str(path), Path(path).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-    @classmethod
-    def of(cls, ngrams: Sequence[Ngram]) -> "ArpaFile":
-        """The text of n-grams that come lowest order first."""
-        counts = Counter(len(ngram.words) for ngram in ngrams)
-        lines = ["\\data\\", *(f"ngram {order}={count}" for order, count in counts.items())]
-        for order, group in itertools.groupby(ngrams, lambda ngram: len(ngram.words)):
-            lines.append(f"\n\\{order}-grams:")
-            for words, log_probability, backoff in group:
-                joined = " ".join(word.replace(" ", "\u00a0") for word in words)
-                lines.append(f"{log_probability}\t{joined}" + f"\t{backoff}" * bool(backoff))
-        return cls("the estimated model", "\n".join([*lines, "\n\\end\\\n"]).encode())
 
 
 def read_arpa(source: PathLike | ArpaFile) -> Iterator[Ngram]:
@@ -113,30 +101,10 @@ def _parse(where: str, line: str, order: int) -> Ngram:
     )
 
 
-def estimate_bigram(texts: Iterable[str], vocabulary: Collection[str]) -> list[Ngram]:
-    """A Witten-Bell bigram model. With no texts, all words are equally likely."""
-    known = Vocabulary(vocabulary)
-    followers: dict[str, Counter[str]] = defaultdict(Counter)
-    for text in texts:
-        found = (known.find(word) or fold(bare(word)) for word in without_markers(text).split())
-        words = list(filter(None, found))
-        for before, word in zip([BEGIN, *words], [*words, END], strict=True):
-            followers[before][word] += 1
-    counts: Counter[str] = Counter()
-    for own in followers.values():
-        counts.update(own)
-    words = sorted({*vocabulary, *counts, END} - {BEGIN})
-    spare = max(len(counts), 1)
-    unigrams = {w: (counts[w] + spare / len(words)) / (counts.total() + spare) for w in words}
-    backoffs = {word: len(own) / (len(own) + own.total()) for word, own in followers.items()}
-    ngrams = [Ngram((BEGIN,), NEVER, math.log10(backoffs.get(BEGIN, 1)))]
-    ngrams += [Ngram((w,), math.log10(unigrams[w]), math.log10(backoffs.get(w, 1))) for w in words]
-    for before, own in sorted(followers.items()):
-        total, backoff = own.total(), backoffs[before]
-        for word, count in sorted(own.items()):
-            probability = (1 - backoff) * count / total + backoff * unigrams[word]
-            ngrams.append(Ngram((before, word), math.log10(probability)))
-    return ngrams
+def uniform_model(vocabulary: Iterable[str]) -> list[Ngram]:
+    """All words, and the end of the sentence, are equally likely."""
+    words = sorted({*vocabulary, END} - {BEGIN})
+    return [Ngram((BEGIN,), NEVER), *(Ngram((word,), -math.log10(len(words))) for word in words)]
 
 
 def with_words(ngrams: Iterable[Ngram], words: Collection[str]) -> Iterator[Ngram]:

@@ -23,6 +23,20 @@ from tfasr.formats._decoders import Sound, decode
 from tfasr.formats._kaldi_streams import open_source, source_signature, split_offset
 
 _LOG = logging.getLogger(__name__)
+AUDIO_SUFFIXES = (
+    ".wav",
+    ".flac",
+    ".ogg",
+    ".opus",
+    ".mp3",
+    ".sph",
+    ".aif",
+    ".aiff",
+    ".au",
+    ".m4a",
+    ".mp4",
+    ".webm",
+)
 _LEAST_RATE = 1000
 _MAX_OVERSHOOT_SECONDS = 0.5  # How far a segment may end past its recording, as in Kaldi.
 _CANCELLED = 0.1  # A mean with this share of the power that unrelated channels would leave.
@@ -112,6 +126,11 @@ def native_rate(audio: Audio) -> int:
     """The sample rate in the file's header."""
     with _open(_as_source(audio)) as sound:
         return sound.rate
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """The recordings in a folder and below it, by their suffixes."""
+    return sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES)
 
 
 def forget_recordings() -> None:

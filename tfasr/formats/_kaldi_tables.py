@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 import tempfile
+import threading
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -90,6 +91,7 @@ class Table:
         """`source` is an rspecifier, or each key's location."""
         self._allow_pipes, self._spool = allow_pipes, tempfile.TemporaryFile()  # noqa: SIM115
         self._entries: dict[str, Any] = {}
+        self._lock = threading.Lock()
         if isinstance(source, dict):
             self._entries = source
             return
@@ -112,8 +114,9 @@ class Table:
     def __getitem__(self, key: str) -> np.ndarray:
         if isinstance(entry := self._entries[key], str):
             return read_location(key, entry, self._allow_pipes)
-        self._spool.seek(entry[0])
-        return np.asarray(np.load(self._spool, allow_pickle=False))
+        with self._lock:
+            self._spool.seek(entry[0])
+            return np.asarray(np.load(self._spool, allow_pickle=False))
 
     def signature(self, key: str) -> str:
         """Changes when the entry does. It is empty for a key that is missing."""

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
+from tfasr.formats._g2p import G2p
 from tfasr.formats._text import ascii_split, read_lines
-from tfasr.formats._words import Vocabulary, bare, fold, without_markers
+from tfasr.formats._words import Vocabulary, bare, fold, is_punctuation, without_markers
 
 Pronunciation = tuple[str, ...]
 Pronunciations = Mapping[str, tuple[Pronunciation, ...]]
 
 VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
+_LEAST_WORDS_TO_GUESS_FROM = 1000
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|E[HRY]|I[HXY]|O[WY]|U[HW]|AXR)[012]", re.IGNORECASE)
 _NUMBERED_PHONE = re.compile(r"[a-z]+\d", re.IGNORECASE)
 _DECIMAL = re.compile(r"\d*\.\d+(e-?\d+)?|\de-\d+")
@@ -33,6 +35,32 @@ class Lexicon(dict[str, tuple[Pronunciation, ...]]):
     def missing_words(self, text: str) -> list[str]:
         """The words of `text` that have no entry. Markers and lone punctuation need none."""
         return [w for w in without_markers(text).split() if not self.find(w) and bare(w)]
+
+    def say(self, word: str) -> tuple[Pronunciation, ...]:
+        """A word's pronunciations. If the lexicon lacks it and is large, one is guessed by G2P."""
+        if entry := self.find(word):
+            return self[entry]
+        if len(self) < _LEAST_WORDS_TO_GUESS_FROM or not (core := fold(bare(word))):
+            return ()
+        if core not in self.guesses:
+            parts = "".join(" " if is_punctuation(c) and c != "'" else c for c in core).split()
+            said = [self[part][0] if part in self else self._g2p(part) for part in parts]
+            self.guesses[core] = sum(said, ()) if all(said) else ()
+        return (self.guesses[core],) if self.guesses[core] else ()
+
+    def extended(self, more: Pronunciations) -> "Lexicon":
+        """A lexicon with the words and the variants of both."""
+        added = {word: tuple(dict.fromkeys((*more[word], *self.get(word, ())))) for word in more}
+        return Lexicon({**self, **added})
+
+    @functools.cached_property
+    def guesses(self) -> dict[str, Pronunciation]:
+        """What `say` has guessed so far. It is empty for a word that could not be guessed."""
+        return {}
+
+    @functools.cached_property
+    def _g2p(self) -> G2p:
+        return G2p(self)
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:

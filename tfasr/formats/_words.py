@@ -6,7 +6,7 @@ Lexicons, language models, training targets, the aligner and scoring all go by t
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 # Such as <unk>, [background noise], {LAUGH}, ++UM++ and !SIL, but not the brackets of "th[e]".
 _MARKER = re.compile(
@@ -17,6 +17,9 @@ _MARKER = re.compile(
 _SPOKEN_SIGNS = "#%&@§‰"  # Unicode counts them as punctuation.
 _APOSTROPHES = str.maketrans("\u2019\u2018\u02bc", "'''")
 _WORD_BREAK = re.compile("--+|\\.\\.\\.+|[\u2013\u2014\u2026]")  # Dashes and ellipses.
+_CLUSTERED = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar and Khmer.
+_CLUSTERED_SCRIPTS = re.compile(f"[{_CLUSTERED}]")
+_UNSPACED_SCRIPTS = re.compile(f"[{_CLUSTERED}\u3000-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
 _MOST_MARKS_IN_A_WORD = 2  # At one edge, as in "'tis" and "a.m.".
 
 
@@ -76,6 +79,19 @@ def spoken(text: str, punctuation: str = "keep") -> str:
     """What is trained on and scored: no markers and, if `punctuation` is `drop`, none of that."""
     text = without_markers(text)
     return without_punctuation(text) if punctuation == "drop" else text
+
+
+def is_unspaced(texts: Iterable[str]) -> bool:
+    """Whether this is mostly Chinese, Japanese, Thai or the like, and not cut into words."""
+    text = " ".join(texts)
+    if text.isascii():
+        return False
+    letters = sum(map(len, runs := text.split()))
+    in_script = len(_UNSPACED_SCRIPTS.findall(text))
+    in_clusters = len(_CLUSTERED_SCRIPTS.findall(text))
+    # A word of Thai has about five characters, and one of Chinese about two.
+    longest_mean_word = 8 if 2 * in_clusters > in_script else 3
+    return 2 * in_script > letters > longest_mean_word * len(runs)
 
 
 class Vocabulary:

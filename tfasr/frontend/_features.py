@@ -1,11 +1,15 @@
 """Short-time features of one waveform. With the same options, they are Kaldi's without dither."""
 
+import functools
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
+from tfasr.ops._spectra import mel_energies, power, spectrum
+
 FLOAT_EPSILON = float(np.finfo(np.float32).eps)
 INT16_SCALE = 32768.0
-_PREEMPHASIS = 0.97
 _LIFTER = 22
 
 
@@ -18,6 +22,7 @@ def fbank(
     high_hertz: float = 0.0,
     snip_edges: bool = True,
     energy_floor: float = FLOAT_EPSILON,
+    native: bool | None = None,
 ) -> tf.Tensor:
     """Log mel energies of 25 ms frames, every 10 ms.
 
@@ -29,12 +34,14 @@ def fbank(
         high_hertz: The upper edge of the last; if not positive, relative to half the rate.
         snip_edges: Use only frames that fit. If false, centre them, and mirror the waveform's ends.
         energy_floor: The least energy, on the scale of 16-bit samples.
+        native: Use the native op, which is several times faster. By default only eager calls do, so
+            that a graph can be exported or compiled by XLA.
 
     Returns:
         `[time, num_mel_bins]`; `time` is 0 if no frame fits.
     """
-    frames = _centred_frames(waveform, sample_rate, snip_edges)
-    return _log_mel(frames, sample_rate, num_mel_bins, low_hertz, high_hertz, energy_floor)
+    bank = _Filterbank.of(sample_rate, num_mel_bins, low_hertz, high_hertz)
+    return tf.math.log(tf.maximum(bank(waveform, snip_edges, native)[0], energy_floor))
 
 
 def mfcc(
@@ -48,12 +55,15 @@ def mfcc(
     high_hertz: float = 0.0,
     snip_edges: bool = True,
     energy_floor: float = FLOAT_EPSILON,
+    native: bool | None = None,
 ) -> tf.Tensor:
     """Liftered cepstra of `fbank`, `[time, num_ceps]`. `use_energy` puts log energy first."""
     if not 1 <= num_ceps <= num_mel_bins:
         raise ValueError(f"num_ceps must be from 1 to num_mel_bins={num_mel_bins}; got {num_ceps}.")
-    frames = _centred_frames(waveform, sample_rate, snip_edges)
-    log_mel = _log_mel(frames, sample_rate, num_mel_bins, low_hertz, high_hertz, energy_floor)
+    bank = _Filterbank.of(sample_rate, num_mel_bins, low_hertz, high_hertz)
+    log_mel, log_energy = (
+        tf.math.log(tf.maximum(v, energy_floor)) for v in bank(waveform, snip_edges, native)
+    )
     order = np.arange(num_ceps)
     cosines = np.cos(np.pi / num_mel_bins * np.outer(np.arange(num_mel_bins) + 0.5, order))
     norms = np.sqrt(np.where(order == 0, 1, 2) / num_mel_bins)
@@ -61,8 +71,7 @@ def mfcc(
     cepstra = tf.matmul(log_mel, (cosines * norms * lifter).astype(np.float32))
     if not use_energy:
         return cepstra
-    energy = tf.reduce_sum(tf.square(frames), axis=1, keepdims=True)
-    return tf.concat([tf.math.log(tf.maximum(energy, energy_floor)), cepstra[:, 1:]], axis=1)
+    return tf.concat([log_energy[:, None], cepstra[:, 1:]], axis=1)
 
 
 def log_spectrogram(
@@ -81,17 +90,6 @@ def frame_geometry(sample_rate: int, frame_size_ms: int = 25) -> tuple[int, int]
     return sample_rate * frame_size_ms // 1000, sample_rate // 100
 
 
-def spectrum(frames: tf.Tensor, fft_size: int) -> tf.Tensor:
-    """The real FFT of `[time, size]`. Unlike TensorFlow's, it takes a `time` of 0."""
-    padding = [[0, 1], [0, fft_size - frames.shape[1]]]
-    return tf.signal.rfft(tf.pad(frames, padding), [fft_size])[:-1]
-
-
-def power(values: tf.Tensor) -> tf.Tensor:
-    """The squared magnitude of complex values."""
-    return tf.square(tf.math.real(values)) + tf.square(tf.math.imag(values))
-
-
 def _scaled(waveform: tf.Tensor) -> tf.Tensor:
     waveform = tf.convert_to_tensor(waveform, dtype_hint=tf.float32)
     if waveform.shape.rank not in (None, 1) or not waveform.dtype.is_floating:
@@ -102,30 +100,34 @@ def _scaled(waveform: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.cast(waveform, tf.float32), [None]) * INT16_SCALE
 
 
-def _centred_frames(waveform: tf.Tensor, sample_rate: int, snip_edges: bool) -> tf.Tensor:
-    """`[time, size]` frames, each less its mean."""
-    size, shift = frame_geometry(sample_rate)
-    samples = _scaled(waveform)
-    if snip_edges:
-        frames = tf.signal.frame(samples, size, shift)
-    else:
-        count = tf.size(samples)
-        starts = tf.range((count + shift // 2) // shift) * shift + shift // 2 - size // 2
-        positions = (starts[:, None] + tf.range(size)) % tf.maximum(2 * count, 1)
-        frames = tf.gather(samples, tf.minimum(positions, 2 * count - 1 - positions))
-    frames = tf.ensure_shape(frames, [None, size])
-    return frames - tf.reduce_mean(frames, axis=1, keepdims=True)
+class _Filterbank(NamedTuple):
+    """Maps a waveform to `[time, bins]` mel energies and `[time]` whole energies."""
 
+    window: np.ndarray
+    filters: np.ndarray
+    shift: int
 
-def _log_mel(
-    frames: tf.Tensor, sample_rate: int, bins: int, low: float, high: float, floor: float
-) -> tf.Tensor:
-    size = frames.shape[1]
-    fft_size = 1 << (size - 1).bit_length()
-    previous = tf.concat([frames[:, :1], frames[:, :-1]], axis=1)
-    windowed = (frames - _PREEMPHASIS * previous) * (np.hanning(size) ** 0.85).astype(np.float32)
-    filters = _mel_filters(sample_rate, fft_size, bins, low, high)
-    return tf.math.log(tf.maximum(tf.matmul(power(spectrum(windowed, fft_size)), filters), floor))
+    @staticmethod
+    @functools.lru_cache(maxsize=16)
+    def of(sample_rate: int, bins: int, low: float, high: float) -> "_Filterbank":
+        size, shift = frame_geometry(sample_rate)
+        filters = _mel_filters(sample_rate, 1 << (size - 1).bit_length(), bins, low, high)
+        return _Filterbank((np.hanning(size) ** 0.85).astype(np.float32), filters, shift)
+
+    def __call__(
+        self, waveform: tf.Tensor, snip_edges: bool, native: bool | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        samples = _scaled(waveform) if snip_edges else self._mirrored(_scaled(waveform))
+        fused = tf.executing_eagerly() if native is None else native
+        return mel_energies(samples, self.window, self.filters, self.shift, fused=fused)
+
+    def _mirrored(self, samples: tf.Tensor) -> tf.Tensor:
+        """Extends the waveform so that frame `t` is centred on the middle of step `t`."""
+        size, count = len(self.window), tf.size(samples)
+        frames = (count + self.shift // 2) // self.shift
+        needed = tf.where(frames > 0, (frames - 1) * self.shift + size, 0)
+        positions = (tf.range(needed) + self.shift // 2 - size // 2) % tf.maximum(2 * count, 1)
+        return tf.gather(samples, tf.minimum(positions, 2 * count - 1 - positions))
 
 
 def _mel_filters(sample_rate: int, fft_size: int, bins: int, low: float, high: float) -> np.ndarray:

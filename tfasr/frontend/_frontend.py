@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfasr.config import FrontendConfig
 from tfasr.frontend._context import add_deltas
 from tfasr.frontend._features import fbank, frame_geometry, log_spectrogram, mfcc
-from tfasr.frontend._normalization import normalize
+from tfasr.frontend._normalization import normalize, speech_mean
 
 # About the energy of rounding to 16 bits. Like Kaldi's dither, it keeps digital silence from
 # lying far below anything that a microphone records.
@@ -40,31 +40,51 @@ class Frontend:
         size_ms = 20 if self.config.feature_type == "spectrogram" else 25
         return frame_geometry(self.config.sample_rate, size_ms)
 
-    def features(self, waveform: tf.Tensor) -> tf.Tensor:
-        """`[samples]` to `[time, dim]`, not yet normalised."""
+    def features(self, waveform: tf.Tensor, *, native: bool | None = None) -> tf.Tensor:
+        """`[samples]` to `[time, dim]`, not yet normalised. `native` is as for `fbank`."""
         config = self.config
         rate, bins, floor = config.sample_rate, config.num_mel_bins, _ENERGY_FLOOR
         if config.feature_type == "fbank":
-            frames = fbank(waveform, sample_rate=rate, num_mel_bins=bins, energy_floor=floor)
+            frames = fbank(
+                waveform, sample_rate=rate, num_mel_bins=bins, energy_floor=floor, native=native
+            )
         elif config.feature_type == "mfcc":
             ceps = config.num_ceps
             frames = mfcc(
-                waveform, sample_rate=rate, num_mel_bins=bins, num_ceps=ceps, energy_floor=floor
+                waveform,
+                sample_rate=rate,
+                num_mel_bins=bins,
+                num_ceps=ceps,
+                energy_floor=floor,
+                native=native,
             )
         else:
             frames = log_spectrogram(waveform, sample_rate=rate, energy_floor=floor)
         return add_deltas(frames, order=config.delta_order)
 
-    def normalize(self, frames: tf.Tensor, own_mean: tf.Tensor | None = None) -> tf.Tensor:
-        """`own_mean` is that of the speaker or the recording. By default it is that of `frames`."""
+    def normalize(self, frames: tf.Tensor, speaker_mean: tf.Tensor | None = None) -> tf.Tensor:
+        """Applies CMVN. Without `speaker_mean`, a recording is its own speaker."""
         if self.config.normalization == "none":
             return frames
-        mean = tf.constant(self.mean) if self.config.normalization == "global" else own_mean
+        mean = tf.constant(self.mean) if self.config.normalization == "global" else speaker_mean
+        if self.config.normalization in ("speech", "auto"):
+            mean = speech_mean(frames, self._log_energies(frames))
         return normalize(frames, mean=mean, deviation=tf.constant(self.deviation))
 
-    def __call__(self, waveform: tf.Tensor, own_mean: tf.Tensor | None = None) -> tf.Tensor:
+    def _log_energies(self, frames: tf.Tensor) -> tf.Tensor:
+        if self.config.feature_type == "mfcc":
+            return frames[:, 0]
+        return tf.reduce_logsumexp(frames[:, : self.dim // (1 + self.config.delta_order)], axis=1)
+
+    def __call__(
+        self,
+        waveform: tf.Tensor,
+        speaker_mean: tf.Tensor | None = None,
+        *,
+        native: bool | None = None,
+    ) -> tf.Tensor:
         """`[samples]` to normalised `[time, dim]`."""
-        return self.normalize(self.features(waveform), own_mean)
+        return self.normalize(self.features(waveform, native=native), speaker_mean)
 
     def describe(self) -> dict[str, Any]:
         """JSON content for `frontend_from`."""
@@ -87,7 +107,7 @@ class WaveformFrontend(Frontend):
     def geometry(self) -> tuple[int, int]:
         return 1, 1
 
-    def features(self, waveform: tf.Tensor) -> tf.Tensor:
+    def features(self, waveform: tf.Tensor, *, native: bool | None = None) -> tf.Tensor:
         return tf.cast(waveform, tf.float32)
 
     def describe(self) -> dict[str, Any]:

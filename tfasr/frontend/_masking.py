@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from tfasr.frontend._features import power, spectrum
 from tfasr.frontend._normalization import normalize
+from tfasr.ops._spectra import power, spectrum
 
 _FRAME_SECONDS = 0.032
 _BAND_GROWTH = 0.035  # A band is one bin wide, or this share of its frequency.

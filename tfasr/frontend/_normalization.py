@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 _LEAST_DEVIATION = 1e-5
+_LOUD_RANGE, _LOUD_SOFTNESS = 3.5, 0.4  # In natural logs of energy: 15 dB and 1.7 dB.
 
 
 def normalize(
@@ -21,6 +22,19 @@ def normalize(
         mean = tf.math.divide_no_nan(tf.reduce_sum(frames, axis=0), count)
     centred = frames - tf.cast(mean, frames.dtype)
     return centred if deviation is None else centred / tf.cast(deviation, frames.dtype)
+
+
+def speech_mean(frames: tf.Tensor, log_energies: tf.Tensor) -> tf.Tensor:
+    """The `[dim]` mean of the frames that are loud for their recording; 0 if there are no frames.
+
+    Loud is measured from a mean level in which each frame counts by its amplitude. So any amount
+    of silence or room tone changes neither that level nor the result.
+    """
+    level = tf.reduce_sum(tf.nn.softmax(log_energies / 2) * log_energies)
+    weights = tf.sigmoid((log_energies - level + _LOUD_RANGE) / _LOUD_SOFTNESS)
+    return tf.math.divide_no_nan(
+        tf.reduce_sum(weights[:, None] * frames, axis=0), tf.reduce_sum(weights)
+    )
 
 
 @dataclass(frozen=True)

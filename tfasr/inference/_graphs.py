@@ -22,7 +22,7 @@ from tfasr._storage import PathLike
 from tfasr.automata._search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._fst_search import FstGraph
-from tfasr.formats._arpa import ArpaFile, estimate_bigram, read_arpa, with_words
+from tfasr.formats._arpa import ArpaFile, read_arpa, uniform_model, with_words
 from tfasr.formats._lexicon import Lexicon
 from tfasr.units import Units
 
@@ -75,7 +75,7 @@ class GraphStore:
         ):
             return key, known
         _LOG.info("Building the decoding graph for the %s head.", name)
-        ngrams = read_arpa(lm) if lm else estimate_bigram([], lexicon or ())
+        ngrams = read_arpa(lm) if lm else uniform_model(lexicon or ())
         ngrams = with_words(ngrams, new_words) if new_words else ngrams
         pronounce = units.with_lexicon(lexicon).pronunciations
         graph = search_graph(units.topology, ngrams, pronounce, units.separator)

@@ -74,7 +74,7 @@ class Network:
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
         frontend = self.model.frontend
-        raw = frontend.features(waveform)
+        raw = frontend.features(waveform, native=True)
         frames = frontend.normalize(raw)
         if frontend.config.normalization == "speaker":
             frames = tf.cond(

@@ -50,8 +50,9 @@ class Transcriber:
 
     def _spell(self, labels: list[int]) -> str:
         if self._graph:
-            words = without_markers(" ".join(self._graph.words[label] for label in labels))
-            return in_case(words, upper=self._model.uppercase) + " " * bool(words)
+            space = " " * self._model.heads[self._model.main_head].units.spaced
+            words = without_markers(space.join(self._graph.words[label] for label in labels))
+            return in_case(words, upper=self._model.uppercase) + space * bool(words)
         text = "".join(self._spellings[labels])
         # The edges keep their spaces, since a stretch may begin or end inside a word.
         return re.sub(" +", " ", text.replace(text.strip(), without_markers(text)))

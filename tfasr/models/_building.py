@@ -10,21 +10,25 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.config import CtcConfig, DnnConfig, EncoderConfig, FrontendConfig
+from tfasr.config import CtcConfig, DnnConfig, EncoderConfig, FrontendConfig, SequenceConfig
 from tfasr.data._dataset import Dataset, read_waveform
 from tfasr.data._frame_data import FrameData, from_directory
 from tfasr.frontend._frontend import Frontend, WaveformFrontend
 from tfasr.frontend._normalization import Moments
+from tfasr.models._criteria import lattice_free_mmi
 from tfasr.models._dnn import Dnn, FrameHead
 from tfasr.models._encoder import MIDDLE
 from tfasr.models._head import Head
 from tfasr.models._speech_model import SpeechModel
-from tfasr.units import Characters, Phones, Units
+from tfasr.units import Characters, Phones, Subwords, Units
 
 EncoderChoice: TypeAlias = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
 HeadChoice: TypeAlias = Mapping[str, Head | Units]
 T = TypeVar("T")
 _UTTERANCES_FOR_STATISTICS = 500
+_MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
+_TEXT_WEIGHT_BESIDE_MMI = 0.3
+_MOST_MMI_SYMBOLS = 100  # The denominator graph grows with their square.
 
 
 def build_model(
@@ -97,12 +101,23 @@ def chosen_heads(
         }
     ctc = ctc or CtcConfig()
     units = _usual_units(dataset, ctc)
-    if len(units) == 2:
-        phones = Head(units["phones"], tap=MIDDLE, isolate=isolate, weight=ctc.phone_weight)
-        return {"text": Head(units["text"]), "phones": phones}
-    if isolate:
+    if isolate and set(units) != {"text", "phones"}:
         raise InputError("isolate_phone_layers needs both a text head and a phone head.")
-    return {name: Head(kind) for name, kind in units.items()}
+    # The head that MMI trains is the one that recognises, and so by default has the whole encoder.
+    is_on_top = ctc.mmi and not isolate and not getattr(encoder, "phone_layer", 0)
+    made = {}
+    for name, kind in units.items():
+        if name == "text" or len(units) == 1:
+            made[name] = Head(
+                kind, weight=_TEXT_WEIGHT_BESIDE_MMI if ctc.mmi and len(units) > 1 else 1.0
+            )
+        else:
+            made[name] = Head(
+                kind, tap=None if is_on_top else MIDDLE, isolate=isolate, weight=ctc.phone_weight
+            )
+        if ctc.mmi and name != "text" and len(kind.symbols) <= _MOST_MMI_SYMBOLS:
+            made[name].criterion = lattice_free_mmi(kind, dataset.train.rows, _MMI)
+    return made
 
 
 def phones_of(dataset: Dataset) -> tuple[str, ...]:
@@ -113,7 +128,11 @@ def phones_of(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
-    characters = Characters(sorted({c for row in dataset.labelled_rows for c in row.text}))
+    spaced, letters = (
+        not dataset.description.unspaced,
+        {c for row in dataset.labelled_rows for c in row.text},
+    )
+    characters = Characters(sorted(letters if spaced else letters - {" "}), spaced)
     phones = Phones(phones_of(dataset), lexicon=dataset.lexicon)
     wanted = config.heads
     if wanted == ("auto",):
@@ -126,7 +145,19 @@ def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
         )
     if "text" in wanted and not characters.symbols:
         raise InputError(f"All transcripts in {dataset.directory} are empty.")
-    return {k: v for k, v in {"text": characters, "phones": phones}.items() if k in wanted}
+    units: dict[str, Units] = {}
+    if "text" in wanted:
+        units["text"] = characters
+        if config.units == "subwords":
+            texts = [row.text for row in dataset.train.rows]
+            units["text"] = Subwords.train(
+                texts, config.num_subwords, characters.symbols, spaced=spaced
+            )
+    if "phones" in wanted:
+        units["phones"] = phones
+    elif config.mmi and config.heads == ("auto",) and len(characters.symbols) <= _MOST_MMI_SYMBOLS:
+        units["graphemes"] = characters
+    return units
 
 
 def _frontend(dataset: Dataset, config: FrontendConfig) -> Frontend:

@@ -22,6 +22,7 @@ from tfasr.units import Units
 
 _PRIOR_MOMENTUM = 0.98
 _LEAST_COUNT = 1e-3
+_MOST_UTTERANCES_TO_COUNT = 20_000  # For the denominator's n-grams.
 
 
 class Criterion(abc.ABC):
@@ -58,6 +59,8 @@ class Ctc(Criterion):
         targets: Any,
         training: bool,
     ) -> tf.Tensor:
+        if training:  # A graph search divides by it.
+            update_prior(prior, logits, lengths)
         if isinstance(targets, Labels):
             return ctc_loss(logits, lengths, targets.classes, targets.lengths)
         return full_sum_loss(tf.nn.log_softmax(logits), lengths, targets.packed())
@@ -126,7 +129,8 @@ def lattice_free_mmi(units: Units, rows: Sequence[Row], config: SequenceConfig) 
     """The numerators carry the costs of a phone n-gram of `rows`, so each is part of its graph."""
     assert units.topology
     plain = AutomataSource(units, config.silence_probability)
-    graphs = map(plain.graph, filter(plain.covers, rows))
+    sample = rows[:: len(rows) // _MOST_UTTERANCES_TO_COUNT + 1]
+    graphs = map(plain.graph, filter(plain.covers, sample))
     ngram = PhoneNgram(
         graphs, units.topology, config.denominator_order, config.denominator_histories
     )

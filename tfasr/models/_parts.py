@@ -11,11 +11,12 @@ from tfasr.formats._lexicon import Lexicon
 from tfasr.models._head import Head
 from tfasr.models._model import Description
 from tfasr.models._stacked_encoder import StackedEncoder
-from tfasr.units import Characters, ExternalClasses, Phones
+from tfasr.units import Characters, ExternalClasses, Phones, Subwords
 
 _BUILT_IN: dict[str, type] = {
     "characters": Characters,
     "phones": Phones,
+    "subwords": Subwords,
     "external": ExternalClasses,
     "head": Head,
 }

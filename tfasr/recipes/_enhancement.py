@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tfasr._storage import PathLike
-from tfasr.config import RecipeConfig
 from tfasr.data._dataset import Split, read_waveform
 from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
@@ -18,6 +17,7 @@ from tfasr.models._building import new_dnn
 from tfasr.models._directory import load_model, save_model
 from tfasr.models._dnn import Dnn, MaskingDnn
 from tfasr.recipes._enhancement_report import Example, enhancement_report
+from tfasr.recipes._settings import Settings
 from tfasr.recipes._signal_quality import si_sdr, stoi
 from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
 from tfasr.training._dnn import fit_dnn
@@ -27,10 +27,10 @@ _FIGURES = ("si_sdr_before", "si_sdr_after", "stoi_before", "stoi_after")
 
 
 def enhancement_recipe(
-    workdir: Path, corpus: PathLike, noise_dir: PathLike | None, config: RecipeConfig
+    workdir: Path, corpus: PathLike, noise_dir: PathLike | None, settings: Settings
 ) -> dict[str, Any]:
     """Prepares, trains, scores and exports."""
-    dataset, scored_set, test = prepared(workdir, corpus, None, config)
+    dataset, config, scored_set, test = prepared(workdir, corpus, None, settings)
     rate, mixing = dataset.frontend.config.sample_rate, config.mixing
     noise = (
         read_noise(noise_dir, rate, mixing.max_noise_seconds) if noise_dir else generate_noise(rate)

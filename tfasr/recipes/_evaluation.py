@@ -13,7 +13,7 @@ from tfasr.config import DecodeConfig
 from tfasr.data._dataset import Dataset, Split, read_waveform
 from tfasr.data._description import Row
 from tfasr.decoding import Score, score
-from tfasr.formats._arpa import ArpaFile, estimate_bigram
+from tfasr.formats._arpa import ArpaFile
 from tfasr.inference._graphs import Decoder, GraphStore, write_decoder
 from tfasr.inference._network import LogProbs, Network
 from tfasr.inference._transcriber import transcribe
@@ -38,11 +38,8 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
     """Stores the chosen search in the model directory, and decodes `test` with it."""
     model = load_speech_model(directory)
     network, store = Network(model), GraphStore(directory)
-    heads = [k for k, v in model.heads.items() if model.lexicon or (lm and v.units.writes_words)]
-    heads.sort(key=lambda name: model.heads[name].units.writes_words)  # Phones win a tie.
-    if heads and not lm:
-        texts = (row.text for row in dataset.train.rows)
-        lm = ArpaFile.of(estimate_bigram(texts, model.lexicon or ()))
+    heads = [k for k, v in model.heads.items() if lm and (model.lexicon or v.units.writes_words)]
+    heads.sort(key=lambda name: name == model.main_head)  # The heads for graphs win a tie.
     built = {h: store.graph(h, model.heads[h].units, model.lexicon, lm) for h in heads}
     graphs = {head: graph for head, (_, graph) in built.items()}
     dev = []
@@ -64,10 +61,12 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
     if config.search == "graph":
         results |= {"lm_weight": config.lm_weight, "word_penalty": config.word_penalty}
     if model.heads[model.main_head].units.writes_words:
-        results["greedy_wer"] = scored(test.rows, greedy).wer
+        plain = scored(test.rows, greedy)
+        results |= {"greedy_wer": plain.wer, "greedy_cer": plain.cer}
     if dev:
         found = {row.id: transcribe(model, log_probs, config, graph) for row, log_probs in dev}
-        results["dev_wer"] = scored([row for row, _ in dev], found).wer
+        on_dev = scored([row for row, _ in dev], found)
+        results |= {"dev_wer": on_dev.wer, "dev_cer": on_dev.cer}
     rows = iter(test.rows)
     results["test_sets"] = {
         name: _figures(scored(list(itertools.islice(rows, size)), hypotheses))

@@ -11,7 +11,12 @@ from matplotlib.figure import Figure
 
 from tfasr.formats._audio import wav_bytes
 
-_CURVE_TITLES = {"cost": "Cost", "wer": "Greedy WER, %", "per": "Greedy phone error rate, %"}
+_CURVE_TITLES = {
+    "cost": "Cost",
+    "wer": "Greedy WER, %",
+    "cer": "Greedy CER, %",
+    "per": "Greedy phone error rate, %",
+}
 
 
 def page(title: str, subtitle: str, parts: Iterable[str]) -> str:

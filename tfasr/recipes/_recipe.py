@@ -2,14 +2,17 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, is_remote, locked, protecting_inputs
 from tfasr.config import RecipeConfig, recipe_defaults
+from tfasr.config._recipe import fields_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._recognition import recognition_recipe
+from tfasr.recipes._settings import Settings
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 _LOG = logging.getLogger(__name__)
@@ -23,7 +26,8 @@ def run_recipe(
     lexicon: PathLike | None = None,
     lm: PathLike | None = None,
     noise: PathLike | None = None,
-    config: RecipeConfig | None = None,
+    config: RecipeConfig | Mapping[str, Any] | None = None,
+    lm_text: PathLike | None = None,
 ) -> dict[str, Any]:
     """Prepares, trains, scores and exports; called again, it resumes. Returns `results.json`.
 
@@ -32,27 +36,45 @@ def run_recipe(
         corpus: By default the embedded corpus of synthetic digits.
         task: `ctc` or `hmm` for a recogniser, or `enhance`.
         lexicon: Pronunciations; by default the corpus's own.
-        lm: An ARPA model; by default the corpus's own, or a bigram of the training transcripts.
-        noise: For `enhance`, a folder of recordings; by default synthetic noise.
-        config: By default `recipe_defaults(task, demo=corpus is None)`.
+        lm: An ARPA model; by default the corpus's own, or one of the training transcripts.
+        noise: A folder of noise recordings; by default synthetic noise.
+        config: All settings, or changes to `recipe_defaults` by the names of their flags.
+        lm_text: In place of `lm`: plain text, a sentence on each line, to make one from.
     """
-    defaults = recipe_defaults(task, demo=corpus is None)
+    recipe_defaults(task)  # It refuses an unknown task.
     if is_remote(workdir):
         raise InputError("A recipe needs a local workdir. The separate commands also take URLs.")
-    if (lexicon or lm) if task == "enhance" else noise:
-        raise InputError("Noise goes with the task enhance, and a lexicon or LM with the others.")
+    if task == "enhance" and (lexicon or lm or lm_text):
+        raise InputError("A lexicon or a language model does not go with the task enhance.")
+    if lm and lm_text:
+        raise InputError("Give --lm or --lm_text, not both.")
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
-    config, corpus = config or defaults, DEMO_CORPUS if corpus is None else corpus
-    if os.environ.get("TF_CONFIG") and config.run.distribute in ("auto", "multi_worker"):
+    config = _checked(config or {}, task, {"noise_dir": str(noise)} if noise else {})
+    settings = Settings(Path(workdir), task, config, demo=corpus is None)
+    distribute = settings.before_preparing().run.distribute
+    if os.environ.get("TF_CONFIG") and distribute in ("auto", "multi_worker"):
         raise InputError(
             "A recipe runs on one machine, but TF_CONFIG is set. Unset it, or run tfasr_prepare "
             "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
         )
+    corpus = DEMO_CORPUS if corpus is None else corpus
     with locked(str(workdir)), protecting_inputs():
         if task == "enhance":
-            results = enhancement_recipe(Path(workdir), corpus, noise, config)
+            results = enhancement_recipe(Path(workdir), corpus, noise, settings)
         else:
-            results = recognition_recipe(Path(workdir), corpus, task, lexicon, lm, config)
+            results = recognition_recipe(
+                Path(workdir), corpus, task, lexicon, lm, lm_text, settings
+            )
     _LOG.info("The report is %s.", Path(workdir, "report.html"))
     return results
+
+
+def _checked(
+    config: RecipeConfig | Mapping[str, Any], task: str, more: Mapping[str, Any]
+) -> RecipeConfig | Mapping[str, Any]:
+    if isinstance(config, RecipeConfig):
+        return with_changes(config, task, more)
+    if unknown := sorted(set(config) - set(fields_of(task))):
+        raise InputError(f"The task {task} has no setting {unknown[0]}.")
+    return {**config, **more}

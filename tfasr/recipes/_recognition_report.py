@@ -42,6 +42,13 @@ def recognition_report(
     }
     if "greedy_wer" in results:
         headline["WER of the greedy text"] = f"{results['greedy_wer']:.2f}%"
+    if score.unspaced:
+        headline = {
+            "CER, without spaces": f"{score.cer:.2f}%",
+            "of training": headline["of training"],
+        }
+        if "greedy_cer" in results:
+            headline["CER of the greedy text"] = f"{results['greedy_cer']:.2f}%"
     parts = [html.figures(headline)]
     if len(sets := results["test_sets"]) > 1:
         scores = [(k, f"{v['wer']:.2f}", f"{v['cer']:.2f}", v["words"]) for k, v in sets.items()]

@@ -12,7 +12,6 @@ from tfasr.data._dataset import Dataset
 from tfasr.training import TrainResult, train_ctc, train_sequence
 from tfasr.training._dependencies import INITIAL_MODEL, ChangedRun
 from tfasr.training._schedules import default_epochs
-from tfasr.training._sequence_task import hours_of
 
 _LOG = logging.getLogger(__name__)
 _MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
@@ -37,8 +36,7 @@ def train_stages(
 
 
 def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[str, TrainResult]:
-    hours = hours_of(dataset.train, dataset.frontend.config.sample_rate)
-    epochs = config.train.epochs or default_epochs(hours)
+    epochs = config.train.epochs or default_epochs(dataset.hours, config.train.optimizer)
     mmi_epochs = min(round(config.hmm.mmi_share * epochs), epochs - 1)
     stages = {
         "full_sum": train_sequence(

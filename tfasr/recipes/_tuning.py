@@ -1,49 +1,135 @@
-"""Chooses the search on the dev set."""
+"""Chooses the search on the dev set.
 
+Each pass decodes dev once, and tries a whole grid of weights on the lattices.
+"""
+
+import dataclasses
 import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
 
 from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.data._description import Row
 from tfasr.decoding._scoring import edit_distance
-from tfasr.formats._words import fold
+from tfasr.decoding._word_search import WordSearch
+from tfasr.formats._words import caseless, without_punctuation
 from tfasr.inference._network import LogProbs
-from tfasr.inference._transcriber import transcribe
-from tfasr.models._speech_model import SpeechModel
+from tfasr.inference._transcriber import graph_scores, transcribe
+from tfasr.models import SpeechModel
+from tfasr.ops._library import threads
 
 _LOG = logging.getLogger(__name__)
-# In order of preference, which settles ties.
-_LM_WEIGHTS = (1.0, 0.6, 1.6, 0.3)
-_WORD_PENALTIES = (0.0, -2.0, 2.0, -4.0, 4.0)
+_LATTICE_BEAM = 8.0
+_WEIGHT_FACTORS = 1.25 ** np.arange(-4, 5)
+_PENALTY_STEPS = np.arange(-3.0, 4.0)
+_WORTH_A_SECOND_PASS = 1.15  # Times the fewest errors so far.
+
+Dev = Sequence[tuple[Row, LogProbs]]
 
 
-def choose_search(
-    model: SpeechModel,
-    graphs: Mapping[str, SearchGraph],
-    dev: list[tuple[Row, LogProbs]],
-) -> DecodeConfig:
-    """The settings with the fewest errors. With no dev utterances, those most often right."""
-    candidates = [
-        DecodeConfig(search="graph", head=head, lm_weight=weight, word_penalty=penalty)
-        for head, weight, penalty in itertools.product(graphs, _LM_WEIGHTS, _WORD_PENALTIES)
-    ]
-    if model.heads[model.main_head].units.writes_words:
-        candidates.append(DecodeConfig(search="greedy", head=model.main_head))
+class _Trial(NamedTuple):
+    errors: float
+    config: DecodeConfig
 
-    def errors(config: DecodeConfig) -> int:
-        texts = (
-            (row.text, transcribe(model, own, config, graphs.get(config.head))) for row, own in dev
-        )
-        return sum(edit_distance(fold(ref).split(), fold(hyp).split()) for ref, hyp in texts)
 
-    best = min(candidates, key=errors)
-    if best.search == "graph":
-        _LOG.info(
-            "Chose the %s graph, with LM weight %g and word penalty %g.",
-            best.head,
-            best.lm_weight,
-            best.word_penalty,
-        )
+def choose_search(model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> DecodeConfig:
+    """The settings with the fewest errors. Without dev utterances, those that are usually right."""
+    starts = [DecodeConfig(search="graph", head=head) for head in graphs]
+    greedy = DecodeConfig(search="greedy", head=model.main_head)
+    writes_words = model.heads[model.main_head].units.writes_words
+    if not dev:
+        return starts[0] if starts and (model.lexicon or not writes_words) else greedy
+    tuner = _Tuner(model, graphs, dev)
+    trials = list(map(tuner.around, starts))
+    least = min((trial.errors for trial in trials), default=0)
+    trials = [tuner.refined(t) if t.errors <= _WORTH_A_SECOND_PASS * least else t for t in trials]
+    if writes_words:
+        trials.append(tuner.greedy(greedy))
+    best = min(trials, key=lambda trial: trial.errors).config
+    _LOG.info("Chose %s.", _described(best))
     return best
+
+
+class _Tuner:
+    def __init__(self, model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> None:
+        self._model, self._graphs, self._dev = model, graphs, dev
+        self._spaced = model.heads[model.main_head].units.spaced
+        self._references = [self._tokens(row.text) for row, _ in dev]
+
+    def greedy(self, config: DecodeConfig) -> _Trial:
+        found = (transcribe(self._model, outputs, config, None) for _, outputs in self._dev)
+        errors = sum(map(edit_distance, self._references, map(self._tokens, found)))
+        return self._reported(_Trial(errors, config))
+
+    def around(self, config: DecodeConfig) -> _Trial:
+        """The best weights near those of `config`."""
+        grid = list(
+            itertools.product(
+                config.lm_weight * _WEIGHT_FACTORS, config.word_penalty + _PENALTY_STEPS
+            )
+        )
+        with ThreadPoolExecutor(threads()) as pool:
+            rows = pool.map(
+                lambda number: self._errors(number, config, grid), range(len(self._dev))
+            )
+            errors = np.sum(list(rows), axis=0).reshape(len(_WEIGHT_FACTORS), -1)
+        # A small dev set has lucky points, so neighbours count too. Ties go to the middle.
+        padded = np.pad(errors, 1, "edge")
+        neighbours = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).mean(axis=(2, 3))
+        distances = np.add.outer(np.abs(np.log(_WEIGHT_FACTORS)) * 4, np.abs(_PENALTY_STEPS))
+        best = int(np.argmin(errors + neighbours + 1e-3 * distances))
+        weight, penalty = (round(float(value), 2) for value in grid[best])
+        chosen = dataclasses.replace(config, lm_weight=weight, word_penalty=penalty)
+        return self._reported(_Trial(errors.flat[best], chosen))
+
+    def refined(self, trial: _Trial) -> _Trial:
+        """Decodes again with the chosen weights, and with other scales of any prior."""
+        has_prior = np.ptp(self._model.heads[trial.config.head].log_prior()) > 0
+        scales = (trial.config.prior_scale, 0.2, 0.8) if has_prior else (trial.config.prior_scale,)
+        trials = (
+            self.around(dataclasses.replace(trial.config, prior_scale=scale)) for scale in scales
+        )
+        return min(trials, key=lambda other: other.errors)
+
+    def _errors(
+        self, number: int, config: DecodeConfig, grid: list[tuple[float, float]]
+    ) -> list[int]:
+        graph, log_probs = self._graphs[config.head], self._dev[number][1][config.head]
+        search = WordSearch(graph, config, _LATTICE_BEAM)
+        search.advance(graph_scores(self._model, config.head, log_probs, config.prior_scale))
+        results = list(map(tuple, search.rescored(grid)))
+        texts = {
+            labels: " ".join(graph.words[label] for label in labels) for labels in set(results)
+        }
+        errors = {
+            k: edit_distance(self._references[number], self._tokens(v)) for k, v in texts.items()
+        }
+        return [errors[labels] for labels in results]
+
+    def _tokens(self, text: str) -> list[str]:
+        words = list(map(caseless, without_punctuation(text).split()))
+        return words if self._spaced else list("".join(words))
+
+    def _reported(self, trial: _Trial) -> _Trial:
+        rate = 100 * trial.errors / max(sum(map(len, self._references)), 1)
+        _LOG.info(
+            "Dev %s %.1f%% with %s.",
+            "WER" if self._spaced else "CER",
+            rate,
+            _described(trial.config),
+        )
+        return trial
+
+
+def _described(config: DecodeConfig) -> str:
+    if config.search != "graph":
+        return f"the {config.search} search"
+    return (
+        f"the {config.head} graph, LM weight {config.lm_weight:g}, word penalty "
+        f"{config.word_penalty:g} and prior scale {config.prior_scale:g}"
+    )

@@ -11,25 +11,25 @@ from tfasr._storage import PathLike, write_file
 from tfasr.config import RecipeConfig
 from tfasr.data import prepare_corpus
 from tfasr.data._dataset import Dataset, Split
+from tfasr.recipes._settings import Settings, has_begun
 
 DEMO_CORPUS = Path(__file__).with_name("demo")
-_FIRST_STAGES = ("ctc", "full_sum", "dnn")
 _RESULTS = ("results.json", "report.html", "ref.txt", "hyp.txt", "errors.txt")
 
 
 def prepared(
-    workdir: Path, corpus: PathLike, lexicon: PathLike | None, config: RecipeConfig
-) -> tuple[Dataset, str, Split]:
-    """Prepares `data/`, and returns it with the name and index of the set to score."""
-    data = workdir / "data"
-    if not any(storage.names(str(workdir / stage / "checkpoints")) for stage in _FIRST_STAGES):
+    workdir: Path, corpus: PathLike, lexicon: PathLike | None, settings: Settings
+) -> tuple[Dataset, RecipeConfig, str, Split]:
+    """Prepares `data/`. Returns it, the settings for its size, and the set to score by name."""
+    data, config = workdir / "data", settings.before_preparing()
+    if not has_begun(workdir):
         present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
         storage.claim(workdir, present, (*_RESULTS, "model", "saved_model"))
     prepare_corpus(corpus, data, lexicon=lexicon, frontend=config.frontend, config=config.prepare)
     dataset = Dataset(data)
     for name in ("test", "dev"):
         if name in dataset.description.splits:
-            return dataset, name, dataset.split(name)
+            return dataset, settings.for_training(dataset.hours), name, dataset.split(name)
     raise InputError(f"{corpus} has nothing to score. Add a test set, or raise --dev_fraction.")
 
 

@@ -53,6 +53,7 @@ def train_ctc(
             model = new_speech_model(dataset, encoder, chosen_heads(dataset, encoder, ctc, None))
         elif not isinstance(model, SpeechModel):
             model = model()
-    settings = {"criterion": "ctc", "phone_weight": (ctc or CtcConfig()).phone_weight}
+    ctc = ctc or CtcConfig()
+    settings = {"criterion": "ctc and mmi" if ctc.mmi else "ctc", "phone_weight": ctc.phone_weight}
     config, augment = config or TrainConfig(), augment or AugmentConfig()
     return fit_speech_model(model, dataset, save_dir, strategy, config, augment, run, settings)

@@ -84,7 +84,7 @@ def _flat(content: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in content.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, list | tuple) or (isinstance(value, str) and len(value) > 1000):
             text = json.dumps(value)
             flat[prefix + key] = (
                 text if len(text) < 40 else hashlib.sha256(text.encode()).hexdigest()

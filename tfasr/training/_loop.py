@@ -181,9 +181,9 @@ class Loop:
             if self._task.dev and self._dev:
                 for _ in range(self._task.dev.steps(0)):
                     _accumulate(sums, self._dev.step())
-            cost = means(sums).get("cost", math.nan)
+            cost = means(sums).get(self._task.leading_metric, math.nan)
             # Until a dev cost is known, the newest model is the best.
-            if cost < progress.best_dev_cost or progress.best_dev_cost == math.inf:
+            if cost <= progress.best_dev_cost or progress.best_dev_cost == math.inf:
                 progress.best_dev_cost = min(progress.best_dev_cost, cost)
                 if self._chief:
                     save_model(self._task.model, self._directory)

@@ -1,4 +1,4 @@
-"""AdamW on TensorFlow's fused Adam kernel.
+"""AdamW on TensorFlow's fused Adam kernel, and Muon.
 
 Keras's optimisers take a dozen passes over each weight, and cannot skip a step inside a replica.
 """
@@ -13,6 +13,17 @@ import tensorflow as tf
 from tfasr.models._weight_names import named_weights
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_MUON_MOMENTUM, _LEAST_MUON_WIDTH = 0.95, 32
+# The odd quintics of the Polar Express (Amsel et al., 2025), with their margin against overshoot.
+_NEWTON_SCHULZ = [
+    (a / 1.01, b / 1.01**3, c / 1.01**5)
+    for a, b, c in (
+        (8.28721, -23.59589, 17.30039),
+        (4.10706, -2.94785, 0.54484),
+        (3.94869, -2.9089, 0.55182),
+        (3.31842, -2.48849, 0.51005),
+    )
+]
 _FIRST_LOSS_SCALE = 128.0
 _STEPS_TO_DOUBLE_THE_LOSS_SCALE = 2000
 
@@ -21,7 +32,8 @@ class AdamW:
     """Updates named `weights`, and keeps their moving average (EMA) over about `average_steps`.
 
     With `scales_loss`, small float16 gradients are kept from vanishing. The scale halves whenever a
-    gradient overflows, and slowly grows again.
+    gradient overflows, and slowly grows again. With `muon`, the encoder's matrices take Muon's
+    steps (Jordan et al., 2024), scaled to the size of Adam's.
     """
 
     def __init__(
@@ -32,10 +44,12 @@ class AdamW:
         clip_norm: float = 0.0,
         average_steps: float = 0.0,
         scales_loss: bool = False,
+        muon: bool = False,
     ) -> None:
         self.weights = dict(weights)
         self._weight_decay, self._clip_norm = weight_decay, clip_norm
         self._average_steps, self._scales_loss = average_steps, scales_loss
+        self._orthogonalized = {k for k, v in weights.items() if muon and _suits_muon(k, v.shape)}
         self._steps = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         self._loss_scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
 
@@ -96,6 +110,9 @@ class AdamW:
             if self._weight_decay and weight.shape.rank > 1:
                 _add(weight, weight * (-rate * self._weight_decay))
             gradient = tf.math.multiply_no_nan(tf.convert_to_tensor(gradient), scale)
+            if name in self._orthogonalized:
+                _add(weight, -rate * _muon_update(mean, gradient, valid))
+                continue
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, **shared
             )
@@ -118,6 +135,25 @@ class AdamW:
         finally:
             for (weight, _), value in zip(pairs, saved, strict=True):
                 weight.assign(value)
+
+
+def _suits_muon(name: str, shape: tf.TensorShape) -> bool:
+    return name.startswith("encoder/") and shape.rank == 2 and min(shape) >= _LEAST_MUON_WIDTH
+
+
+def _muon_update(momentum: tf.Variable, gradient: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+    """Nesterov's momentum, with its singular values brought close to one another."""
+    new = tf.where(valid, _MUON_MOMENTUM, 1.0) * momentum + gradient
+    tf.raw_ops.AssignVariableOp(resource=momentum.handle, value=new)
+    update, is_tall = (
+        tf.math.l2_normalize(gradient + _MUON_MOMENTUM * new, epsilon=1e-24),
+        gradient.shape[0] > gradient.shape[1],
+    )
+    for a, b, c in _NEWTON_SCHULZ:
+        gram = tf.matmul(update, update, transpose_a=is_tall, transpose_b=not is_tall)
+        factor = a * tf.eye(gram.shape[0]) + b * gram + c * tf.matmul(gram, gram)
+        update = tf.matmul(update, factor) if is_tall else tf.matmul(factor, update)
+    return update * (0.2 * max(gradient.shape) ** 0.5)
 
 
 def _add(variable: tf.Variable, change: tf.Tensor) -> None:

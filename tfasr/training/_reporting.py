@@ -38,7 +38,7 @@ def write_history(directory: str, history: list[dict[str, Any]]) -> None:
 
 
 def _shown(metric: str, value: float) -> str:
-    is_percent = metric in ("wer", "per", "cer") or metric.endswith("_accuracy")
+    is_percent = metric.rpartition("_")[2] in ("wer", "per", "cer", "accuracy")
     return f"{metric} {value:.1f}%" if is_percent else f"{metric} {value:.3f}"
 
 

@@ -56,7 +56,7 @@ def train_sequence(
         automata: A function as for `tfasr.sprint.external_automata`, or `sprint_opts` for RASR.
             By default, automata are built from the lexicon.
         loss: For the external criterion: a function as for `tfasr.sprint.external_loss`, or
-            `sprint_opts` for RASR. Speed perturbation is then off, since it would move the frames.
+            `sprint_opts` for RASR. Speed perturbation and padding, which move frames, are off.
         encoder: As for `train_ctc`. Not used with `init_model`.
         config: The schedule and the optimiser.
         augment: Speed perturbation and SpecAugment.
@@ -81,7 +81,9 @@ def train_sequence(
     if isinstance(loss, Mapping):
         loss = functools.partial(pool_for(loss, "losses").losses, stride=model.stride)
     if loss is not None:
-        augment = dataclasses.replace(augment, speed_range=0)
+        augment = dataclasses.replace(augment, speed_range=0, silence_share=0)
+    if loss is not None or automata is not None:  # Their targets go by the utterance's tag.
+        augment = dataclasses.replace(augment, no_speech_share=0)
     head.criterion, head.weight = _criterion(head.units, dataset, sequence, automata, loss), 1.0
     settings = {**dataclasses.asdict(sequence), INITIAL_MODEL: start}
     config = config or TrainConfig()

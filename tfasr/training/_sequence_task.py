@@ -37,6 +37,10 @@ class SequenceTask(Task):
     _named: set[str] = field(default_factory=set, init=False)
 
     @property
+    def leading_metric(self) -> str:
+        return "cost" if self.model.heads[self.model.main_head].units.spaced else "cer"
+
+    @property
     def loss_calls_python(self) -> bool:
         return any(h.criterion and h.criterion.calls_python for h in self.model.heads.values())
 
@@ -45,7 +49,13 @@ class SequenceTask(Task):
         paths = {
             f"path/{k}": tf.argmax(v, axis=-1, output_type=tf.int32) for k, v in logits.items()
         }
-        return {"rows": batch.rows, "lengths": lengths, "impossible": terms.impossible, **paths}
+        return {
+            "rows": batch.rows,
+            "has_words": batch.has_words,
+            "lengths": lengths,
+            "impossible": terms.impossible,
+            **paths,
+        }
 
     def inspect(self, split: Split, observed: dict[str, np.ndarray]) -> Sums:
         left_out = {split.rows[row].id for row in observed["rows"][observed["impossible"]]}
@@ -57,7 +67,9 @@ class SequenceTask(Task):
             if head.criterion:
                 head.criterion.check()
             if head.topology:
-                metric = "wer" if head.units.writes_words else "per"
+                metric = (
+                    "per" if not head.units.writes_words else "wer" if head.units.spaced else "cer"
+                )
                 errors = _greedy_errors(head, split, observed[f"path/{name}"], observed)
                 sums[f"{name}_{metric}" if metric in sums else metric] = errors
         return sums
@@ -68,10 +80,13 @@ def _greedy_errors(
 ) -> list[float]:
     """The errors of a batch, times 100, and the length of its references."""
     units, errors, total = head.units, 0, 0
-    for path, length, row in zip(paths, observed["lengths"], observed["rows"], strict=True):
-        if row >= 0 and (symbols := first_variant(units, split.rows[row])):
+    columns = (observed[name] for name in ("lengths", "rows", "has_words"))
+    for path, length, row, has_words in zip(paths, *columns, strict=True):
+        if row >= 0 and has_words and (symbols := first_variant(units, split.rows[row])):
             reference = "".join(map(units.spelling, symbols)).split()
             found = "".join(map(units.spellings.__getitem__, collapse(path[:length]))).split()
+            if not units.spaced:
+                reference, found = list("".join(reference)), list("".join(found))
             errors, total = errors + edit_distance(reference, found), total + len(reference)
     return [100.0 * errors, total]
 
@@ -119,9 +134,13 @@ def fit_speech_model(
     """Runs the loop. `settings` is what else must not change when the run resumes."""
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
     dev = dataset.dev and speech_batches(model, dataset, "dev", config, None, None, run.jit_compile)
-    hours = hours_of(train.split, model.frontend.config.sample_rate)
-    epochs = config.epochs or default_epochs(hours)
-    batching = {"batch_size": config.batch_size, "batch_seconds": config.batch_seconds}
+    hours = float(train.split.lengths.sum() / model.frontend.config.sample_rate / 3600)
+    epochs = config.epochs or default_epochs(hours, config.optimizer)
+    batching = {
+        "batch_size": config.batch_size,
+        "batch_seconds": config.batch_seconds,
+        "optimizer": config.optimizer,
+    }
     task = SequenceTask(
         model,
         train,
@@ -134,6 +153,7 @@ def fit_speech_model(
             model,
             weight_decay=config.weight_decay,
             clip_norm=config.clip_norm,
+            muon=config.optimizer == "muon",
             average_steps=config.averaging * epochs * train.steps(0),
         )
     _LOG.info(
@@ -144,11 +164,6 @@ def fit_speech_model(
     )
     schedule = WarmupDecay(epochs, config.learning_rate, config.warmup)
     return Loop(task, optimizer, schedule, run, strategy, directory).run()
-
-
-def hours_of(split: Split, sample_rate: int) -> float:
-    """The length of a set of audio."""
-    return float(split.lengths.sum() / sample_rate / 3600)
 
 
 def _covered(split: Split, sources: dict[str, TargetSource]) -> Split:

@@ -29,6 +29,11 @@ class Task:
     schedule: dict[str, Any]
 
     @property
+    def leading_metric(self) -> str:
+        """The model that is kept is the one with the least of this on dev."""
+        return "cost"
+
+    @property
     def loss_calls_python(self) -> bool:
         """If so, XLA can compile only the network."""
         return False

@@ -5,17 +5,23 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from tfasr.automata import Topology
-from tfasr.automata._phone_graph import pronounce
 from tfasr.formats._lexicon import Lexicon, Pronunciations, as_lexicon
-from tfasr.formats._words import Alphabet
+from tfasr.formats._words import Alphabet, bare, without_markers
 from tfasr.units._units import Units, Variants
 
 
 class Characters(Units):
     """Graphemes, the space among them. Text in another letter case is spelled in theirs."""
 
+    def __init__(self, symbols: Iterable[str], spaced: bool = True) -> None:
+        super().__init__(symbols)
+        self.spaced = spaced
+
     def split(self, text: str) -> str:
-        return self._alphabet.spell(text)
+        return self._alphabet.spell(text if self.spaced else "".join(text.split()))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | ({} if self.spaced else {"spaced": False})
 
     @functools.cached_property
     def _alphabet(self) -> Alphabet:
@@ -44,23 +50,28 @@ class Phones(Units):
         super().__init__(symbols)
         self.topology: Topology = Topology(self.symbols, kind, num_states)
         self.lexicon = as_lexicon(lexicon or {})
+        self._variants: dict[str, Variants] = {}
 
     def split(self, text: str) -> list[str]:
-        return [phone for variants in pronounce(text, self.lexicon) for phone in variants[0]]
+        return [phone for variants in self.targets(text) or () for phone in variants[0]]
 
     def spelling(self, symbol: str) -> str:
         return f"{symbol} "
 
     def pronunciations(self, word: str) -> Variants:
-        variants = self.lexicon.get(self.lexicon.find(word) or "", ())
-        return tuple(filter(self._known.issuperset, variants))
+        if word not in self._variants:
+            self._variants[word] = tuple(filter(self._known.issuperset, self.lexicon.say(word)))
+        return self._variants[word]
 
     def targets(
         self, text: str, phones: Sequence[str] | None = None
     ) -> tuple[Variants, ...] | None:
         if phones:
             return ((tuple(phones),),)
-        return None if self.lexicon.missing_words(text) else tuple(pronounce(text, self.lexicon))
+        said = [(word, self.pronunciations(word)) for word in without_markers(text).split()]
+        if any(bare(word) and not variants for word, variants in said):
+            return None
+        return tuple(variants for _, variants in said if variants)
 
     def with_lexicon(self, lexicon: Lexicon | None) -> Self:
         return type(self)(**self.get_config(), lexicon=lexicon) if lexicon else self

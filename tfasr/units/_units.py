@@ -20,9 +20,11 @@ class Units(abc.ABC):
     Attributes:
         symbols: Under CTC, symbol `i` is class `i + 1`, and class 0 is the blank.
         writes_words: Whether the symbols spell words. If not, words need a lexicon and a graph.
+        spaced: Whether the language puts spaces between words. If not, CER counts, and not WER.
     """
 
     writes_words: ClassVar[bool] = True
+    spaced = True
 
     def __init__(self, symbols: Iterable[str]) -> None:
         self.symbols = tuple(symbols)
@@ -66,7 +68,7 @@ class Units(abc.ABC):
     @property
     def separator(self) -> str | None:
         """The symbol that stands between words, if there is one."""
-        return " " if " " in self._known else None
+        return " " if self.spaced and " " in self._known else None
 
     @functools.cached_property
     def topology(self) -> Topology | None:

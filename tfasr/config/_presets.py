@@ -1,0 +1,44 @@
+"""What the recogniser's recipe uses for each amount of speech. `configs/` has the same as files."""
+
+from typing import Any
+
+_SHARED = {
+    "mmi": True,
+    "optimizer": "muon",
+    "silence_share": 0.3,
+    "gain_db": 10.0,
+    "noise_share": 0.15,
+    "no_speech_share": 0.06,
+    "reverb_share": 0.1,
+}
+_LARGER = {**_SHARED, "weight_decay": 0.05, "dropout": 0.1, "no_speech_share": 0.03}
+_CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "subwords"}
+
+# By hours of training speech.
+PRESETS: dict[int, dict[str, Any]] = {
+    1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004},
+    10: {
+        **_LARGER,
+        **{"num_layers": 8, "num_units": 192, "input_channels": 16, "time_masks_per_second": 1.5},
+        **{"frequency_mask_share": 0.18, "batch_seconds": 100.0, "learning_rate": 0.005},
+    },
+    100: {
+        **_CONFORMER,
+        "num_layers": 12,
+        "num_units": 256,
+        "batch_seconds": 300.0,
+        "learning_rate": 0.002,
+    },
+    1000: {
+        **_CONFORMER,
+        "num_layers": 16,
+        "num_units": 512,
+        "batch_seconds": 1200.0,
+        "learning_rate": 0.001,
+    },
+}
+
+
+def preset_for(hours: float) -> dict[str, Any]:
+    """The preset whose size is nearest, by ratio."""
+    return PRESETS[min(PRESETS, key=lambda size: max(size / max(hours, 1e-6), hours / size))]

@@ -1,0 +1,56 @@
+"""A recipe's settings: defaults that follow the amount of data, under the user's changes."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfasr import _storage as storage
+from tfasr.config import RecipeConfig, recipe_defaults
+from tfasr.config._recipe import TASK_STAGES, plain_defaults, with_changes
+
+_FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}
+
+
+class Settings:
+    """A work directory keeps the defaults that its run began with, so later releases resume it."""
+
+    def __init__(
+        self, workdir: Path, task: str, config: RecipeConfig | Mapping[str, Any], *, demo: bool
+    ) -> None:
+        self._workdir, self._task, self._config, self._demo = workdir, task, config, demo
+        self._path = str(workdir / f"{task}_defaults.json")
+
+    def before_preparing(self) -> RecipeConfig:
+        """Only the front end and the preparation are final."""
+        return self._changed(self._kept() or recipe_defaults(self._task, demo=self._demo))
+
+    def for_training(self, hours: float) -> RecipeConfig:
+        """The settings for so much training speech."""
+        defaults = self._kept()
+        if defaults is None and not isinstance(self._config, RecipeConfig):
+            defaults = recipe_defaults(self._task, demo=self._demo, hours=hours)
+            stages = {k: dataclasses.asdict(getattr(defaults, k)) for k in TASK_STAGES[self._task]}
+            storage.write(self._path, storage.encode_document("recipe", {"stages": stages}))
+        return self._changed(defaults or RecipeConfig())
+
+    def _kept(self) -> RecipeConfig | None:
+        if not has_begun(self._workdir, self._task):
+            return None
+        defaults = plain_defaults(demo=self._demo)
+        if not storage.exists(self._path):  # The run began before recipes had presets.
+            return defaults
+        stages = storage.read_document("recipe", self._path)["stages"]
+        kept = {k: dataclasses.replace(getattr(defaults, k), **v) for k, v in stages.items()}
+        return dataclasses.replace(defaults, **kept)
+
+    def _changed(self, defaults: RecipeConfig) -> RecipeConfig:
+        if isinstance(self._config, RecipeConfig):
+            return self._config
+        return with_changes(defaults, self._task, self._config)
+
+
+def has_begun(workdir: Path, task: str | None = None) -> bool:
+    """Whether a run of this task, or of any, has a checkpoint in the directory."""
+    stages = (stage for name, stage in _FIRST_STAGES.items() if task in (name, None))
+    return any(storage.names(str(workdir / stage / "checkpoints")) for stage in stages)
