@@ -27,6 +27,7 @@ def main() -> None:
     flags.add(
         "text", "Lines of `id words`, where the id is an audio file's stem.", check=check.existing
     )
+    flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 600.0)
     add_channel_flag(flags)
@@ -44,7 +45,10 @@ def main() -> None:
         from tfasr.inference._aligner import align_all
 
         aligner = tfasr.inference.Aligner(
-            flags.model, lexicon=flags.lexicon, max_seconds=flags.max_seconds
+            flags.model,
+            lexicon=flags.lexicon,
+            extra_lexicon=flags.extra_lexicon,
+            max_seconds=flags.max_seconds,
         )
         chosen = ((key, audio.with_channel(flags.channel), text) for key, audio, text in utterances)
         align_all(aligner, chosen, Path(flags.output_dir))

@@ -22,7 +22,7 @@ from tfasr.formats import write_table
 def main() -> None:
     flags = Flags(JobConfig)
     flags.add("model", "A model directory.", required=True, check=check.model_directory)
-    add_input_flags(flags, features=True)
+    add_input_flags(flags)
     flags.add(
         "output",
         "ark:FILE, ark,t:FILE, ark,scp:FILE,FILE or `ark:| COMMAND`.",

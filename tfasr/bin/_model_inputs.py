@@ -9,10 +9,11 @@ from tfasr.formats._corpora.kaldi import read_segments, read_wav_scp
 from tfasr.formats._recordings import by_stem
 
 
-def add_input_flags(flags: Flags, *, features: bool) -> None:
-    """Adds the flags for audio, and --features if a DNN can be used."""
-    if features:
-        flags.add("features", "An rspecifier of frames, for a DNN.", check=check.rspecifier)
+def add_input_flags(flags: Flags) -> None:
+    """Adds the flags for audio and for features."""
+    flags.add(
+        "features", "An rspecifier of frames, for a model of features.", check=check.rspecifier
+    )
     flags.add("wav_scp", "Kaldi's list of recordings, in place of AUDIO.", check=check.existing)
     flags.add(
         "segments",
@@ -47,5 +48,5 @@ def _listed(wav_scp: Path, segments: str | None, allow_pipes: bool) -> dict[str,
 def features_or_recordings(flags: Flags, paths: list[str]) -> str | dict[str, AudioSource]:
     """The rspecifier, or the audio by id."""
     if bool(flags.features) == bool(paths or flags.wav_scp):
-        raise UsageError("Give --features, or else audio files or --wav_scp.")
+        raise UsageError("Name audio files, or else give --wav_scp or --features.")
     return flags.features or recordings(flags, paths)

@@ -33,7 +33,7 @@ def main() -> None:
     flags.add("data", "What tfasr_prepare wrote from alignments.", check=check.data_directory)
     flags.add("model", "A model directory.", check=check.model_directory)
     flags.add("head", "With --data or --model: the label stream; by default the first.")
-    add_input_flags(flags, features=True)
+    add_input_flags(flags)
 
     def counts(paths: list[str]) -> np.ndarray:
         if flags.alignments:

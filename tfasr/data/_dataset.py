@@ -11,9 +11,9 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.data._description import Description, Row
-from tfasr.data._records import parse_utterance, parse_waveform, read_at, verify
+from tfasr.data._records import parse_signal, parse_utterance, read_at, verify
 from tfasr.formats._lexicon import Lexicon, decode_lexicon
-from tfasr.frontend._frontend import Frontend
+from tfasr.frontend._frontend import Frontend, TableFrontend
 
 # In larger sets, and on object stores, damage shows when the record is first used.
 _BYTES_VERIFIED_AT_ONCE = 1 << 30
@@ -34,10 +34,10 @@ class Split:
         return np.array([row.length for row in self.rows], np.int64)
 
 
-def read_waveform(row: Row) -> np.ndarray:
-    """One utterance's `[samples]`."""
+def read_waveform(row: Row, signal_shape: tuple[int, ...] = ()) -> np.ndarray:
+    """One utterance's `[samples]` or, given their shape, its stored features."""
     record = read_at(row.path, np.array(row.offset, np.int64)).get_single_element()
-    return parse_waveform(record).numpy()
+    return parse_signal(record, signal_shape).numpy()
 
 
 class Dataset:
@@ -57,9 +57,8 @@ class Dataset:
                 f"{self.directory} holds Kaldi tables, not audio. Prepare it with --corpus."
             )
         inputs = self.statistics["streams"]["inputs"]
-        return Frontend(
-            self.description.frontend, tuple(inputs["mean"]), tuple(inputs["deviation"])
-        )
+        kind = Frontend if self.description.has_audio else TableFrontend
+        return kind(self.description.frontend, tuple(inputs["mean"]), tuple(inputs["deviation"]))
 
     @functools.cached_property
     def lexicon(self) -> Lexicon | None:
@@ -81,7 +80,7 @@ class Dataset:
     @property
     def hours(self) -> float:
         """The length of the training audio."""
-        return float(self.train.lengths.sum() / self.frontend.config.sample_rate / 3600)
+        return float(self.train.lengths.sum() / self.frontend.rate / 3600)
 
     @property
     def labelled_rows(self) -> list[Row]:
@@ -91,8 +90,10 @@ class Dataset:
     def check_serves(self, frontend: Frontend) -> None:
         """A model brings its own features, but needs its rate and, for speaker CMVN, its means."""
         ours, theirs = self.frontend.config, frontend.config
-        if ours.sample_rate != theirs.sample_rate or (
-            theirs.normalization == "speaker" and ours != theirs
+        if (
+            self.frontend.signal_shape != frontend.signal_shape
+            or ours.sample_rate != theirs.sample_rate
+            or (theirs.normalization == "speaker" and ours != theirs)
         ):
             raise InputError(
                 f"The model uses {theirs}, but {self.directory} was prepared with {ours}. "
@@ -133,7 +134,7 @@ def read_utterances(data: PathLike, split: str = "train") -> tf.data.Dataset:
     float32 `[samples]` in -1..1.
     """
     dataset = Dataset(data)
-    if not dataset.description.frontend:
+    if not (dataset.description.frontend and dataset.description.has_audio):
         raise InputError(f"{data} holds Kaldi tables, not audio. Prepare it with --corpus.")
     rows = dataset.split(split).rows
     paths = list(dict.fromkeys(row.path for row in rows))

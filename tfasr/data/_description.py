@@ -52,6 +52,7 @@ class Description:
         uppercase: Whether the transcripts are in upper case.
         punctuation: `keep` or `drop`.
         unspaced: Whether the transcripts have no spaces between their words.
+        has_audio: If not, records hold the features of a Kaldi corpus as `inputs`.
         test_sets: The names and sizes of the consecutive parts of the test set.
     """
 
@@ -62,13 +63,22 @@ class Description:
     uppercase: bool = False
     punctuation: str = "keep"
     unspaced: bool = False
+    has_audio: bool = True
     test_sets: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, directory: PathLike) -> "Description":
         """Reads `dataset.json`."""
         stored = storage.read_document("dataset", storage.find_data(directory))
-        plain = ("splits", "files", "uppercase", "punctuation", "unspaced", "test_sets")
+        plain = (
+            "splits",
+            "files",
+            "uppercase",
+            "punctuation",
+            "unspaced",
+            "has_audio",
+            "test_sets",
+        )
         return cls(
             frontend=FrontendConfig(**stored["frontend"]) if stored["frontend"] else None,
             streams={k: Stream.stored_as(v) for k, v in stored.get("streams", {}).items()},

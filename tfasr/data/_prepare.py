@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
@@ -15,9 +16,10 @@ from tfasr.data._description import Description
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
-from tfasr.formats._audio import forget_recordings, native_rate, read_audio
+from tfasr.formats._audio import AudioSource, forget_recordings, native_rate, read_audio
 from tfasr.formats._corpora import Utterance, check_sets_apart, read_corpus
 from tfasr.formats._kaldi_streams import is_opaque, source_signature
+from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.formats._lexicon import Lexicon, encode_lexicon, read_lexicon
 from tfasr.formats._words import in_case, is_unspaced, spoken, without_punctuation
 from tfasr.frontend._frontend import Frontend
@@ -55,8 +57,18 @@ def prepare_corpus(
     train = source.splits["train"]
     lexicon = lexicon or source.lexicon
     words = read_lexicon(lexicon) if lexicon else None
-    rate = frontend.sample_rate or _default_rate(train)
-    frontend = dataclasses.replace(frontend, sample_rate=rate)
+    kinds = {u.audio.is_features for utterances in source.splits.values() for u in utterances}
+    if len(kinds) > 1:
+        raise InputError(f"Some sets of {corpus} have a wav.scp, and others only feats.scp.")
+    if has_audio := kinds == {False}:
+        frontend = dataclasses.replace(
+            frontend, sample_rate=frontend.sample_rate or _default_rate(train)
+        )
+    else:  # Which frames are loud cannot be told from features of an unknown kind.
+        chosen = frontend.normalization
+        frontend = FrontendConfig(
+            normalization="utterance" if chosen in ("auto", "speech") else chosen
+        )
     if frontend.normalization == "auto":
         frontend = dataclasses.replace(frontend, normalization=_earlier_normalization(output))
     if config.punctuation == "auto":
@@ -80,6 +92,7 @@ def prepare_corpus(
             "uppercase": uppercase,
             "punctuation": config.punctuation,
             "unspaced": is_unspaced(u.text for u in train[:: len(train) // 5000 + 1]),
+            "has_audio": has_audio,
             "test_sets": source.parts.get("test", {}),
         },
         config,
@@ -119,7 +132,7 @@ class _Loader:
     def __init__(
         self, frontend: Frontend, lexicon: Lexicon | None, uppercase: bool, config: PrepareConfig
     ) -> None:
-        self._rate = frontend.config.sample_rate
+        self._rate, self._widths = frontend.config.sample_rate, dict[str, int]()
         self._features = tf.function(
             functools.partial(frontend.features, native=True),
             input_signature=[tf.TensorSpec([None])],
@@ -142,20 +155,39 @@ class _Loader:
     def _load(self, utterance: Utterance, split: str) -> Loaded:
         limit = self._config.max_seconds * (1 if split == "train" else _EVALUATION_LENGTH_FACTOR)
         try:
-            waveform = read_audio(
-                utterance.audio.with_channel(self._config.channel),
-                sample_rate=self._rate,
-                max_seconds=limit,
-            )
+            waveform, frames = self._read(utterance.audio.with_channel(self._config.channel), limit)
         except InputError as error:
             raise Unusable(str(error)) from None
-        frames = self._features(waveform).numpy()
         if split == "train" and not len(frames):
             raise Unusable(f"{utterance.audio} is shorter than one frame.")
         text = in_case(spoken(utterance.text, self._config.punctuation), upper=self._uppercase)
         missing = self._lexicon and not utterance.phones and self._lexicon.missing_words(text)
         record = Record(
-            utterance.id, utterance.speaker, text, utterance.phones, waveform, self._rate
+            utterance.id,
+            utterance.speaker,
+            text,
+            utterance.phones,
+            waveform,
+            self._rate,
+            {"inputs": frames} if waveform is None else {},
         )
         note = f"the lexicon lacks {some_of(missing, 20)}." if missing else ""
         return Loaded(record, {"inputs": frames}, note)
+
+    def _read(
+        self, source: AudioSource, max_seconds: float
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """The waveform, if the corpus has audio, and the features."""
+        if not source.is_features:
+            waveform = read_audio(source, sample_rate=self._rate, max_seconds=max_seconds)
+            return waveform, self._features(waveform).numpy()
+        frames = as_matrix(
+            source.location, read_location("features", source.location, source.allow_pipes)
+        )
+        if self._widths.setdefault("first", frames.shape[1]) != frames.shape[1]:
+            raise InputError(
+                f"{source} has width {frames.shape[1]}, but others {self._widths['first']}."
+            )
+        if len(frames) > 100 * max_seconds:
+            raise InputError(f"{source} is longer than {max_seconds:g} s. Raise --max_seconds.")
+        return None, frames

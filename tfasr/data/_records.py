@@ -68,6 +68,13 @@ def parse_waveform(serialized: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(context["audio"], tf.int16), tf.float32) * context["gain"]
 
 
+def parse_signal(serialized: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """What a front end takes: `[samples]` or, if `shape` is `(dim,)`, `[time, dim]` features."""
+    if not shape:
+        return parse_waveform(serialized)
+    return parse_streams(serialized, {"inputs": Stream(shape[0], is_labels=False)})["inputs"]
+
+
 def parse_utterance(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
     """The id, speaker, text and waveform of a record."""
     wanted = {name: tf.io.FixedLenFeature([], tf.string) for name in ("id", "speaker", "text")}

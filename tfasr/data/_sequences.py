@@ -1,5 +1,6 @@
 """Batches of whole utterances, with features and augmentation computed in the graph."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from tfasr.data._batches import Batches, Position, Replica
 from tfasr.data._bucketing import Buckets, batch_sizes
 from tfasr.data._dataset import Split
 from tfasr.data._description import Row
-from tfasr.data._records import parse_waveform, read_all
+from tfasr.data._records import parse_signal, read_all
 from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.frontend import change_speed, spec_augment
 from tfasr.frontend._batching import stack_padded
@@ -113,7 +114,10 @@ class SequenceBatches(Batches):
     fixed_shapes: bool = False
 
     def __post_init__(self) -> None:
-        rate = self.frontend.config.sample_rate
+        if self.augment and self.frontend.signal_shape:  # Without audio, only masks can be applied.
+            masks = {k: v for k, v in dataclasses.asdict(self.augment).items() if "mask" in k}
+            self.augment = AugmentConfig(speed_range=0, **masks)
+        rate = self.frontend.rate
         self._surroundings = Surroundings(self.augment, rate) if self.augment else None
 
     def steps(self, epoch: int) -> int:
@@ -126,7 +130,7 @@ class SequenceBatches(Batches):
         count, spread, rate = (
             len(self.split.rows),
             augment.speed_range,
-            self.frontend.config.sample_rate,
+            self.frontend.rate,
         )
         speeds = np.round(random.uniform(1 - spread, 1 + spread, count), 2)
         effects = draw_effects(
@@ -179,12 +183,12 @@ class SequenceBatches(Batches):
 
     @functools.cached_property
     def _sizes(self) -> np.ndarray:
-        samples = self.batch_seconds * self.frontend.config.sample_rate
+        samples = self.batch_seconds * self.frontend.rate
         return batch_sizes(self.split.lengths, self.batch_size, samples)
 
     @functools.cached_property
     def _buckets(self) -> Buckets:
-        return Buckets(shortest=self.frontend.config.sample_rate // self.frontend.geometry[1])
+        return Buckets(shortest=self.frontend.rate // self.frontend.geometry[1])
 
     @property
     def _by_speaker(self) -> bool:
@@ -235,7 +239,7 @@ class SequenceBatches(Batches):
         return SpeechBatch(features, lengths, plan.rows, has_words, plan.targets)
 
     def _features(self, plan: _Plan, record: tf.Tensor, i: tf.Tensor) -> tf.Tensor:
-        waveform = parse_waveform(record)
+        waveform = parse_signal(record, self.frontend.signal_shape)
         if self.augment and self.augment.speed_range:
             waveform = change_speed(waveform, plan.speeds[i])
         if self._surroundings:

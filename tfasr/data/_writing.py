@@ -102,7 +102,7 @@ def _claim(output: PathLike, files: Iterable[str]) -> None:
 def _complete(
     output: PathLike, shards: dict[str, list[Shard]], description: dict[str, Any]
 ) -> None:
-    rate = (description["frontend"] or {}).get("sample_rate", 100)
+    rate = (description["frontend"] or {}).get("sample_rate") or 100
     moments: dict[str, Moments] = {}
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     speaker_means, splits, lines = {}, {}, []

@@ -17,7 +17,11 @@ def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
     main = model.main_head
     spellings = model.spellings(main).tolist()
 
-    @tf.function(input_signature=WAVEFORM_BATCH, autograph=False)
+    signature = WAVEFORM_BATCH
+    if shape := model.frontend.signal_shape:
+        signature = tf.TensorSpec([None, None, *shape], name="features"), WAVEFORM_BATCH[1]
+
+    @tf.function(input_signature=signature, autograph=False)
     def serve(waveform: tf.Tensor, lengths: tf.Tensor) -> Outputs:
         logits, lengths = model.on_padded(*map_valid(model.frontend, waveform, lengths))
         outputs = {

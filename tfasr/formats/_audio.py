@@ -55,6 +55,7 @@ class AudioSource:
         location: A path or, with `extended`, a `wav.scp` entry.
         channel: Counted from 0. With None, the channels are averaged.
         recording: For a segment, the recording and the channel that a CTM file should name.
+        is_features: `location` is a matrix of features, of a corpus that has no audio.
     """
 
     location: str
@@ -64,6 +65,7 @@ class AudioSource:
     extended: bool = False
     allow_pipes: bool = False
     recording: tuple[str, str] | None = None
+    is_features: bool = False
 
     def __str__(self) -> str:
         return self.location
@@ -189,6 +191,8 @@ def _mono(blocks: Iterable[np.ndarray], source: AudioSource) -> Iterator[np.ndar
 @contextmanager
 def _open(source: AudioSource) -> Iterator[Sound]:
     """A segment's recording can be read from any frame."""
+    if source.is_features:
+        raise InputError(f"{source} holds features, but audio is needed. Add a wav.scp.")
     if not (source.is_command and source.is_segment):
         with _decoded(source) as sound:
             if sound.frames is not None or not source.is_segment:

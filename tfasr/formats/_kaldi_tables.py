@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,7 @@ def resolve(location: str, listing: Path) -> str:
     return f"{found}{location[len(path) :]}"
 
 
-class Table:
+class Table(Mapping[str, np.ndarray]):
     """Looks arrays up by key. An archive is copied to a temporary file, not held in memory."""
 
     def __init__(self, source: str | dict[str, str], *, allow_pipes: bool) -> None:
@@ -108,7 +108,10 @@ class Table:
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
-    def __contains__(self, key: str) -> bool:
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, key: object) -> bool:
         return key in self._entries
 
     def __getitem__(self, key: str) -> np.ndarray:

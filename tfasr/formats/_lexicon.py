@@ -2,13 +2,14 @@
 
 import functools
 import json
+import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tfasr._errors import InputError
+from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.formats._g2p import G2p
 from tfasr.formats._text import ascii_split, read_lines
@@ -18,6 +19,7 @@ Pronunciation = tuple[str, ...]
 Pronunciations = Mapping[str, tuple[Pronunciation, ...]]
 
 VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
+_LOG = logging.getLogger(__name__)
 _LEAST_WORDS_TO_GUESS_FROM = 1000
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|E[HRY]|I[HXY]|O[WY]|U[HW]|AXR)[012]", re.IGNORECASE)
 _NUMBERED_PHONE = re.compile(r"[a-z]+\d", re.IGNORECASE)
@@ -42,20 +44,26 @@ class Lexicon(dict[str, tuple[Pronunciation, ...]]):
             return self[entry]
         if len(self) < _LEAST_WORDS_TO_GUESS_FROM or not (core := fold(bare(word))):
             return ()
-        if core not in self.guesses:
+        if core not in self._guesses:
             parts = "".join(" " if is_punctuation(c) and c != "'" else c for c in core).split()
             said = [self[part][0] if part in self else self._g2p(part) for part in parts]
-            self.guesses[core] = sum(said, ()) if all(said) else ()
-        return (self.guesses[core],) if self.guesses[core] else ()
+            self._guesses[core] = sum(said, ()) if all(said) else ()
+        return (self._guesses[core],) if self._guesses[core] else ()
 
     def extended(self, more: Pronunciations) -> "Lexicon":
         """A lexicon with the words and the variants of both."""
         added = {word: tuple(dict.fromkeys((*more[word], *self.get(word, ())))) for word in more}
         return Lexicon({**self, **added})
 
+    def log_guesses(self) -> None:
+        """Says which words `say` has guessed so far."""
+        if guessed := [
+            f"{word} ({' '.join(said)})" for word, said in self._guesses.items() if said
+        ]:
+            _LOG.info("Guessed %d pronunciations: %s.", len(guessed), some_of(guessed, 3))
+
     @functools.cached_property
-    def guesses(self) -> dict[str, Pronunciation]:
-        """What `say` has guessed so far. It is empty for a word that could not be guessed."""
+    def _guesses(self) -> dict[str, Pronunciation]:
         return {}
 
     @functools.cached_property
@@ -108,6 +116,14 @@ def read_lexicon(path: PathLike) -> Lexicon:
         if phones not in (known := lexicon.get(word, ())):
             lexicon[word] = (*known, phones)
     return lexicon
+
+
+def chosen_lexicon(
+    known: Lexicon | None, other: PathLike | None, extra: PathLike | None
+) -> Lexicon | None:
+    """A model's lexicon or the `other` one in its place, with the `extra` one added."""
+    lexicon = read_lexicon(other) if other else known
+    return (lexicon or Lexicon()).extended(read_lexicon(extra)) if extra else lexicon
 
 
 def _split_words(lines: list[tuple[str, str]]) -> list[_Entry]:

@@ -35,6 +35,16 @@ class Frontend:
         return (self.dim,)
 
     @property
+    def signal_shape(self) -> tuple[int, ...]:
+        """The shape of what it takes at one time: none, for the samples of a waveform."""
+        return ()
+
+    @property
+    def rate(self) -> int:
+        """How many of those make a second."""
+        return self.config.sample_rate
+
+    @property
     def geometry(self) -> tuple[int, int]:
         """The size of a frame and the shift between frames, in samples."""
         size_ms = 20 if self.config.feature_type == "spectrogram" else 25
@@ -114,9 +124,32 @@ class WaveformFrontend(Frontend):
         return {"waveform_rate": self.config.sample_rate}
 
 
+class TableFrontend(Frontend):
+    """Only normalises. It takes Kaldi's `[time, dim]` features, 100 a second, in place of audio."""
+
+    @property
+    def signal_shape(self) -> tuple[int, ...]:
+        return self.frame_shape
+
+    @property
+    def rate(self) -> int:
+        return 100
+
+    @property
+    def geometry(self) -> tuple[int, int]:
+        return 1, 1
+
+    def features(self, waveform: tf.Tensor, *, native: bool | None = None) -> tf.Tensor:
+        return tf.cast(waveform, tf.float32)
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "takes_features": True}
+
+
 def frontend_from(described: dict[str, Any]) -> Frontend:
     """Undoes `describe`."""
     if "waveform_rate" in described:
         return WaveformFrontend.at(described["waveform_rate"])
     statistics = (tuple(described[name]) for name in ("mean", "deviation"))
-    return Frontend(FrontendConfig(**described["config"]), *statistics)
+    kind = TableFrontend if described.get("takes_features") else Frontend
+    return kind(FrontendConfig(**described["config"]), *statistics)

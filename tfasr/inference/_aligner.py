@@ -12,9 +12,10 @@ from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.automata._phone_graph import PhoneGraph
 from tfasr.automata._topology import expand, graph_for
-from tfasr.formats import read_audio, read_lexicon
+from tfasr.formats import read_audio
 from tfasr.formats._alignments import Alignment, writing_alignments
 from tfasr.formats._audio import Audio, TooLong
+from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.formats._times import Interval
 from tfasr.formats._words import bare, without_markers
 from tfasr.frontend._features import frame_geometry
@@ -41,18 +42,28 @@ class Aligner:
         model: A model directory.
         lexicon: Pronunciations, in place of those that the model was trained with.
         max_seconds: Longer recordings are refused.
+        extra_lexicon: More words and variants, beside those of the lexicon.
     """
 
     def __init__(
-        self, model: PathLike, *, lexicon: PathLike | None = None, max_seconds: float = 600.0
+        self,
+        model: PathLike,
+        *,
+        lexicon: PathLike | None = None,
+        max_seconds: float = 600.0,
+        extra_lexicon: PathLike | None = None,
     ) -> None:
         self._model = load_speech_model(model)
         self._network, self._max_seconds = Network(self._model), max_seconds
-        words = read_lexicon(lexicon) if lexicon else self._model.lexicon
+        words = self._lexicon = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
         self._head = head_for_words(self._model, uses_lexicon=bool(words))
         self._units = self._model.heads[self._head].units.with_lexicon(words)
         if self._units.topology is None or not (words or self._units.writes_words):
             raise InputError(f"Aligning with {model} needs a text head, or phones and a --lexicon.")
+        if self._model.frontend.signal_shape:
+            raise InputError(
+                f"{model} takes Kaldi's features, but the aligner needs a model of audio."
+            )
         self._topology = self._units.topology
         is_hmm = self._topology.kind == "hmm"
         self._prior_scale = read_decoder(model).config.prior_scale if is_hmm else 0.0
@@ -111,6 +122,8 @@ class Aligner:
                 raise InputError(f"Nothing could be aligned.{first}")
             writer.finish(self._class_names(), reasons)
         _LOG.info("Aligned %d utterances.", count)
+        if self._lexicon:
+            self._lexicon.log_guesses()
         if reasons:
             _LOG.warning("Not aligned, as %s says: %s.", folder / "failed.txt", some_of(reasons))
         return list(reasons), failures

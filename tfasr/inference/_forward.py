@@ -46,8 +46,9 @@ def forward(
         job: This process's share: every `num_jobs`-th utterance.
     """
     network, job = load_model(model), job or JobConfig()
-    if isinstance(network, Dnn) == isinstance(inputs, Mapping):
-        wanted = "--features" if isinstance(network, Dnn) else "audio files or --wav_scp"
+    takes_features = isinstance(network, Dnn) or bool(network.frontend.signal_shape)
+    if takes_features == isinstance(inputs, Mapping):
+        wanted = "--features" if takes_features else "audio files or --wav_scp"
         raise InputError(f"The model in {model} takes {wanted}.")
     heads = {h.name: h for h in network.heads} if isinstance(network, Dnn) else network.heads
     name = head or (next(iter(heads)) if isinstance(network, Dnn) else network.main_head)
@@ -55,10 +56,14 @@ def forward(
         raise InputError(f"{model} has no head {name}, only {', '.join(heads)}.")
     offset = np.float32(prior_scale) * _log_prior(heads[name], name, priors)
     pairs: Iterable[tuple[str, Any]]
+    outputs = (
+        _frame_outputs(network, name)
+        if isinstance(network, Dnn)
+        else _audio_outputs(Network(network), name)
+    )
     if isinstance(inputs, Mapping):
-        outputs, pairs = _audio_outputs(Network(network), name), inputs.items()
+        pairs = inputs.items()
     else:
-        outputs = _frame_outputs(network, name)
         pairs = read_table(inputs, allow_pipes=allow_pipes) if isinstance(inputs, str) else inputs
     own = itertools.islice(pairs, job.job - 1, None, job.num_jobs)
     return _each(own, lambda key, values: outputs(key, values) - offset)

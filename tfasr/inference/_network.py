@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError
-from tfasr.formats._audio import Audio, read_blocks
+from tfasr.formats._audio import Audio, AudioSource, read_blocks
+from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.frontend._normalization import Moments
 from tfasr.inference._windows import WINDOW_SECONDS, windows
 from tfasr.models import _streaming as streaming
@@ -22,8 +23,9 @@ class Network:
     def __init__(self, model: SpeechModel) -> None:
         self.model = model
         vector = tf.TensorSpec([None])
-        self._whole = tf.function(self._run, input_signature=[vector, vector], autograph=False)
-        self._features = tf.function(model.frontend.features, input_signature=[vector])
+        signal = tf.TensorSpec([None, *model.frontend.signal_shape])
+        self._whole = tf.function(self._run, input_signature=[signal, vector], autograph=False)
+        self._features = tf.function(model.frontend.features, input_signature=[signal])
         self.can_stream = not streaming.why_no_streaming(model)
         if self.can_stream:
             self._advance = tf.function(
@@ -43,7 +45,7 @@ class Network:
         log_probs, state = self._advance(checked_samples(samples), state)
         return {name: own.numpy() for name, own in log_probs.items()}, state
 
-    def mean_of(self, recordings: Iterable[Audio]) -> list[float]:
+    def mean_of(self, recordings: Iterable[Audio | np.ndarray]) -> list[float]:
         """The mean frame of a speaker's recordings."""
         moments = Moments()
         for audio in recordings:
@@ -53,7 +55,9 @@ class Network:
         return moments.mean.tolist() if moments.count else []
 
     def _blocks(self, audio: Audio | np.ndarray) -> Iterator[np.ndarray]:
-        rate = self.model.frontend.config.sample_rate
+        rate = self.model.frontend.rate
+        if shape := self.model.frontend.signal_shape:
+            return iter([_checked_frames(audio, shape[0])])
         if isinstance(audio, np.ndarray):
             cuts = range(WINDOW_SECONDS * rate, len(audio), WINDOW_SECONDS * rate)
             return iter(np.split(checked_samples(audio), cuts))
@@ -67,9 +71,7 @@ class Network:
             yield log_probs
 
     def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
-        for samples, first, end in windows(
-            blocks, self.model.frontend.config.sample_rate, self.model.hop
-        ):
+        for samples, first, end in windows(blocks, self.model.frontend.rate, self.model.hop):
             yield {name: own.numpy()[first:end] for name, own in self._whole(samples, mean).items()}
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -99,3 +101,12 @@ def checked_samples(samples: np.ndarray) -> np.ndarray:
             f"{samples.shape}."
         )
     return samples.astype(np.float32, copy=False)
+
+
+def _checked_frames(source: Audio | np.ndarray, dim: int) -> np.ndarray:
+    """For a model that was trained on Kaldi's features, and so takes no audio."""
+    if isinstance(source, AudioSource) and source.is_features:
+        source = read_location("features", source.location, source.allow_pipes)
+    if not isinstance(source, np.ndarray) or (source.size and source.shape[1:] != (dim,)):
+        raise InputError(f"The model takes Kaldi's features of width {dim}. Give --features.")
+    return as_matrix("The input", source.reshape(-1, dim))

@@ -11,9 +11,9 @@ from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
 from tfasr.config._decoding import changed_search
-from tfasr.formats import read_lexicon
 from tfasr.formats._arpa import ArpaFile
 from tfasr.formats._audio import Audio
+from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
 from tfasr.inference._network import LogProbs, Network
 from tfasr.inference._transcriber import Transcriber, head_for_words, transcribe
@@ -33,6 +33,7 @@ class Recognizer:
         lexicon: Pronunciations, in place of those that the model was trained with. The
             model's language model stays, and learns the new words.
         lm: An ARPA language model, in place of the one in the model's stored graph.
+        extra_lexicon: More words and variants, beside those of the lexicon.
     """
 
     def __init__(
@@ -42,11 +43,13 @@ class Recognizer:
         config: DecodeConfig | None = None,
         lexicon: PathLike | None = None,
         lm: PathLike | None = None,
+        extra_lexicon: PathLike | None = None,
     ) -> None:
         self._model = load_speech_model(model)
         self._network = Network(self._model)
         stored = read_decoder(model)
-        words = read_lexicon(lexicon) if lexicon else self._model.lexicon
+        words = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
+        lexicon = lexicon or extra_lexicon
         config = config or changed_search(stored.config, {}, has_new_words=bool(lexicon or lm))
         self._config = _resolved(config, self._model, bool(words), bool(lm))
         if self._config.search != "graph" and (lexicon or lm):
@@ -74,7 +77,10 @@ class Recognizer:
         return self._text(self._network.log_probs(audio))
 
     def transcribe_all(
-        self, recordings: Mapping[str, Audio], *, speakers: Mapping[str, str] | None = None
+        self,
+        recordings: Mapping[str, Audio | np.ndarray],
+        *,
+        speakers: Mapping[str, str] | None = None,
     ) -> Iterator[tuple[str, str]]:
         """Yields each id with its text. `speakers` serves models that normalise by speaker.
 

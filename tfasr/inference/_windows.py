@@ -18,7 +18,7 @@ def windows(
     core, margin = (seconds * sample_rate // hop for seconds in (WINDOW_SECONDS, _MARGIN_SECONDS))
     waiting, lead = np.zeros(0, np.float32), 0
     for block in blocks:
-        waiting = np.concatenate([waiting, block])
+        waiting = np.concatenate([waiting, block]) if len(waiting) else block
         # Half a window is held back, so that the last is long enough for a good mean.
         while len(waiting) > (lead + core + max(core // 2, margin)) * hop:
             yield waiting[: (lead + core + margin) * hop], lead, lead + core

@@ -132,7 +132,7 @@ class SpeechModel(Model):
     @property
     def frame_seconds(self) -> float:
         """The time between output frames."""
-        return self.hop / self.frontend.config.sample_rate
+        return self.hop / self.frontend.rate
 
     def scaled(self, name: str, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
         """Turns a head's `[time, classes]` log posteriors into scaled log-likelihoods."""

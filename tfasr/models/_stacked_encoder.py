@@ -1,10 +1,11 @@
-"""The built-in encoders: strided convolutions under residual blocks or GRUs."""
+"""The built-in encoders: strided convolutions under residual blocks, GRUs or Conformer blocks."""
 
 import math
 
 import tensorflow as tf
 
 from tfasr.config import EncoderConfig
+from tfasr.models._conformer import ConformerBlock
 from tfasr.models._encoder import MIDDLE, Encoded, Encoder
 from tfasr.models._layers import (
     BatchNorm,
@@ -50,7 +51,7 @@ def _input_convolutions(config: EncoderConfig, width: int) -> list[InputConv]:
     the first two halve the number of bands."""
     layers: list[InputConv] = []
     size, filters, causal = config.input_kernel_size, config.input_channels, config.causal
-    planar = config.encoder == "conv"
+    planar = config.encoder != "gru"
     extra = (1,) * (config.input_layers - len(config.strides)) if planar else ()
     for number, stride in enumerate(config.strides + extra):
         if planar:
@@ -75,11 +76,14 @@ class StackedEncoder(Encoder):
         )
         self.convolutions = _input_convolutions(config, width)
         width = self.convolutions[-1].output_width
-        self.entry = Projection(width, units) if config.encoder == "conv" else None
-        self.blocks, width = [], units
+        self.entry = Projection(width, units) if config.encoder != "gru" else None
+        self.blocks: list[Layer] = []
+        width = units
         for _ in range(config.num_layers):
             if config.encoder == "conv":
                 self.blocks.append(ConvBlock(width, config.kernel_size, config.dropout, causal))
+            elif config.encoder == "conformer":
+                self.blocks.append(ConformerBlock(width, config.kernel_size, config.dropout))
             else:
                 self.blocks.append(GruBlock(width, units, config.dropout, causal))
                 width = units if causal else 2 * units

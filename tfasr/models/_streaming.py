@@ -10,6 +10,8 @@ def why_no_streaming(model: SpeechModel) -> str:
     """Empty if the model can stream."""
     if not (isinstance(model.encoder, Encoder) and model.encoder.can_stream):
         return "it looks at future frames. Train a built-in encoder with --causal"
+    if model.frontend.signal_shape:
+        return "it takes features, not audio"
     if model.frontend.config.normalization not in ("global", "none"):
         return "it needs the mean of the whole recording. Prepare with --normalization=global"
     if model.frontend.config.delta_order:

@@ -44,7 +44,7 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
     graphs = {head: graph for head, (_, graph) in built.items()}
     dev = []
     if dataset.dev:
-        seconds = dataset.dev.lengths.sum() / model.frontend.config.sample_rate
+        seconds = dataset.dev.lengths.sum() / model.frontend.rate
         dev = list(_outputs(network, dataset.dev, every=int(seconds / _MOST_TUNING_SECONDS) + 1))
     config = choose_search(model, graphs, dev)
     graph = graphs.get(config.head)
@@ -92,4 +92,10 @@ def _figures(result: Score) -> dict[str, Any]:
 
 def _outputs(network: Network, split: Split, every: int = 1) -> Iterator[tuple[Row, LogProbs]]:
     for row in split.rows[::every]:
-        yield row, network.log_probs(read_waveform(row), split.speaker_means.get(row.speaker, ()))
+        yield (
+            row,
+            network.log_probs(
+                read_waveform(row, network.model.frontend.signal_shape),
+                split.speaker_means.get(row.speaker, ()),
+            ),
+        )

@@ -72,15 +72,14 @@ def recognition_report(
 def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
     yield html.tag("p", "Struck words were wrongly recognised, and underlined ones were missed.")
-    rows = [
-        row for row in test.rows if row.length >= network.model.frontend.config.sample_rate // 10
-    ]
+    rows = [row for row in test.rows if row.length >= network.model.frontend.rate // 10]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
     shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
     for index in sorted({round(share * (len(rows) - 1)) for share in shares}):
         yield html.tag("h3", rows[index].id)
         yield f'<p class="words">{"".join(map(_marked, score.alignments[rows[index].id]))}</p>'
-        yield _picture(rows[index], network, test)
+        if not network.model.frontend.signal_shape:
+            yield _picture(rows[index], network, test)
 
 
 def _marked(pair: Pair) -> str:

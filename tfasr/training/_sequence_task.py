@@ -134,7 +134,9 @@ def fit_speech_model(
     """Runs the loop. `settings` is what else must not change when the run resumes."""
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
     dev = dataset.dev and speech_batches(model, dataset, "dev", config, None, None, run.jit_compile)
-    hours = float(train.split.lengths.sum() / model.frontend.config.sample_rate / 3600)
+    if model.lexicon:
+        model.lexicon.log_guesses()
+    hours = float(train.split.lengths.sum() / model.frontend.rate / 3600)
     epochs = config.epochs or default_epochs(hours, config.optimizer)
     batching = {
         "batch_size": config.batch_size,

@@ -8,14 +8,18 @@ from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.formats._corpora import kaldi, librispeech, manifests, sphinx
+from tfasr.formats._corpora import kaldi, lhotse, librispeech, manifests, sidecars, sphinx, tables
 from tfasr.formats._corpora.corpus import Corpus, Layout, Utterance
 from tfasr.formats._corpora.sets import choose_sets
 
 __all__ = ["Corpus", "Utterance", "check_sets_apart", "read_corpus"]
 
 _LOG = logging.getLogger(__name__)
-_LAYOUTS = (manifests.LAYOUT, sphinx.LAYOUT, kaldi.LAYOUT, librispeech.LAYOUT)
+# In the order in which a corpus is tried.
+_LAYOUTS = (
+    *(lhotse.LAYOUT, manifests.LAYOUT, sphinx.LAYOUT, kaldi.LAYOUT, librispeech.LAYOUT),
+    *(tables.COMMON_VOICE, tables.FOLDERS, sidecars.LAYOUT),
+)
 _CHOOSE = "Choose the sets with --train_sets, --dev_sets and --test_sets."
 
 
@@ -75,17 +79,20 @@ def _find_sets(
     root: Path, named: Mapping[str, Sequence[str]]
 ) -> tuple[Layout, list[Path], dict[str, list[Path]]]:
     """The layout, all its sets, and those of each split."""
-    found = [(layout, layout.candidates(root)) for layout in _LAYOUTS]
-    for layout, candidates in found:
-        if root in candidates or choose_sets(root, candidates, {}):
-            return layout, candidates, choose_sets(root, candidates, named)
-    layout, candidates = max(found, key=lambda pair: len(pair[1]))
+    unnamed = []
+    for layout in _LAYOUTS:
+        candidates = layout.candidates(root)
+        if choose_sets(root, candidates, {}, layout.name):
+            return layout, candidates, choose_sets(root, candidates, named, layout.name)
+        unnamed.append((layout, candidates))
+    layout, candidates = max(unnamed, key=lambda pair: len(pair[1]))
     if any(named.values()):
-        return layout, candidates, choose_sets(root, candidates, named)
+        return layout, candidates, choose_sets(root, candidates, named, layout.name)
     raise InputError(
-        f"{root} is no corpus that tfasr knows. It needs train.jsonl (manifests), "
-        "train/wav.scp (Kaldi), etc/*_train.fileids (SphinxTrain) or "
-        f"train*/*/*/*.trans.txt (LibriSpeech).{f' {_CHOOSE}' if candidates else ''}"
+        f"{root} is no corpus that tfasr knows. It needs train.jsonl (manifests), train/wav.scp "
+        "(Kaldi), etc/*_train.fileids (SphinxTrain), train*/*/*/*.trans.txt (LibriSpeech), clips/ "
+        "(Common Voice), metadata.csv (LJSpeech, Hugging Face), Lhotse's manifests, or a .txt or "
+        f".lab file beside each recording.{f' {_CHOOSE}' if candidates else ''}"
     )
 
 
@@ -97,12 +104,14 @@ def _read_parts(paths: list[Path], allow_pipes: bool) -> list[list[Utterance]]:
 
 
 def _layout_of(path: Path) -> Layout:
-    for layout in (sphinx.LAYOUT, kaldi.LAYOUT, librispeech.LAYOUT, manifests.LAYOUT):
+    for layout in sorted(
+        _LAYOUTS, key=lambda layout: layout is manifests.LAYOUT
+    ):  # Any file suits it.
         if layout.is_set(path):
             return layout
-    raise InputError(f"{path} is no manifest, Kaldi data directory or LibriSpeech subset.")
+    raise InputError(f"{path} is not a set in any layout that tfasr knows.")
 
 
 def _names(paths: list[Path]) -> list[str]:
-    names = [path.stem if path.is_file() else path.resolve().name for path in paths]
+    names = [lhotse.set_name(p) or p.stem if p.is_file() else p.resolve().name for p in paths]
     return names if len(set(names)) == len(names) else list(map(str, paths))

@@ -47,6 +47,7 @@ class Layout:
         read: Gives the utterances of each of some sets. Its flag allows Kaldi's commands.
         resources: Finds the corpus's lexicon and language model.
         global_ids: Whether equal ids mean the same utterance. Not so for ids made of file names.
+        name: The name of a set, which says whether it is for training.
     """
 
     candidates: Callable[[Path], list[Path]]
@@ -54,6 +55,7 @@ class Layout:
     read: Callable[[list[Path], bool], list[list[Utterance]]]
     resources: Callable[[Path], tuple[Path | None, Path | None]] = lambda _: (None, None)
     global_ids: bool = False
+    name: Callable[[Path], str] = lambda path: path.stem
 
 
 def first_file(folder: Path, *patterns: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""Kaldi data directories: `wav.scp` and `text`, and optionally `utt2spk` and `segments`."""
+"""Kaldi data directories: `text` and `wav.scp` or `feats.scp`, `utt2spk` and `segments`."""
 
 import dataclasses
 import math
@@ -8,6 +8,7 @@ from tfasr._errors import InputError, some_of
 from tfasr.formats._audio import AudioSource
 from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats._kaldi_streams import split_offset
+from tfasr.formats._kaldi_tables import resolve
 from tfasr.formats._text import find_file, read_keyed
 
 
@@ -39,9 +40,18 @@ def read_segments(path: Path, recordings: dict[str, AudioSource]) -> dict[str, A
 
 def _read(folder: Path, allow_pipes: bool) -> list[Utterance]:
     listing = folder / "wav.scp"
-    audio = read_wav_scp(listing, allow_pipes=allow_pipes)
-    if (folder / "segments").exists():
-        audio = read_segments(listing := folder / "segments", audio)
+    if not listing.exists():
+        locations = read_keyed(listing := folder / "feats.scp")
+        audio = {
+            key: AudioSource(
+                resolve(location, listing), extended=True, allow_pipes=allow_pipes, is_features=True
+            )
+            for key, location in locations.items()
+        }
+    else:
+        audio = read_wav_scp(listing, allow_pipes=allow_pipes)
+        if (folder / "segments").exists():
+            audio = read_segments(listing := folder / "segments", audio)
     texts = read_keyed(folder / "text")
     has_speakers = (folder / "utt2spk").exists()
     speakers = read_keyed(folder / "utt2spk") if has_speakers else {key: key for key in texts}
@@ -80,11 +90,11 @@ def _segment(path: Path, key: str, rest: str, recordings: dict[str, AudioSource]
 
 
 def _is_set(folder: Path) -> bool:
-    return (folder / "wav.scp").exists()
+    return (folder / "wav.scp").exists() or (folder / "feats.scp").exists()
 
 
 LAYOUT = Layout(
-    candidates=lambda root: [root] if _is_set(root) else [p.parent for p in root.glob("*/wav.scp")],
+    candidates=lambda root: [root] if _is_set(root) else list(filter(_is_set, root.glob("*"))),
     is_set=_is_set,
     read=lambda folders, allow_pipes: [_read(folder, allow_pipes) for folder in folders],
     resources=lambda root: (first_file(root, "lexicon.txt", "local/dict/lexicon.txt"), None),

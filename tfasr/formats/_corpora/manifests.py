@@ -27,8 +27,13 @@ def _manifests(root: Path) -> list[Path]:
     return plain if choose_sets(root, plain, {}) and not choose_sets(root, lines, {}) else lines
 
 
-def _read(paths: list[Path], _: bool) -> list[list[Utterance]]:
-    parts = [[_parse(where, line, path) for where, line in read_lines(path)] for path in paths]
+def read_manifest(path: Path) -> list[Utterance]:
+    """The utterances as written, which may still lack ids."""
+    return [_parse(where, line, path) for where, line in read_lines(path)]
+
+
+def with_ids(parts: list[list[Utterance]]) -> list[list[Utterance]]:
+    """Gives the utterances of some sets the ids and speakers that they lack."""
     completed = iter(_completed([utterance for part in parts for utterance in part]))
     return [list(itertools.islice(completed, len(part))) for part in parts]
 
@@ -53,15 +58,23 @@ def _completed(utterances: list[Utterance]) -> list[Utterance]:
     return utterances
 
 
-def _parse(where: str, line: str, manifest: Path) -> Utterance:
+def json_object(where: str, line: str) -> dict[str, Any]:
+    """One line of a manifest."""
     try:
         entry = json.loads(line)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where}: not JSON ({error}). Put one object on each line.") from None
     if not isinstance(entry, dict):
         raise InputError(f"{where}: not a JSON object. Put one object on each line.")
-    entry = {key.strip().lower(): value for key, value in entry.items() if value is not None}
-    audio, text = _string(entry, where, "audio_filepath", "key"), _string(entry, where, "text")
+    return {key.strip().lower(): value for key, value in entry.items() if value is not None}
+
+
+def _parse(where: str, line: str, manifest: Path) -> Utterance:
+    entry = json_object(where, line)
+    audio, text = (
+        _string(entry, where, "audio_filepath", "key", "file_name"),
+        _string(entry, where, "text", "transcription", "sentence"),
+    )
     if not audio or text is None:
         missing = '"text"' if audio else '"key" or "audio_filepath"'
         raise InputError(f"{where}: the field {missing} is missing.")
@@ -102,5 +115,8 @@ def _seconds(entry: dict[str, Any], where: str, name: str) -> float:
 
 
 LAYOUT = Layout(
-    _manifests, Path.is_file, _read, lambda root: (first_file(root, "lexicon.txt"), None)
+    _manifests,
+    Path.is_file,
+    lambda paths, _: with_ids(list(map(read_manifest, paths))),
+    lambda root: (first_file(root, "lexicon.txt"), None),
 )

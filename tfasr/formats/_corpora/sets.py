@@ -1,7 +1,7 @@
 """Which folders or manifests make up train, dev and test."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
@@ -11,15 +11,19 @@ _HELD_OUT = re.compile(rf".*[-_.]({_WORDS['dev']}|{_WORDS['test']})", re.IGNOREC
 
 
 def choose_sets(
-    root: Path, candidates: Sequence[Path], named: Mapping[str, Sequence[str]]
+    root: Path,
+    candidates: Sequence[Path],
+    named: Mapping[str, Sequence[str]],
+    name_of: Callable[[Path], str] = lambda path: path.stem,
 ) -> dict[str, list[Path]]:
     """The parts of each split: those `named`, or else the candidates whose names suit it.
 
     A name such as `train` stands alone. Without one, names such as `train-clean` or `my_train`
     make up the set together. A split that is named `none` is left out.
     """
+    names_by_path = {path: name_of(path) for path in sorted(candidates)}
     chosen = {
-        split: [_resolve(root, candidates, name, split) for name in names if name != "none"]
+        split: [_resolve(root, names_by_path, name, split) for name in names if name != "none"]
         for split, names in named.items()
         if names
     }
@@ -27,24 +31,26 @@ def choose_sets(
         chosen.setdefault("train", [root])
     for split in (split for split in _WORDS if split not in chosen):
         taken = {path for paths in chosen.values() for path in paths}
-        chosen[split] = _suiting(split, [path for path in sorted(candidates) if path not in taken])
+        chosen[split] = _suiting(split, {k: v for k, v in names_by_path.items() if k not in taken})
+    if not chosen["train"] and not named.get("train"):  # Common Voice may have no other.
+        chosen["train"] = [path for path, name in names_by_path.items() if name == "validated"]
     return {split: chosen[split] for split in _WORDS if chosen[split]}
 
 
-def _suiting(split: str, paths: list[Path]) -> list[Path]:
+def _suiting(split: str, names: dict[Path, str]) -> list[Path]:
     words = _WORDS[split]
     if split == "train":  # Kaldi's train_dev is a dev set.
-        paths = [path for path in paths if not _HELD_OUT.fullmatch(path.stem)]
+        names = {path: name for path, name in names.items() if not _HELD_OUT.fullmatch(name)}
     for pattern in (words, rf"({words})[-_.].*", rf".*[-_.]({words})", rf"({words})\d.*"):
-        if found := [path for path in paths if re.fullmatch(pattern, path.stem, re.IGNORECASE)]:
+        if found := [path for path, name in names.items() if re.fullmatch(pattern, name, re.I)]:
             return found
     return []
 
 
-def _resolve(root: Path, candidates: Sequence[Path], name: str, split: str) -> Path:
-    by_name = [path for path in candidates if name in (path.name, path.stem)]
+def _resolve(root: Path, names: dict[Path, str], name: str, split: str) -> Path:
+    by_name = [path for path in names if name in (path.name, names[path])]
     for path in (*by_name, root / name, Path(name)):
         if path.exists():
-            return next((known for known in candidates if known.samefile(path)), path)
-    known = f" It has {some_of([path.name for path in candidates], 20)}." if candidates else ""
+            return next((known for known in names if known.samefile(path)), path)
+    known = f" It has {some_of([path.name for path in names], 20)}." if names else ""
     raise InputError(f"--{split}_sets names {name}, but {root} has no such set.{known}")
