@@ -29,6 +29,15 @@ def test_a_package_imports_only_from_those_before_it():
             assert not [name for name in imported_by(path) if name.startswith(forbidden)], path
 
 
+@pytest.mark.parametrize("package", tfasr._PACKAGES)
+def test_siblings_enter_a_package_by_the_modules_that_it_declares(package):
+    others = [p for p in ROOT.glob("tfasr/*/**/*.py") if ROOT / "tfasr" / package not in p.parents]
+    names = [name.split(".") for path in others for name in imported_by(path)]
+    entered = {name[2] for name in names if name[:2] == ["tfasr", package] and name[2:]}
+    module = importlib.import_module(f"tfasr.{package}")
+    assert entered - {*getattr(module, "__all__", ())} == {*getattr(module, "_FOR_SIBLINGS", ())}
+
+
 def test_the_first_packages_load_without_tensorflow():
     code = "import sys, tfasr.config, tfasr.formats, tfasr.automata, tfasr.decoding\n"
     code += "print('tensorflow' in sys.modules)"

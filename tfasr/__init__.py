@@ -1,6 +1,7 @@
 """Speech acoustic models in TensorFlow.
 
-The public API is what each package lists in `__all__`. Packages load on first use, so that
+The public API is what each package lists in `__all__`. Other packages of tfasr may also import the
+modules that it lists in `_FOR_SIBLINGS`, and no others. Packages load on first use, so that
 `import tfasr` does not wait for TensorFlow.
 """
 
@@ -13,19 +14,8 @@ __all__ = ["InputError"]
 
 # In import order: a package imports only from those before it.
 _PACKAGES = (
-    *(
-        "_storage",
-        "config",
-        "formats",
-        "lm",
-        "automata",
-        "units",
-        "decoding",
-        "ops",
-        "frontend",
-        "sprint",
-    ),
-    *("data", "models", "inference", "training", "pruning", "export", "recipes", "bin"),
+    *("_storage", "config", "formats", "lm", "automata", "units", "decoding", "ops", "frontend"),
+    *("sprint", "data", "models", "inference", "training", "pruning", "export", "recipes", "bin"),
 )
 
 

@@ -33,7 +33,9 @@ class PhoneNgram:
             for history, phone, count in _expected_ngrams(graph, order):
                 for start in range(len(history) + 1):
                     self._counts[history[start:]][phone] += count
-        totals = {history: round(sum(own.values()), 6) for history, own in self._counts.items()}
+        totals = {
+            history: round(sum(counts.values()), 6) for history, counts in self._counts.items()
+        }
         longer = [h for h, total in totals.items() if len(h) > 1 and total >= _LEAST_COUNT]
         longer.sort(key=lambda history: (-totals[history], len(history), history))
         self._states = {(phone,) for phone in self._phones} | set(longer[:max_histories])
@@ -68,10 +70,10 @@ class PhoneNgram:
     def _next(self, history: History, phone: str) -> tuple[float, History]:
         probability = 1 / (len(self._phones) + 1)
         for start in range(len(history), -1, -1):
-            if own := self._counts.get(history[start:]):
-                kinds = sum(min(count, 1) for count in own.values())
-                probability = (own.get(phone, 0) + kinds * probability) / (
-                    sum(own.values()) + kinds
+            if counts := self._counts.get(history[start:]):
+                kinds = sum(min(count, 1) for count in counts.values())
+                probability = (counts.get(phone, 0) + kinds * probability) / (
+                    sum(counts.values()) + kinds
                 )
         reached = (*history, phone)
         while reached[1:] and reached not in self._states:
@@ -115,8 +117,8 @@ def _expected_ngrams(graph: PhoneGraph, order: int) -> Iterator[tuple[History, s
     arcs = _outgoing(graph)
     masses: list[dict[History, float]] = [defaultdict(float) for _ in graph.phones]
     masses[START][(_BOUNDARY,)] = 1.0
-    for node, own in enumerate(masses):
-        for history, mass in own.items():
+    for node, arrivals in enumerate(masses):
+        for history, mass in arrivals.items():
             for target, cost in arcs[node]:
                 phone, count = graph.phones[target], mass * math.exp(-cost)
                 masses[target][(*history, phone)[1 - order :]] += count

@@ -58,8 +58,10 @@ class Topology:
     @functools.cached_property
     def _classes(self) -> dict[str, range]:
         n = self.num_states
-        own = {symbol: range(1 + i * n, 1 + (i + 1) * n) for i, symbol in enumerate(self.symbols)}
-        return {SILENCE: range(1), **own}
+        spoken = {
+            symbol: range(1 + i * n, 1 + (i + 1) * n) for i, symbol in enumerate(self.symbols)
+        }
+        return {SILENCE: range(1), **spoken}
 
 
 def transcript_automata(
@@ -98,11 +100,11 @@ def expand(graph: PhoneGraph, topology: Topology) -> Expansion:
     classes, nodes = [0], [-1]  # What is emitted on entering each state. State 0 is the start.
     first, last = [START], [START]
     for node, phone in enumerate(graph.phones[1:], 1):
-        own = topology.classes(phone)
+        states = topology.classes(phone)
         first.append(len(classes))
-        last.append(len(classes) + len(own) - 1)
-        classes += [*own, 0] if ctc else own
-        nodes += [node, -1] if ctc else [node] * len(own)
+        last.append(len(classes) + len(states) - 1)
+        classes += [*states, 0] if ctc else states
+        nodes += [node, -1] if ctc else [node] * len(states)
 
     def exits(node: int, next_phone: str | None) -> list[int]:
         if not ctc or node == START:

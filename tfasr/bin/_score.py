@@ -9,7 +9,8 @@ from tfasr._storage import write_file
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
-from tfasr.decoding._scoring import aligned_errors, score, summary
+from tfasr.decoding import score
+from tfasr.decoding._scoring import aligned_errors, summary
 from tfasr.formats._transcripts import read_transcripts
 
 

@@ -35,3 +35,5 @@ __all__ = [
     "TrainConfig",
     "recipe_defaults",
 ]
+
+_FOR_SIBLINGS = ("_base", "_decoding", "_recipe")

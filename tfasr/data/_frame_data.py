@@ -72,11 +72,11 @@ def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
     scanner = _Scanner(paths[0][0])
     train = scanner.scan(paths[0])
     statistics = {
-        name: {"mean": own.mean.tolist(), "deviation": own.deviation.tolist()}
-        for name, own in scanner.moments.items()
+        name: {"mean": moments.mean.tolist(), "deviation": moments.deviation.tolist()}
+        for name, moments in scanner.moments.items()
     }
     dev, streams = scanner.scan(paths[1]), scanner.streams
-    counts = {name: own.tolist() for name, own in scanner.counts.items()}
+    counts = {name: tally.tolist() for name, tally in scanner.counts.items()}
     return FrameData(_stored(train, streams), _stored(dev, streams), streams, statistics, counts)
 
 
@@ -142,7 +142,9 @@ class _Scanner:
             lists = tf.train.SequenceExample.FromString(next(_records(path))[0]).feature_lists
         except DecodeError:
             raise InputError(f"{path} does not hold SequenceExamples.") from None
-        found = {name: own.feature for name, own in lists.feature_list.items() if own.feature}
+        found = {
+            name: stream.feature for name, stream in lists.feature_list.items() if stream.feature
+        }
         labels = sorted(
             (n for n in found if re.fullmatch(r"labels\d*", n)), key=lambda n: (len(n), n)
         )
@@ -177,12 +179,17 @@ class _Scanner:
 
     def _add(self, record: bytes, path: str) -> int:
         try:
-            streams = {name: own.numpy() for name, own in self._parse(tf.constant(record)).items()}
+            streams = {
+                name: stream.numpy() for name, stream in self._parse(tf.constant(record)).items()
+            }
         except tf.errors.InvalidArgumentError:
             raise InputError(
                 f"A record in {path} lacks the first's widths, {self.widths}."
             ) from None
-        if len(set((lengths := {name: len(own) for name, own in streams.items()}).values())) > 1:
+        if (
+            len(set((lengths := {name: len(stream) for name, stream in streams.items()}).values()))
+            > 1
+        ):
             raise InputError(f"The streams of a record in {path} differ in frames: {lengths}.")
         for name in self.moments:
             self.moments[name] += Moments.of(as_matrix(f"{name} in {path}", streams[name]))

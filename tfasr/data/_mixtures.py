@@ -61,7 +61,10 @@ class Mixer:
             # What is left after masking grows about so, and each mixture should count alike.
             "weights": total / (tf.sqrt(speech_power) * tf.sqrt(noise_power)),
         }
-        return {name: tf.ensure_shape(own, [None, own.shape[1]]) for name, own in streams.items()}
+        return {
+            name: tf.ensure_shape(frames, [None, frames.shape[1]])
+            for name, frames in streams.items()
+        }
 
     def _noise(self, count: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         """The spectra of `count` samples from a random place in a random clip, which repeats."""

@@ -16,11 +16,12 @@ from tfasr.data._description import Description
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
-from tfasr.formats._audio import AudioSource, forget_recordings, native_rate, read_audio
+from tfasr.formats import read_audio, read_lexicon
+from tfasr.formats._audio import AudioSource, forget_recordings, native_rate
 from tfasr.formats._corpora import Utterance, check_sets_apart, read_corpus
 from tfasr.formats._kaldi_streams import is_opaque, source_signature
 from tfasr.formats._kaldi_tables import as_matrix, read_location
-from tfasr.formats._lexicon import Lexicon, encode_lexicon, read_lexicon
+from tfasr.formats._lexicon import Lexicon, encode_lexicon
 from tfasr.formats._words import in_case, is_unspaced, spoken, without_punctuation
 from tfasr.frontend._frontend import Frontend
 
@@ -78,7 +79,7 @@ def prepare_corpus(
     uppercase = _is_mostly_upper_case(train)
     loader = _Loader(Frontend(frontend), words, uppercase, config)
 
-    splits = {name: loader.entries(own, name) for name, own in source.splits.items()}
+    splits = {name: loader.entries(listed, name) for name, listed in source.splits.items()}
     if "dev" not in splits:
         splits |= hold_out(splits["train"], config.dev_fraction)
         held = {entry.id for entry in splits.get("dev", ())}

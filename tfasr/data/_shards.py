@@ -120,7 +120,7 @@ class Shard:
             "bytes": offset,
             "utterances": rows,
             "notes": notes,
-            "label_counts": {name: sorted(own.items()) for name, own in counts.items()},
+            "label_counts": {name: sorted(tally.items()) for name, tally in counts.items()},
             "moments": _listed(moments),
             "speaker_moments": _listed(speakers),
         }

@@ -71,7 +71,7 @@ def write_dataset(
         ]
         for split, entries in splits.items()
     }
-    everything = [shard for own in shards.values() for shard in own]
+    everything = [shard for parts in shards.values() for shard in parts]
     _claim(output, files)
     for shard in everything[job.job - 1 :: job.num_jobs]:
         if not shard.is_current():
@@ -107,10 +107,10 @@ def _complete(
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     speaker_means, splits, lines = {}, {}, []
     notes: dict[str, list[Note]] = defaultdict(list)
-    for split, own in shards.items():
+    for split, parts in shards.items():
         speakers, speaker_moments, digest = set[str](), dict[str, Moments](), hashlib.sha256()
         count = length = 0
-        for index in _indexes(own):
+        for index in _indexes(parts):
             digest.update(index["digest"].encode())
             rows = [Row._make([*columns, ""]) for columns in index["utterances"]]
             count, length = count + len(rows), length + sum(row.length for row in rows)
@@ -127,7 +127,7 @@ def _complete(
                 f"The first is {skipped[0].id}: {skipped[0].reason}"
             )
         speaker_means[split] = {name: m.mean.tolist() for name, m in speaker_moments.items()}
-        splits[split] = {"shards": len(own), "digest": digest.hexdigest()}
+        splits[split] = {"shards": len(parts), "digest": digest.hexdigest()}
         lines.append(
             f"{split}: {count} utterances, {len(speakers)} speakers, "
             f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped, "
@@ -137,7 +137,9 @@ def _complete(
         name: {"mean": m.mean.tolist(), "deviation": m.deviation.tolist()}
         for name, m in moments.items()
     }
-    label_counts = {name: [own[k] for k in range(max(own) + 1)] for name, own in counts.items()}
+    label_counts = {
+        name: [tally[k] for k in range(max(tally) + 1)] for name, tally in counts.items()
+    }
     statistics = {"streams": streams, "speaker_means": speaker_means, "label_counts": label_counts}
     listed = [f"{split} {n.id} {n.action}: {n.reason}" for split in notes for n in notes[split]]
     for name, content in (

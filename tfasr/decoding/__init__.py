@@ -4,3 +4,12 @@ from tfasr.decoding._scoring import Score, score
 from tfasr.decoding._search import greedy_search, prefix_beam_search
 
 __all__ = ["Score", "greedy_search", "prefix_beam_search", "score"]
+
+_FOR_SIBLINGS = (
+    "_endpoints",
+    "_fst_search",
+    "_scoring",
+    "_search",
+    "_word_alignment",
+    "_word_search",
+)

@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfasr.frontend._batching import WAVEFORM_BATCH, map_valid
+from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
-from tfasr.models._speech_model import SpeechModel
 from tfasr.ops._layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
@@ -26,9 +26,9 @@ def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
         logits, lengths = model.on_padded(*map_valid(model.frontend, waveform, lengths))
         outputs = {
             "log_probs" if name == main else f"{name}_log_probs": without_padding(
-                tf.nn.log_softmax(own), lengths
+                tf.nn.log_softmax(scores), lengths
             )
-            for name, own in logits.items()
+            for name, scores in logits.items()
         }
         paths = tf.argmax(outputs["log_probs"], axis=-1, output_type=tf.int32)  # 0 in the padding.
         text = _spelled(tf.pad(paths, [[0, 0], [1, 0]]), spellings)
@@ -77,9 +77,9 @@ def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
             for values, spec in zip(flat, specs, strict=True)
         ]
         log_probs, parts = streaming.advance(model, waveform, parts)
-        own = log_probs[model.main_head]
-        path = tf.concat([header[:1], tf.argmax(own, axis=-1, output_type=tf.int32)], axis=0)
+        scores = log_probs[model.main_head]
+        path = tf.concat([header[:1], tf.argmax(scores, axis=-1, output_type=tf.int32)], axis=0)
         text = _spelled(path[None], spellings)[0]
-        return {"text": text, "log_probs": own, "state": packed(path[-1], parts)}
+        return {"text": text, "log_probs": scores, "state": packed(path[-1], parts)}
 
     return stream

@@ -16,3 +16,24 @@ __all__ = [
     "write_counts",
     "write_table",
 ]
+
+_FOR_SIBLINGS = (
+    "_alignments",
+    "_arpa",
+    "_audio",
+    "_corpora",
+    "_kaldi_streams",
+    "_kaldi_tables",
+    "_kaldi_writer",
+    "_label_counts",
+    "_lexicon",
+    "_mixture_weights",
+    "_priors",
+    "_recordings",
+    "_sendump",
+    "_sphinx_models",
+    "_text",
+    "_times",
+    "_transcripts",
+    "_words",
+)

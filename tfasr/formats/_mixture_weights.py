@@ -24,7 +24,7 @@ def read_sphinx3_header(content: bytes) -> tuple[int, str, bool]:
     if not (end := _HEADER_END.search(content, 0, _LONGEST_HEADER)):
         raise InputError("its text header does not end")
     mark = content[end.end() : end.end() + 4]
-    if not (order := {struct.pack(f"{own}I", _MARK): own for own in "<>"}.get(mark)):
+    if not (order := {struct.pack(f"{endian}I", _MARK): endian for endian in "<>"}.get(mark)):
         raise InputError("its byte-order mark is missing")
     checked = content.startswith(b"s3\n") and re.search(
         rb"^\s*chksum0\s", content[: end.start()], re.M

@@ -50,7 +50,7 @@ def transcribed_corpus(corpus: str, split: str | None, allow_pipes: bool) -> Tra
     splits = read_corpus(corpus, allow_pipes=allow_pipes).splits
     if split and split not in splits:
         raise InputError(f"{corpus} has no {split} set, only {' and '.join(splits)}.")
-    chosen = [u for name, own in splits.items() if name == (split or name) for u in own]
+    chosen = [u for name, listed in splits.items() if name == (split or name) for u in listed]
     if len({utterance.id for utterance in chosen}) < len(chosen):
         raise InputError(f"The sets of {corpus} share ids. Take one at a time, with --split.")
     return [(utterance.id, utterance.audio, utterance.text) for utterance in chosen]

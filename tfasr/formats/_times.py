@@ -42,4 +42,4 @@ def _without_gaps(intervals: Sequence[Interval], seconds: float) -> list[Interva
     for interval in intervals:
         filled += [Interval("", time, interval.start), interval]
         time = interval.end
-    return [own for own in (*filled, Interval("", time, seconds)) if own.end > own.start]
+    return [part for part in (*filled, Interval("", time, seconds)) if part.end > part.start]

@@ -15,3 +15,5 @@ __all__ = [
     "spec_augment",
     "splice",
 ]
+
+_FOR_SIBLINGS = ("_batching", "_context", "_features", "_frontend", "_masking", "_normalization")

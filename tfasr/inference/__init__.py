@@ -16,3 +16,5 @@ __all__ = [
     "forward",
     "stored_decode_config",
 ]
+
+_FOR_SIBLINGS = ("_aligner", "_graphs", "_network", "_transcriber")

@@ -167,7 +167,9 @@ def _intervals(
             runs.append((node, start * frame_seconds, frame * frame_seconds))
     words, phones = list[Interval](), list[Interval]()
     for position, group in itertools.groupby(runs, lambda run: graph.words[run[0]]):
-        own, starts, ends = zip(*group, strict=True)
+        nodes_of_word, starts, ends = zip(*group, strict=True)
         words.append(Interval(transcript[position], starts[0], ends[-1]))
-        phones += map(Interval, [graph.phones[n] for n in own], starts, [*starts[1:], ends[-1]])
+        phones += map(
+            Interval, [graph.phones[n] for n in nodes_of_word], starts, [*starts[1:], ends[-1]]
+        )
     return words, phones

@@ -10,8 +10,9 @@ import tensorflow as tf
 from tfasr._errors import Failures, InputError
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig
+from tfasr.formats import read_table
 from tfasr.formats._audio import Audio
-from tfasr.formats._kaldi_tables import as_matrix, read_table
+from tfasr.formats._kaldi_tables import as_matrix
 from tfasr.formats._priors import read_log_prior
 from tfasr.inference._network import Network
 from tfasr.models import load_model
@@ -65,8 +66,8 @@ def forward(
         pairs = inputs.items()
     else:
         pairs = read_table(inputs, allow_pipes=allow_pipes) if isinstance(inputs, str) else inputs
-    own = itertools.islice(pairs, job.job - 1, None, job.num_jobs)
-    return _each(own, lambda key, values: outputs(key, values) - offset)
+    share = itertools.islice(pairs, job.job - 1, None, job.num_jobs)
+    return _each(share, lambda key, values: outputs(key, values) - offset)
 
 
 def _each(

@@ -11,8 +11,8 @@ from tfasr.formats._audio import Audio, AudioSource, read_blocks
 from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.frontend._normalization import Moments
 from tfasr.inference._windows import WINDOW_SECONDS, windows
+from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
-from tfasr.models._speech_model import SpeechModel
 
 LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
 
@@ -43,7 +43,7 @@ class Network:
     def advance(self, samples: np.ndarray, state: list[tf.Tensor]) -> tuple[LogProbs, list]:
         """One step of streaming."""
         log_probs, state = self._advance(checked_samples(samples), state)
-        return {name: own.numpy() for name, own in log_probs.items()}, state
+        return {name: scores.numpy() for name, scores in log_probs.items()}, state
 
     def mean_of(self, recordings: Iterable[Audio | np.ndarray]) -> list[float]:
         """The mean frame of a speaker's recordings."""
@@ -72,7 +72,10 @@ class Network:
 
     def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
         for samples, first, end in windows(blocks, self.model.frontend.rate, self.model.hop):
-            yield {name: own.numpy()[first:end] for name, own in self._whole(samples, mean).items()}
+            yield {
+                name: scores.numpy()[first:end]
+                for name, scores in self._whole(samples, mean).items()
+            }
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
         frontend = self.model.frontend
@@ -83,7 +86,7 @@ class Network:
                 tf.size(mean) > 0, lambda: frontend.normalize(raw, mean), lambda: frames
             )
         logits, lengths = self.model.on_padded(frames[None], tf.shape(frames)[:1])
-        return {name: tf.nn.log_softmax(own[0, : lengths[0]]) for name, own in logits.items()}
+        return {name: tf.nn.log_softmax(scores[0, : lengths[0]]) for name, scores in logits.items()}
 
 
 def joined(parts: Iterable[LogProbs]) -> LogProbs:

@@ -94,7 +94,7 @@ class Recognizer:
             spoken = defaultdict(list)
             for key, audio in recordings.items():
                 spoken[speakers[key]].append(audio)
-            by_speaker = {name: self._network.mean_of(own) for name, own in spoken.items()}
+            by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
             means = {key: by_speaker[speakers[key]] for key in recordings}
         failures = Failures()
         for key, audio in recordings.items():

@@ -14,7 +14,7 @@ from tfasr.decoding._word_search import WordSearch
 from tfasr.formats._words import in_case, is_punctuation, without_markers
 from tfasr.inference._graphs import Graph
 from tfasr.inference._network import LogProbs
-from tfasr.models._speech_model import SpeechModel
+from tfasr.models import SpeechModel
 
 
 class Transcriber:

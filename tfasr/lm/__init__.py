@@ -3,3 +3,5 @@
 from tfasr.lm._files import build_lm
 
 __all__ = ["build_lm"]
+
+_FOR_SIBLINGS = ("_estimation",)

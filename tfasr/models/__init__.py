@@ -17,3 +17,15 @@ __all__ = [
     "load_weights",
     "save_model",
 ]
+
+_FOR_SIBLINGS = (
+    "_building",
+    "_criteria",
+    "_directory",
+    "_dnn",
+    "_model",
+    "_streaming",
+    "_targets",
+    "_version_1",
+    "_weight_names",
+)

@@ -9,9 +9,10 @@ import numpy as np
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike, check_output, write_file
 from tfasr.config import PruneConfig
+from tfasr.formats import read_mixture_weights
 from tfasr.formats._mixture_weights import encode_mixture_weights
 from tfasr.formats._sendump import CODE_STEP, encode_sendump
-from tfasr.formats._sphinx_models import model_kind, read_mixture_weights
+from tfasr.formats._sphinx_models import model_kind
 from tfasr.pruning._levels import fit_budget, fit_four_bits, gzipped_size
 from tfasr.pruning._pruning import normalize_mixtures, prune_mixtures, quantize_mixtures
 
@@ -105,7 +106,9 @@ def prune_file(
         written, content = np.exp(-CODE_STEP * codes), encode_sendump(codes, bits)
     write_file(output, content)
 
-    before, after = (normalize_mixtures(own, floor=1e-300).numpy() for own in (weights, written))
+    before, after = (
+        normalize_mixtures(array, floor=1e-300).numpy() for array in (weights, written)
+    )
     return PruneSummary(
         kept=kept.sum(axis=-1),
         gaussians=weights.shape[-1],

@@ -13,8 +13,8 @@ from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
 from tfasr.export import export_saved_model
 from tfasr.inference import Enhancer
+from tfasr.models import load_model, save_model
 from tfasr.models._building import new_dnn
-from tfasr.models._directory import load_model, save_model
 from tfasr.models._dnn import Dnn, MaskingDnn
 from tfasr.recipes._enhancement_report import Example, enhancement_report
 from tfasr.recipes._settings import Settings

@@ -35,8 +35,8 @@ def enhancement_report(
         "of training": f"{results['train_seconds'] / 60:.1f} min",
     }
     rows = [
-        (snr, _change(own, "si_sdr", 1), _change(own, "stoi", 3), own["mixtures"])
-        for snr, own in results["by_snr"].items()
+        (snr, _change(figures, "si_sdr", 1), _change(figures, "stoi", 3), figures["mixtures"])
+        for snr, figures in results["by_snr"].items()
     ]
     parts = [html.figures(headline), html.tag("h2", "Before and after")]
     parts.append(html.table(("SNR, dB", "SI-SDR, dB", "STOI", "Mixtures"), rows))
@@ -67,9 +67,9 @@ def _picture(waveforms: list[np.ndarray], rate: int) -> str:
     levels = [log_spectrogram(waveform, sample_rate=rate).numpy().T for waveform in padded]
     top, extent = levels[0].max(), (0, len(waveforms[0]) / rate, 0, rate / 2000)
     panels = figure.subplots(1, 3, sharey=True)
-    for axes, title, own in zip(panels, Example._fields[1:], levels, strict=True):
+    for axes, title, spectrum in zip(panels, Example._fields[1:], levels, strict=True):
         axes.imshow(
-            own, "magma", origin="lower", aspect="auto", extent=extent, vmin=top - 16, vmax=top
+            spectrum, "magma", origin="lower", aspect="auto", extent=extent, vmin=top - 16, vmax=top
         )
         axes.set(title=title, xlabel="seconds")
     panels[0].set_ylabel("kHz")

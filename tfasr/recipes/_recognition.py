@@ -16,7 +16,7 @@ from tfasr.formats._arpa import ArpaFile, read_arpa
 from tfasr.formats._corpora import read_corpus
 from tfasr.formats._text import read_lines
 from tfasr.lm._estimation import estimate_ngrams
-from tfasr.models._directory import load_model, save_model
+from tfasr.models import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
 from tfasr.recipes._recognition_report import recognition_report
 from tfasr.recipes._settings import Settings

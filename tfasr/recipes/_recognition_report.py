@@ -102,10 +102,10 @@ def _picture(row: Row, network: Network, test: Split) -> str:
         levels, "magma", origin="lower", aspect="auto", extent=extent, vmin=levels.max() - 18
     )
     top.set_ylabel("kHz")
-    for axes, (name, own) in zip(panels, log_probs.items(), strict=True):
-        times, best = np.arange(len(own)) * model.frame_seconds, own.argmax(axis=1)
-        axes.plot(times, np.exp(own[:, 0]), color="0.8", linestyle=":")
-        axes.plot(times, np.exp(own[:, 1:]), linewidth=1)
+    for axes, (name, scores) in zip(panels, log_probs.items(), strict=True):
+        times, best = np.arange(len(scores)) * model.frame_seconds, scores.argmax(axis=1)
+        axes.plot(times, np.exp(scores[:, 0]), color="0.8", linestyle=":")
+        axes.plot(times, np.exp(scores[:, 1:]), linewidth=1)
         for frame in np.flatnonzero(np.diff(best, prepend=0)):
             label = model.spellings(name)[best[frame]].strip()
             axes.text(times[frame], 1.05, label, ha="center", fontsize=7, parse_math=False)

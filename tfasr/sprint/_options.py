@@ -97,7 +97,7 @@ def _arguments(config: Any) -> tuple[str, ...]:
     try:
         words = shlex.split(config) if isinstance(config, str) else map(str, config)
         expanded = (shlex.split(os.environ[w[1:]]) if w.startswith("$") else [w] for w in words)
-        return tuple(word for own in expanded for word in own)
+        return tuple(word for words in expanded for word in words)
     except KeyError as error:
         raise InputError(f"sprintConfigStr uses ${error.args[0]}, which is not set.") from None
     except ValueError as error:

@@ -8,3 +8,5 @@ from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
 
 __all__ = ["TrainResult", "batches", "train_ctc", "train_dnn", "train_sequence"]
+
+_FOR_SIBLINGS = ("_dependencies", "_dnn", "_schedules")

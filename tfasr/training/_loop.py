@@ -18,7 +18,7 @@ from tfasr._errors import InputError, Interrupted
 from tfasr._storage import PathLike
 from tfasr.config import RunConfig
 from tfasr.data._batches import Position
-from tfasr.models._directory import save_model
+from tfasr.models import save_model
 from tfasr.models._weight_names import assign_all
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training._checkpoints import Checkpoint, Progress

@@ -5,3 +5,5 @@ from tfasr.units._subwords import Subwords
 from tfasr.units._units import Units
 
 __all__ = ["Characters", "ExternalClasses", "Phones", "Subwords", "Units"]
+
+_FOR_SIBLINGS = ("_units",)
