@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-QUICK = ("ctc", "full_sum", "dnn", "prune", "encoders", "inference")
+QUICK = ("ctc", "full_sum", "pipeline", "step", "dnn", "prune", "start_up", "growth")
 SLOW = ("large_graph", "scaling")
 
 if unknown := set(sys.argv[1:]) - {*QUICK, *SLOW}:

@@ -1,6 +1,4 @@
-"""The CTC loss with its gradient, from logits, beside PyTorch's and TensorFlow's."""
-
-import os
+"""The CTC loss with the gradient of its mean, from logits, beside PyTorch's. One thread."""
 
 import numpy as np
 
@@ -11,75 +9,53 @@ use_threads(1)
 import tensorflow as tf
 import torch
 
+from benchmarks.regimes import Case, recorded, synthetic
 from tfasr.ops import ctc_loss
 
-SHAPES = ((32, 150, 29, 40), (32, 500, 29, 150), (16, 375, 1024, 60))
+SYNTHETIC = (
+    *((0.9, 500, 29, 220), (0.99, 1000, 29, 400), (0.999, 420, 41, 130), (0.95, 750, 1024, 120)),
+    *(("flat", 500, 29, 220), ("converged", 500, 29, 220), ("wrong", 500, 29, 220)),
+    *(("converged", 750, 1024, 120), ("converged", 3000, 29, 1200), ("converged", 90, 29, 25)),
+)
 
 
-def make_logits(kind: str, labels: np.ndarray, time: int, classes: int) -> np.ndarray:
-    """Peaked logits follow the labels but for 5% of the frames; wrong ones follow nothing."""
-    random = np.random.default_rng(0)
-    logits = random.normal(size=(len(labels), time, classes)).astype(np.float32)
-    if kind != "random":
-        paths = np.zeros(logits.shape[:2], int)
-        for path, own in zip(paths, labels, strict=True):
-            path[2 * np.sort(random.choice(time // 2, len(own), replace=False))] = own
-        mistaken = random.random(paths.shape) < (0.05 if kind == "peaked" else 1)
-        paths[mistaken] = random.integers(classes, size=mistaken.sum())
-        np.put_along_axis(logits, paths[..., None], 15, axis=2)
-    return logits
+def compare(name: str, case: Case) -> None:
+    @tf.function(autograph=False)
+    def step(logits):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            losses = ctc_loss(logits, *case[1:])
+            mean = tf.reduce_mean(losses)
+        return losses, tape.gradient(mean, logits)
 
+    tensor, time_major = (
+        tf.constant(case.logits),
+        torch.tensor(case.logits).transpose(0, 1).contiguous(),
+    )
+    ours = step.get_concrete_function(tensor)
+    arguments = [torch.tensor(values) for values in (case.labels, case.lengths, case.counts)]
 
-def compare(kind: str, batch: int, time: int, classes: int, count: int) -> None:
-    labels = np.random.default_rng(1).integers(1, classes, (batch, count), dtype=np.int32)
-    logits = make_logits(kind, labels, time, classes)
-    lengths, counts = np.full(batch, time, np.int32), np.full(batch, count, np.int32)
-    tensor, sparse = tf.constant(logits), tf.sparse.from_dense(labels)
+    def pytorch(logits=time_major):
+        logits = logits.detach().requires_grad_()
+        losses = torch.nn.functional.ctc_loss(logits.log_softmax(2), *arguments, reduction="none")
+        losses.mean().backward()
+        return losses.detach().numpy(), logits.grad.transpose(0, 1).numpy()
 
-    def compiled(loss, threads=1):
-        @tf.function(autograph=False)
-        def step(values):
-            with tf.GradientTape() as tape:
-                tape.watch(values)
-                losses = loss(values)
-            return losses, tape.gradient(losses, values)
-
-        os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)  # Our op reads it when it is traced.
-        function = step.get_concrete_function(tensor)
-        return lambda: function(tensor)
-
-    time_major = torch.tensor(logits).transpose(0, 1).contiguous()
-    arguments = [torch.tensor(values) for values in (labels, lengths, counts)]
-
-    def pytorch(values=time_major):
-        values = values.detach().requires_grad_()
-        losses = torch.nn.functional.ctc_loss(values.log_softmax(2), *arguments, reduction="none")
-        losses.sum().backward()
-        return losses.detach().numpy(), values.grad.transpose(0, 1).numpy()
-
-    def native(values):
-        return ctc_loss(values, lengths, labels, counts)
-
-    calls = {
-        "ours": compiled(native),
-        "mean": compiled(lambda values: tf.reduce_mean(native(values))),
-        "torch": pytorch,
-        "tf": compiled(lambda x: tf.nn.ctc_loss(sparse, x, None, lengths, False, blank_index=0)),
-    }
-    (loss, gradient), (exact_loss, exact_gradient) = calls["ours"](), pytorch(time_major.double())
-    errors = np.abs(loss.numpy() / exact_loss - 1).max(), np.abs(gradient - exact_gradient).max()
-    t = milliseconds(calls, rounds=5)
-    threads = milliseconds({"1": calls["ours"], "2": compiled(native, threads=2)}, rounds=9)
-    ratios = t["torch"] / t["ours"], t["torch"] / t["mean"], threads["1"] / threads["2"]
-    shape = f"{batch} x {time} x {classes}, {count}"
-    row(shape, kind, t["ours"], t["torch"], t["tf"], *ratios, *(f"{e:.0e}" for e in errors))
+    (loss, gradient), (exact_loss, exact_gradient) = ours(tensor), pytorch(time_major.double())
+    errors = np.abs(loss.numpy() / exact_loss - 1), len(loss) * np.abs(gradient - exact_gradient)
+    t = milliseconds({"ours": lambda: ours(tensor), "torch": pytorch})
+    valid = np.arange(case.logits.shape[1]) < case.lengths[:, None]
+    blank = float(tf.nn.softmax(tensor).numpy()[valid, 0].mean())
+    shape = ", ".join(map(str, (*case.logits.shape[1:], case.counts.max())))
+    times = t["ours"], t["torch"], t["torch"] / t["ours"]
+    row(name, shape, blank, *times, *(f"{error.max():.0e}" for error in errors))
 
 
 header(
-    *("Batch x frames x classes, labels", "Logits", "tfasr, ms", "PyTorch, ms", "TensorFlow, ms"),
-    *("PyTorch / tfasr", "For a mean", "Gain from 2 threads", "Loss error", "Gradient error"),
+    *("Logits", "Frames, classes, labels", "P(blank)", "tfasr, ms", "PyTorch, ms"),
+    *("PyTorch / tfasr", "Loss error", "Gradient error"),
 )
-for shape in SHAPES:
-    for kind in ("random", "peaked"):
-        compare(kind, *shape)
-compare("wrong", *SHAPES[1])
+for kind, *shape in SYNTHETIC:
+    compare(kind.title() if isinstance(kind, str) else "Mostly blank", synthetic(kind, *shape))
+for stage in recorded():
+    compare(*stage)

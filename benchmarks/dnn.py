@@ -1,6 +1,5 @@
 """Training the default DNN from shards, beside the same network in PyTorch on batches in memory."""
 
-import os
 import tempfile
 import time
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness import header, milliseconds, row, use_threads
 
-use_threads(os.cpu_count())
+use_threads()
 
 import tensorflow as tf
 import torch
@@ -18,9 +17,11 @@ from tfasr.data import prepare_tables
 from tfasr.data._batches import Feed, Position
 from tfasr.data._frame_data import from_directory
 from tfasr.formats import write_table
-from tfasr.training._dnn import FrameTask, new_dnn
+from tfasr.models._building import new_dnn
+from tfasr.training._dnn import frame_batches
 from tfasr.training._optimizer import AdamW
 from tfasr.training._steps import stepping
+from tfasr.training._task import Task
 
 STEPS = 40
 waits = []
@@ -55,8 +56,9 @@ with tempfile.TemporaryDirectory() as folder:
     write_table(f"ark:{folder}/x", ((f"u{n}", random.normal(size=(256, 257))) for n in range(200)))
     prepare_tables(folder, features=f"ark:{folder}/x", targets=[f"ark:{folder}/x"] * 2)
     data = from_directory(folder)
-    task = FrameTask(new_dnn(data, DnnConfig()), data, DnnTrainConfig(), seed=0)
-    adam = AdamW([weight.value for weight in task.model.trainable_weights])
+    model = new_dnn(data, DnnConfig())
+    task = Task(model, frame_batches(model, data.train, DnnTrainConfig(), 0, False), None, {}, {})
+    adam = AdamW.for_model(model)
     Feed.next = timed_next
     with stepping(task, tf.distribute.get_strategy(), task.train, Position(), adam) as stepper:
         calls = {

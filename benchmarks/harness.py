@@ -12,8 +12,11 @@ from tfasr.bin._command import import_tensorflow
 
 DATA = Path(os.environ.get("TFASR_TEST_DATA") or Path(__file__).parents[2] / "shared/data")
 
+CORES = len(os.sched_getaffinity(0))
+RUN = os.environ.get("TFASR_BENCH_RUN")  # The work directory of a recipe on LibriSpeech.
 
-def use_threads(count: int, *, with_torch: bool = True) -> None:
+
+def use_threads(count: int = CORES, *, with_torch: bool = True) -> None:
     """Loads the frameworks as the commands do, with the same number of threads for each."""
     os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(count)
     import_tensorflow()
@@ -32,7 +35,7 @@ def milliseconds(calls: Mapping[str, Callable[[], object]], rounds: int = 5) -> 
     for _ in range(rounds):
         for name, call in calls.items():
             times[name].append(statistics.median(seconds(call) for _ in range(repeats[name])))
-    return {name: 1000 * statistics.median(own) for name, own in times.items()}
+    return {name: 1000 * statistics.median(measured) for name, measured in times.items()}
 
 
 def seconds(call: Callable[[], object]) -> float:

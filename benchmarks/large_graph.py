@@ -1,65 +1,55 @@
-"""A decoding graph for PocketSphinx's copy of the CMU dictionary and a synthetic trigram model."""
+"""Building and searching large decoding graphs, under a synthetic trigram model.
+
+One has PocketSphinx's copy of the CMU dictionary, and one 5,000 characters without a lexicon.
+"""
 
 import resource
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pocketsphinx
 
 from benchmarks.harness import header, row
-from tfasr.automata import Topology
-from tfasr.automata._decoding_graph import decoding_graph
-from tfasr.config import DecodeConfig
+from tfasr.automata._search_graph import search_graph
+from tfasr.config import DecodeConfig, LmConfig
 from tfasr.decoding import score
-from tfasr.decoding._graph_search import graph_search
+from tfasr.decoding._word_search import WordSearch
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import read_arpa
+from tfasr.formats._arpa import ArpaFile, read_arpa
+from tfasr.lm._estimation import estimate_ngrams
+from tfasr.units import Characters, Phones, Units
 
-random = np.random.default_rng(0)
-lexicon = read_lexicon(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
-words = ["<s>", "</s>", *random.permutation(list(lexicon))]
-topology = Topology(
-    tuple(sorted({p for variants in lexicon.values() for v in variants for p in v}))
-)
+RANDOM = np.random.default_rng(0)
 
-# The n-grams are those of a text whose words follow Zipf's law.
-chances = 1 / np.arange(1, len(words) - 1)
-chances /= chances.sum()
-text = 2 + random.choice(len(chances), 560_000, p=chances)
-ngrams = [np.unique(np.lib.stride_tricks.sliding_window_view(text, n), axis=0) for n in (2, 3)]
-logs = np.concatenate([[-99, -1], np.log10(chances)])
-with tempfile.TemporaryDirectory() as folder:
-    with (arpa := Path(folder, "lm.arpa")).open("w") as file:
-        orders = list(enumerate([np.arange(len(words))[:, None], *ngrams], 1))
-        file.write("\\data\\\n" + "".join(f"ngram {n}={len(own)}\n" for n, own in orders))
-        for n, own in orders:
-            file.write(f"\\{n}-grams:\n")
-            for ngram in own.tolist():
-                backoff = " -0.3" if n < 3 else ""
-                file.write(
-                    f"{logs[ngram[-1]] / n:.4f} {' '.join(words[w] for w in ngram)}{backoff}\n"
-                )
-        file.write("\\end\\\n")
+
+def measure(name: str, units: Units, words: list[str]) -> None:
+    """The model is that of a text whose words follow Zipf's law."""
+    chances = 1 / np.arange(1, len(words) + 1)
+    text = np.array(words, object)[
+        RANDOM.choice(len(words), (30_000, 20), p=chances / chances.sum())
+    ]
+    model = estimate_ngrams(map(" ".join, text), LmConfig(), extra_words=words)
+    arpa = ArpaFile(name, b"".join(model.arpa_text()))
     start = time.perf_counter()
-    graph = decoding_graph(topology, read_arpa(arpa), lexicon)
+    graph = search_graph(units.topology, read_arpa(arpa), units.pronunciations)
     built = time.perf_counter() - start
-    graph.fst.write(f"{folder}/graph.fst")
-    stored = Path(folder, "graph.fst").stat().st_size / 2**20
+    said = text[:10].ravel()
+    symbols = [symbol for word in said for symbol in units.pronunciations(word)[0]]
+    path = [k for symbol in symbols for k in (*units.topology.classes(symbol), 0, 0)]
+    logits = RANDOM.normal(size=(len(path), units.num_classes))
+    logits[np.arange(len(path)), path] += 12
+    start, search = time.perf_counter(), WordSearch(graph, DecodeConfig())
+    search.advance(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+    factor = (time.perf_counter() - start) / (0.03 * len(path))
+    found = " ".join(graph.words[label] for label in search.labels())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    size = sum(array.nbytes for array in (graph.nodes, graph.states, graph.arcs)) / 2**20
+    count = sum(len(order.words) for order in model.orders)
+    row(name, f"{count:,}", built, peak, size, factor, score({"": " ".join(said)}, {"": found}).wer)
 
-said = [words[w] for w in text[:200]]
-path = [k for word in said for phone in lexicon[word][0] for k in (*topology.classes(phone), 0, 0)]
-logits = 10 * np.eye(topology.num_classes)[path] + random.normal(
-    size=(len(path), topology.num_classes)
-)
-start = time.perf_counter()
-found = graph_search(
-    graph, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), DecodeConfig()
-)
-factor = (time.perf_counter() - start) / (0.03 * len(path))
+
 header(
-    "Words",
+    "Graph",
     "N-grams",
     "Build, s",
     "Peak memory, MB",
@@ -67,6 +57,9 @@ header(
     "Search, real-time factor",
     "WER, %",
 )
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-wer = score({"": " ".join(said)}, {"": " ".join(found)}).wer
-row(len(lexicon), sum(len(own) for _, own in orders), built, peak, stored, factor, wer)
+characters = list(map(chr, range(0x4E00, 0x4E00 + 5000)))
+measure("5,000 characters", Characters(characters, spaced=False), characters)
+lexicon = read_lexicon(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
+phones = sorted({phone for variants in lexicon.values() for said in variants for phone in said})
+plain_words = [word for word in RANDOM.permutation(list(lexicon)).tolist() if word.isalpha()]
+measure(f"{len(plain_words):,} words", Phones(phones, lexicon=lexicon), plain_words)

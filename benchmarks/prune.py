@@ -1,26 +1,29 @@
 """Pruning by entropy and quantising, beside a NumPy loop over the distributions."""
 
-import os
-
 import numpy as np
 
 from benchmarks.harness import header, milliseconds, row, seconds, use_threads
 
-start_up = seconds(lambda: use_threads(os.cpu_count(), with_torch=False))
+start_up = seconds(lambda: use_threads(with_torch=False))
 
 from tfasr.config import PruneConfig
-from tfasr.export import prune_mixtures, quantize_mixtures
+from tfasr.pruning import prune_mixtures, quantize_mixtures
 
 CONFIG = PruneConfig(method="entropy_min", keep=16, min_keep=4)
 
 
 def loop(weights: np.ndarray) -> np.ndarray:
-    rows = [np.maximum(own / own.sum(), 1e-7) for own in weights.reshape(-1, weights.shape[-1])]
-    perplexities = [np.exp(-own @ np.log(own)) for own in rows]
+    rows = [
+        np.maximum(mixture / mixture.sum(), 1e-7)
+        for mixture in weights.reshape(-1, weights.shape[-1])
+    ]
+    perplexities = [np.exp(-mixture @ np.log(mixture)) for mixture in rows]
     scale, codes = CONFIG.keep / np.mean(perplexities), []
-    for own, perplexity in zip(rows, perplexities, strict=True):
-        own[np.argsort(-own, kind="stable")[max(round(perplexity * scale), CONFIG.min_keep) :]] = 0
-        steps = np.log(np.maximum(own / own.sum(), 1e-7)) / (-1024 * np.log(1.0001))
+    for mixture, perplexity in zip(rows, perplexities, strict=True):
+        mixture[
+            np.argsort(-mixture, kind="stable")[max(round(perplexity * scale), CONFIG.min_keep) :]
+        ] = 0
+        steps = np.log(np.maximum(mixture / mixture.sum(), 1e-7)) / (-1024 * np.log(1.0001))
         codes.append(steps.astype(np.uint8))
     return np.reshape(codes, weights.shape)
 

@@ -1,5 +1,7 @@
 import gzip
+import json
 import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,11 @@ def write(root, files):
     return root
 
 
+RECORDING = {"id": "r", "sources": [{"type": "file", "channels": [0], "source": "r.wav"}]}
+SUPERVISION = {
+    **{"id": "u1", "recording_id": "r", "start": 0.5, "duration": 1, "channel": 0},
+    **{"text": "GO ON", "speaker": "s1"},
+}
 LAYOUTS = {
     "manifest": {
         "train.jsonl": '{"audio_filepath": "s1/u1.wav", "text": "GO ON", "speaker": "s1"}',
@@ -37,6 +44,35 @@ LAYOUTS = {
         "LibriSpeech/train-clean-5/s1/7/s1-7.trans.txt": "u1 GO ON",
         "LibriSpeech/train-clean-5/s1/7/u1.flac": "",
     },
+    "common voice": {
+        "cv/tw/train.tsv": "client_id\tpath\tsentence\tage\r\ns1\tu1.mp3\tGO ON\t",
+        "cv/tw/dev.tsv": "client_id\tpath\tsentence\tage",
+        "cv/tw/clips/u1.mp3": "",
+    },
+    "common voice without sets": {
+        "validated.tsv": "client_id\tpath\tsentence\r\ns1\tu1\tGO ON",
+        "clips/u1.mp3": "",
+    },
+    "hugging face": {
+        "data/train/metadata.csv": 'file_name,transcription,speaker_id\r\nu1.wav,"GO ON",s1',
+        "data/train/u1.wav": "",
+    },
+    "hugging face with json": {
+        "metadata.jsonl": '{"file_name": "u1.wav", "transcription": "GO ON", "speaker": "s1"}',
+        "u1.wav": "",
+    },
+    "lhotse": {
+        "x_supervisions_train.jsonl": json.dumps(SUPERVISION),
+        "x_recordings_train.jsonl": json.dumps(RECORDING),
+        "r.wav": "",
+    },
+    "lhotse's cuts": {
+        "cuts_train.jsonl": json.dumps(
+            {"start": 2, "supervisions": [SUPERVISION], "recording": RECORDING}
+        ),
+        "r.wav": "",
+    },
+    "beside the audio": {"s1/u1.lab": "GO\r\nON", "s1/u1.wav": ""},
 }
 
 
@@ -46,6 +82,32 @@ def test_each_layout_gives_the_same_utterance(tmp_path, layout):
     (utterance,) = read_corpus(write(tmp_path / "my corpus", files)).splits["train"]
     assert (utterance.id, utterance.speaker, utterance.text) == ("u1", "s1", "GO ON")
     assert utterance.audio.location == str(tmp_path / "my corpus" / list(files)[-1])
+
+
+def test_quotes_in_tables_stay_text(tmp_path):
+    sentences = ['"Go, he said.', 'He said "go".', '"He said ""go""."']
+    table = "path\tsentence\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(sentences))
+    voice = write(tmp_path / "cv", {"train.tsv": table, "clips/0.mp3": ""})
+    texts = [utterance.text for utterance in read_corpus(voice).splits["train"]]
+    assert texts == [*sentences[:2], sentences[1]]
+    speech = write(tmp_path / "lj", {"metadata.csv": 'a|"In 1455|"In fourteen fifty-five\nb|x"|'})
+    texts = [utterance.text for utterance in read_corpus(speech).splits["train"]]
+    assert texts == ['"In fourteen fifty-five', 'x"']
+
+
+def test_a_cuts_supervision_is_timed_from_the_cut(tmp_path):
+    (utterance,) = read_corpus(write(tmp_path, LAYOUTS["lhotse's cuts"])).splits["train"]
+    assert (utterance.audio.start_seconds, utterance.audio.end_seconds) == (2.5, 3.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("common_voice_twi", [205, 20]), ("ljspeech", [8]), ("common_voice_ja", [100])],
+)
+def test_corpora_are_read_as_they_are_downloaded(shared, name, sizes):
+    splits = read_corpus(shared / "corpora" / name).splits.values()
+    assert list(map(len, splits)) == sizes
+    assert all(u.text and Path(u.audio.location).exists() for listed in splits for u in listed)
 
 
 def test_an4_is_read_with_its_lexicon_and_language_model(shared):
@@ -70,6 +132,8 @@ def test_manifest_files_with_equal_stems_get_different_ids(tmp_path):
         ({"train.jsonl": '{"key": "a.wav"}'}, 'train.jsonl:1: the field "text" is missing'),
         ({"train.jsonl": '{"key": "a", "text": "", "offset": "x"}'}, "a number of seconds"),
         ({"train.jsonl": '{"key": "a", "text": "x\\u0000"}'}, "holds the control code"),
+        ({"metadata.csv": "file_name,text\na.wav,so, no"}, "csv:2 has more fields than the header"),
+        ({"metadata.csv": "file_name,label\na.wav,x"}, "a column named transcription"),
         ({"wav.scp": "a a.wav", "text": "a x\nb y"}, "wav.scp has no line for b"),
         ({"wav.scp": "a a.wav", "text": "a x\na y"}, "text:2: a appears twice"),
         ({"wav.scp": "r a.wav", "text": "a x", "segments": "a r 2 1"}, "a later end"),

@@ -54,6 +54,15 @@ def test_long_sequences_equal_the_twin_even_where_the_loss_is_tiny(simd, shape, 
     assert_equals_twin(logits, [time], labels, [count])
 
 
+@pytest.mark.parametrize(("time", "classes", "count"), [(500, 29, 220), (1000, 29, 400)])
+@pytest.mark.parametrize("blank_share", [0.9, 0.999])
+def test_a_network_that_mostly_says_blank_equals_the_twin(simd, time, classes, count, blank_share):
+    random = np.random.default_rng(0)
+    logits, labels = random.normal(size=(1, time, classes)), random.integers(1, classes, (1, count))
+    logits[..., 0] = np.log(classes * blank_share / (1 - blank_share))
+    assert_equals_twin(logits, [time], labels, [count])
+
+
 def test_confident_wrong_logits_give_a_finite_loss(simd):
     logits = np.full((1, 30, 4), -200.0)
     logits[..., 3] = 200

@@ -1,12 +1,9 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from tests.support import free_ports, read_manifest, run, write_tone_corpus
-from tests.trainers import TRAINERS, assert_same_state, finish, start, wait_for_step
+from tests.trainers import TRAINERS, Process, assert_same_state
 from tfasr.data import prepare_corpus
 
 PLAIN = {
@@ -14,15 +11,6 @@ PLAIN = {
     "sequence": ("--dropout=0", "--epochs=2"),
     "dnn": ("--keep_prob=1", "--learning_rate=0.002", "--num_iter=2"),
 }
-TWO_DEVICES = """
-import importlib, sys
-from tfasr.bin._command import import_tensorflow
-import_tensorflow()
-import tensorflow as tf
-halves = [tf.config.LogicalDeviceConfiguration()] * 2
-tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
-importlib.import_module(f"tfasr.bin._{sys.argv.pop(1)}").main()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +30,12 @@ def workers():
         cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
         for index, arguments in enumerate((commands[0], commands[-1])):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            environment = {**os.environ, "TF_CONFIG": config, "no_grpc_proxy": "127.0.0.1"}
-            started.append(start(arguments, env=environment))
+            started.append(Process(arguments, {"TF_CONFIG": config, "no_grpc_proxy": "127.0.0.1"}))
         return started[-2:]
 
     yield start_both
     for process in started:
-        process.kill()
+        process.signal()
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
@@ -60,10 +47,10 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(
     run(*common, f"--save_dir={tmp_path}/one")
     mirrored = (*common, f"--save_dir={tmp_path}/devices", "--distribute=mirrored")
     mirrored += ("--jit_compile",) if trainer == "ctc" else ()
-    subprocess.run([sys.executable, "-c", TWO_DEVICES, *mirrored], check=True, timeout=200)
+    Process(mirrored, devices=2).finish()
     assert_same_state(tmp_path / "one", tmp_path / "devices", atol=1e-3)
     for process in workers((*common, f"--save_dir={tmp_path}/workers")):
-        finish(process)
+        process.finish()
     assert_same_state(tmp_path / "one", tmp_path / "workers", atol=1e-3)
     assert len(list((tmp_path / "workers/tensorboard").iterdir())) == 1
 
@@ -74,15 +61,15 @@ def test_a_lost_worker_ends_the_job_which_then_resumes(tables, workers, tmp_path
     run(*common, f"--save_dir={tmp_path}/one")
     arguments = (*common, f"--save_dir={tmp_path}/two", "--checkpoint_every=5")
     processes = workers(arguments)
-    wait_for_step(processes[0], tmp_path / "two", 10)
-    processes.pop(lost).kill()
-    assert "a worker was lost" in finish(processes[0], status=1)
+    processes[0].wait_for_step(tmp_path / "two", 10)
+    processes.pop(lost).signal()
+    assert "a worker was lost" in processes[0].finish(status=1)
     assert len(read_manifest(tmp_path / "two/metrics.jsonl")) < 4
-    assert all("Resuming" in finish(process) for process in workers(arguments))
+    assert all("Resuming" in process.finish() for process in workers(arguments))
     assert_same_state(tmp_path / "one", tmp_path / "two", atol=1e-3)
 
 
 def test_workers_that_differ_are_refused(tables, workers, tmp_path):
     common = (*TRAINERS["dnn"], f"--data={tables[0]}/data", f"--save_dir={tmp_path}")
     for process in workers(common, (*common, "--seed=1")):
-        assert "The workers differ" in finish(process, status=1)
+        assert "The workers differ" in process.finish(status=1)

@@ -120,3 +120,19 @@ def test_spec_augment_zeroes_whole_bands_and_stretches_by_its_seed():
     times, bands = first.max(axis=1), first.max(axis=0)
     np.testing.assert_array_equal(first, np.outer(times, bands))
     assert 270 <= times.sum() < 300 and 28 <= bands.sum() < 40
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+@pytest.mark.parametrize("seconds", [0, 0.026, 0.4])
+def test_the_native_filterbank_equals_its_plain_twin(simd, rate, seconds):
+    waveform = tf.constant(
+        np.random.default_rng(0).normal(0.1, 0.1, int(seconds * rate)), "float32"
+    )
+    results = []
+    for native in (False, True):
+        with tf.GradientTape() as tape:
+            tape.watch(waveform)
+            frames = frontend.mfcc(waveform, sample_rate=rate, native=native)
+        results.append((frames, tf.convert_to_tensor(tape.gradient(frames, waveform))))
+    for plain, fast in zip(*results, strict=True):
+        np.testing.assert_allclose(fast, plain, atol=2e-3 * np.abs(plain).max(initial=1))

@@ -29,6 +29,7 @@ ENCODERS = [
     for kind in ("conv", "gru")
     for causal in (False, True)
 ]
+ENCODERS.append(EncoderConfig(encoder="conformer", **SMALL | {"num_units": 16, "num_layers": 2}))
 
 
 def new_model(config, frontend=FRONTEND, **options):

@@ -1,12 +1,19 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.support import read_manifest, run, write_manifest
+from tests.support import RATE, read_manifest, run, write_manifest
+from tfasr.bin._flags import Flags
+from tfasr.config import RecipeConfig, recipe_defaults
+from tfasr.config._presets import PRESETS
+from tfasr.config._recipe import TASK_STAGES
 from tfasr.decoding import score
+from tfasr.formats import read_audio, write_table
 from tfasr.formats._corpora import read_corpus
 from tfasr.formats._text import read_keyed
+from tfasr.frontend import fbank
 from tfasr.inference import Recognizer
 from tfasr.recipes._workdir import DEMO_CORPUS
 
@@ -21,7 +28,7 @@ SMALL = (
 
 def test_the_demo_corpus_is_small_and_its_test_voices_are_unseen():
     splits = read_corpus(DEMO_CORPUS).splits
-    voices = [{utterance.speaker for utterance in own} for own in splits.values()]
+    voices = [{utterance.speaker for utterance in listed} for listed in splits.values()]
     assert len(set.union(*voices)) == sum(map(len, voices)) > 50
     assert sum(path.stat().st_size for path in DEMO_CORPUS.rglob("*.*")) < 3_000_000
 
@@ -58,3 +65,51 @@ def test_a_recipe_leaves_a_scored_model_and_resumes(corpus, tmp_path, task):
 def test_a_recipe_under_tf_config_says_what_to_run(tmp_path, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", "{}")
     assert "tfasr_train_ctc" in run("recipe", f"--workdir={tmp_path}", status=1).stderr
+
+
+@pytest.mark.parametrize("hours", PRESETS)
+def test_each_preset_has_its_flag_file(hours):
+    flags = Flags(*(getattr(RecipeConfig(), stage) for stage in TASK_STAGES["ctc"]))
+    flags.parse([f"--flagfile={Path(__file__).parents[1]}/configs/{hours}h.flags"])
+    for wanted in (recipe_defaults(hours=0.5 * hours), recipe_defaults(hours=3 * hours)):
+        for stage in ("encoder", "ctc", "train", "augment"):
+            other = getattr(recipe_defaults(hours=1 if hours > 1 else 100), stage)
+            assert flags.config(other) == getattr(wanted, stage)
+
+
+def test_an_unspaced_script_is_scored_by_characters_under_a_model_of_the_users_text(
+    corpus, tmp_path
+):
+    signs = str.maketrans("abcd", "甲乙丙丁", " ")
+    for name in ("train", "dev", "test"):
+        entries = read_manifest(corpus / f"{name}.jsonl")
+        written = [
+            {"key": str(corpus / e["key"]), "text": e["text"].translate(signs) + "。"}
+            for e in entries
+        ]
+        write_manifest(tmp_path / f"{name}.jsonl", written)
+    (tmp_path / "prose").write_text("甲乙丙丁。乙甲丁\n")
+    arguments = f"--corpus={tmp_path}", f"--workdir={tmp_path}/run", f"--lm_text={tmp_path}/prose"
+    messages = run("recipe", *arguments, *SMALL, "--mmi", "--speed_range=0").stderr
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert "Dev CER" in messages and "graphemes graph" in messages and results["cer"] < 15
+    assert "CER, without spaces" in (tmp_path / "run/report.html").read_text()
+    assert not set(" 。") & set("".join(read_keyed(tmp_path / "run/hyp.txt").values()))
+
+
+def test_a_kaldi_corpus_of_features_alone_trains_and_is_transcribed(corpus, tmp_path):
+    for name in ("train", "test"):
+        entries = {Path(e["key"]).stem: e for e in read_manifest(corpus / f"{name}.jsonl")}
+        (folder := tmp_path / name).mkdir()
+        (folder / "text").write_text("".join(f"{k} {e['text']}\n" for k, e in entries.items()))
+        audio = {k: read_audio(corpus / e["key"], sample_rate=RATE) for k, e in entries.items()}
+        frames = [
+            (k, fbank(v, sample_rate=RATE, num_mel_bins=16).numpy()) for k, v in audio.items()
+        ]
+        write_table(f"ark,scp:{folder}/feats.ark,{folder}/feats.scp", frames)
+    run("recipe", f"--corpus={tmp_path}", f"--workdir={tmp_path}/run", *SMALL)
+    assert json.loads((tmp_path / "run/results.json").read_text())["wer"] < 25
+    model = f"--model={tmp_path}/run/model"
+    heard = run("transcribe", model, f"--features=scp:{tmp_path}/test/feats.scp").stdout
+    assert heard == (tmp_path / "run/hyp.txt").read_text()
+    assert "Give --features" in run("transcribe", model, corpus / "wav/test0.wav", status=1).stderr

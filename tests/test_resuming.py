@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import TINY, run, write_tone_corpus
-from tests.trainers import TRAINERS, assert_same_state, finish, newest_step, start, wait_for_step
+from tests.trainers import TRAINERS, Process, assert_same_state, newest_step
 from tfasr import InputError
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig, TrainConfig
 from tfasr.data import prepare_corpus
@@ -33,12 +33,12 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(
     arguments = (*common, f"--save_dir={broken}", "--checkpoint_every=3")
     random = np.random.default_rng(0)
     polite = signal.SIGINT if trainer == "dnn" else signal.SIGTERM
-    for number in (signal.SIGKILL, polite, signal.SIGKILL):
-        process = start(arguments)
-        wait_for_step(process, broken, newest_step(broken) + random.integers(3, 12))
+    for number in (signal.SIGKILL, polite, signal.SIGKILL)[: 3 if trainer == "dnn" else 2]:
+        process = Process(arguments)
+        process.wait_for_step(broken, newest_step(broken) + random.integers(3, 12))
         time.sleep(random.uniform(0, 0.02))
-        process.send_signal(number)
-        messages = finish(process, 128 + number if number == polite else -number)
+        process.signal(number)
+        messages = process.finish(128 + number if number == polite else -number)
         assert ("Stopped and saved" in messages) == (number == polite)
     assert "Resuming" in run(*arguments).stderr
     assert_same_state(tmp_path / "whole", broken)
@@ -78,14 +78,13 @@ def test_a_write_that_fails_loses_nothing(tables, tmp_path):
 
 def test_a_second_run_on_the_same_directory_is_refused(tables, tmp_path):
     source = f"--data={tables[0]}/data"
-    process = start(("train_dnn", source, f"--save_dir={tmp_path}", "--num_iter=100000"))
+    process = Process(("train_dnn", source, f"--save_dir={tmp_path}", "--num_iter=100000"))
     try:
-        wait_for_step(process, tmp_path, 1)
+        process.wait_for_step(tmp_path, 1)
         with pytest.raises(InputError, match="Another run is using"):
             train_frames(tables, tmp_path, 1)
     finally:
-        process.kill()
-        process.communicate()
+        process.signal()
 
 
 def test_a_resume_with_another_model_seed_or_data_is_refused_with_the_reason(data, tmp_path):

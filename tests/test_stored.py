@@ -14,6 +14,7 @@ from tfasr._storage import FORMAT_VERSIONS
 from tfasr.data import label_counts
 from tfasr.data._dataset import Dataset, read_waveform
 from tfasr.inference import Aligner, Enhancer, Recognizer, _graphs, forward
+from tfasr.recipes._settings import Settings
 from tfasr.training import _checkpoints as checkpoints
 from tfasr.training import train_ctc, train_dnn, train_sequence
 
@@ -42,7 +43,7 @@ def keras_encoder():
 def test_each_current_format_has_an_example():
     documents = [json.loads(path.read_text()) for path in STORED.rglob("*.json")]
     documents += [json.loads(np.load(p)["state"].tobytes()) for p in STORED.rglob("step-*.npz")]
-    found = {(own.get("format"), own.get("version")) for own in documents}
+    found = {(document.get("format"), document.get("version")) for document in documents}
     assert found >= {(f"tfasr {kind}", version) for kind, version in FORMAT_VERSIONS.items()}
 
 
@@ -90,3 +91,12 @@ def test_training_continues_from_a_checkpoint_as_it_did(stored, train, data, nam
     *earlier, last = train(stored / data, stored / name, **settings(stored, name)).history
     wanted = json.loads((stored / "outputs.json").read_text())[f"{name} cost"]
     assert earlier == before and last["train"]["cost"] == pytest.approx(wanted, rel=1e-3)
+
+
+def test_a_recipe_keeps_the_defaults_that_its_run_began_with(stored):
+    """A run of the first release stored none, and began with each stage's own."""
+    shutil.copytree(stored / "ctc", stored / "recipe/ctc")
+    kept = Settings(stored / "recipe", "ctc", {"epochs": 3}, demo=False).for_training(hours=500)
+    has_presets = (stored / "recipe/ctc_defaults.json").exists()
+    assert (kept.train.epochs, kept.encoder.encoder) == (3, "conv")
+    assert kept.train.optimizer == ("muon" if has_presets else "adamw")

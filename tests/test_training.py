@@ -131,3 +131,18 @@ def test_the_optimiser_equals_kerass_and_ignores_bad_gradients():
 def test_the_rate_warms_up_and_decays():
     rates = [WarmupDecay(9, 2.0, 0.2).rate(progress, 0) for progress in (0.1, 0.2, 0.6, 1.0)]
     assert rates == pytest.approx([1.0, 2.0, 1.01, 0.02])
+
+
+def test_muon_steps_along_the_gradients_singular_vectors_and_adam_takes_the_rest():
+    gradient = np.random.default_rng(0).normal(size=(96, 32)).astype("f") * np.linspace(
+        0.1, 1, 32, dtype="f"
+    )
+    weights = {name: tf.Variable(tf.zeros([96, 32])) for name in ("encoder/kernel", "heads/kernel")}
+    AdamW(weights, muon=True).apply(
+        [tf.constant(gradient)] * 2, tf.constant(1.0), tf.constant(True)
+    )
+    left, _, right = np.linalg.svd(gradient, full_matrices=False)
+    scales = -left.T @ weights["encoder/kernel"].numpy() @ right.T / (0.2 * 96**0.5)
+    np.testing.assert_allclose(scales, np.diag(np.diag(scales)), atol=1e-3)
+    np.testing.assert_allclose(np.diag(scales), 1, atol=0.6)
+    np.testing.assert_allclose(weights["heads/kernel"], -np.sign(gradient), atol=0.01)
