@@ -1,4 +1,4 @@
-# The native library and its tests, for Bazel users. `pip install .` builds the same library.
+# The native libraries and their tests, for Bazel users. `pip install .` builds the same ones.
 
 COPTS = [
     "-std=c++17",
@@ -27,6 +27,15 @@ cc_library(
 cc_binary(
     name = "libtfasr.so",
     srcs = glob(["custom_ops/tensorflow/*"]),
+    copts = COPTS,
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":algorithms"],
+)
+
+cc_binary(
+    name = "libsearch.so",
+    srcs = glob(["custom_ops/search/*"]),
     copts = COPTS,
     linkshared = True,
     visibility = ["//visibility:public"],

@@ -12,6 +12,7 @@ from tfasr.automata._denominator import PhoneNgram
 from tfasr.automata._phone_graph import pronounce
 from tfasr.automata._topology import expand, graph_for
 from tfasr.formats import read_lexicon
+from tfasr.formats._lexicon import Lexicon
 from tfasr.ops import forward_backward, full_sum_loss
 
 LEXICON = {"a": (("A",), ("B", "A")), "b": (("B",),)}
@@ -65,7 +66,10 @@ def test_the_denominator_has_the_transcripts_statistics():
 @pytest.mark.parametrize("order", [2, 4])
 def test_the_denominator_is_normalised_and_holds_every_numerator(kind, order):
     topology = Topology(("A", "B"), kind)
-    graphs = [graph_for(pronounce(text, LEXICON), topology) for text in ("a b", "b b a", "a a a a")]
+    graphs = [
+        graph_for(pronounce(text, Lexicon(LEXICON)), topology)
+        for text in ("a b", "b b a", "a a a a")
+    ]
     ngram = PhoneNgram(graphs[:2] * 20, topology, order, max_histories=6)
     graph = ngram.graph()
     totals = np.exp([-graph.finals[node] for node in range(len(graph.phones))])

@@ -10,9 +10,7 @@ from tests import reference
 from tests.support import require, run, shell
 from tfasr import InputError
 from tfasr.decoding import greedy_search, prefix_beam_search, score
-from tfasr.decoding._endpoints import EndpointedSearch
 from tfasr.decoding._scoring import summary
-from tfasr.decoding._search import GreedySearch
 from tfasr.ops import ctc_loss
 
 
@@ -115,19 +113,3 @@ def test_a_long_utterance_with_few_errors_is_aligned_exactly():
     hypothesis = [*reference[:700], *reference[1000:4000], *["x"] * 400, *reference[4000:-1], "y"]
     result = score({"a": " ".join(reference)}, {"a": " ".join(hypothesis)})
     assert (result.deletions, result.insertions, result.substitutions) == (300, 400, 1)
-
-
-def test_a_search_that_restarts_at_pauses_gives_one_text_for_any_pieces():
-    path = np.tile([1, 1, 0, 1, 2, *[0] * 12], 60)
-    log_probs, texts, searches = np.eye(3)[path], set(), []
-
-    def new_search():
-        searches.append(GreedySearch())
-        return searches[-1]
-
-    for pieces in (1, 7, len(path)):
-        search = EndpointedSearch(new_search, lambda ks: "".join("_a "[k] for k in ks), 0.1)
-        for piece in np.array_split(log_probs, pieces):
-            search.advance(piece, piece[:, 0] == 1)
-        texts.add(search.text())
-    assert texts == {"aa " * 60} and max(len(own.labels()) for own in searches) < 60

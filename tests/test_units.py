@@ -32,7 +32,7 @@ def test_an_unknown_word_keeps_its_utterance_unless_its_letters_are_unknown(engl
     lexicon, _ = english
     units = Phones(sorted({p for (said, *_) in lexicon.values() for p in said}), lexicon=lexicon)
     assert units.targets("Blorp, blorp-blorp!")[1] == (2 * units.pronunciations("blorp")[0],)
-    assert units.split("blorp") == ["B", "L", "AO", "R", "P"] and units.targets("жук") is None
+    assert units.split("blimt") == ["B", "L", "IH", "M", "T"] and units.targets("жук") is None
 
 
 def test_a_small_lexicon_guesses_nothing():

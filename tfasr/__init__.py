@@ -15,7 +15,18 @@ __all__ = ["InputError"]
 # In import order: a package imports only from those before it.
 _PACKAGES = (
     *("_storage", "config", "formats", "lm", "automata", "units", "decoding", "ops", "frontend"),
-    *("sprint", "data", "models", "inference", "training", "pruning", "export", "recipes", "bin"),
+    *(
+        "sprint",
+        "data",
+        "models",
+        "inference",
+        "pretrained",
+        "training",
+        "pruning",
+        "export",
+        "recipes",
+        "bin",
+    ),
 )
 
 

@@ -22,6 +22,21 @@ auto Guarded(const Body& body) -> decltype(body()) {
   }
 }
 
+using Sentences = std::vector<std::vector<int32_t>>;
+
+// The whole size, and then each sentence's entries followed by -1. It lasts until this thread's
+// next call.
+const int32_t* Flat(const Sentences& sentences) {
+  thread_local std::vector<int32_t> flat;
+  flat.assign(1, 0);
+  for (const std::vector<int32_t>& entries : sentences) {
+    flat.insert(flat.end(), entries.begin(), entries.end());
+    flat.push_back(-1);
+  }
+  flat[0] = static_cast<int32_t>(flat.size());
+  return flat.data();
+}
+
 }  // namespace
 
 TFASR_EXPORT const char* TfasrSearchError() { return last_error.c_str(); }
@@ -47,18 +62,37 @@ TFASR_EXPORT WordSearch* TfasrAdvance(WordSearch* search, const float* scores, i
   });
 }
 
-// Returns the size of all results, and then each one's entries followed by -1. They last until
-// this thread calls again.
-TFASR_EXPORT const int32_t* TfasrResults(WordSearch* search, const Weights* weights, int64_t count) {
-  thread_local std::vector<int32_t> flat;
+TFASR_EXPORT const int32_t* TfasrBest(WordSearch* search) {
+  return Guarded([&] { return Flat({search->Best()}); });
+}
+
+TFASR_EXPORT const int32_t* TfasrRescored(WordSearch* search, const Weights* weights, int64_t count) {
   return Guarded([&] {
-    flat.assign(1, 0);
-    for (const std::vector<int32_t>& entries : search->Results({weights, weights + count})) {
-      flat.insert(flat.end(), entries.begin(), entries.end());
-      flat.push_back(-1);
+    const Lattice lattice = search->Finished();
+    Sentences found;
+    for (int64_t i = 0; i < count; ++i) found.push_back(lattice.Rescored(lattice.size() - 1, weights[i]));
+    return Flat(found);
+  });
+}
+
+// `words` is as for Lattice::NBest. `costs` has room for `count`.
+TFASR_EXPORT const int32_t* TfasrNBest(WordSearch* search, const int32_t* words, int64_t count,
+                                       double* costs) {
+  return Guarded([&] {
+    const Lattice lattice = search->Finished();
+    Sentences found;
+    for (const Sentence& sentence : lattice.NBest(lattice.size() - 1, search->weights(), words, count)) {
+      costs[found.size()] = sentence.cost;
+      found.push_back(sentence.entries);
     }
-    flat[0] = static_cast<int32_t>(flat.size());
-    return flat.data();
+    return Flat(found);
+  });
+}
+
+TFASR_EXPORT const int32_t* TfasrSamples(WordSearch* search, float scale, int32_t count) {
+  return Guarded([&] {
+    const Lattice lattice = search->Finished();
+    return Flat(lattice.Samples(lattice.size() - 1, search->weights(), scale, count));
   });
 }
 

@@ -2,6 +2,7 @@
 #ifndef TFASR_SEARCH_LATTICE_H_
 #define TFASR_SEARCH_LATTICE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -17,20 +18,36 @@ struct Link {
   float acoustic, lm;
 };
 
+struct Sentence {
+  std::vector<int32_t> entries;
+  double cost;
+};
+
 class Lattice {
  public:
   // Point 0 is the start.
   Lattice() : points_(1) {}
 
   // These return a new point: after a word, or where two ways meet.
-  int32_t AddWord(const Link& link, int32_t entry) { return Add({{link, link}, entry}); }
-  int32_t Join(const Link& best, const Link& rival) { return Add({{best, rival}, kNoWord}); }
+  int32_t AddWord(const Link& link, int32_t entry, bool is_fragment) {
+    return Add({{link, link}, entry, !is_fragment});
+  }
+  int32_t Join(const Link& best, const Link& rival) { return Add({{best, rival}, kNoWord, false}); }
 
   // The entries on the way to `point` that won in the search.
   std::vector<int32_t> Best(int32_t point) const;
 
   // The entries on the way that is best under other weights.
   std::vector<int32_t> Rescored(int32_t point, const Weights& weights) const;
+
+  // The `count` best ways that differ in their words, the best first. `words` maps each entry to
+  // the one that stands for all pronunciations of its word.
+  std::vector<Sentence> NBest(int32_t point, const Weights& weights, const int32_t* words,
+                              size_t count) const;
+
+  // Ways drawn at random, each with a probability in proportion to exp(-scale * cost).
+  std::vector<std::vector<int32_t>> Samples(int32_t point, const Weights& weights, float scale,
+                                            int count) const;
 
   // Drops the points that lead to none of `live`, and renumbers those.
   void Collect(const std::vector<int32_t*>& live);
@@ -44,7 +61,10 @@ class Lattice {
   struct Point {
     Link links[2];
     int32_t entry = kNoWord;
+    bool has_penalty = false;
   };
+
+  double Cost(int32_t point, int link, const Weights& weights) const;
 
   int32_t Add(const Point& point) {
     points_.push_back(point);

@@ -131,10 +131,11 @@ void WordSearch::LeaveNode(const Token& token) {
 
 void WordSearch::LeaveRoot(const Token& token) {
   Emit(token, 0);
-  Token begun = token;
-  begun.cost += options_.weights.word_penalty;
+  const float penalty = options_.weights.word_penalty;
   for (const auto& [cost, node] : first_nodes_) {
-    if (begun.cost + cost > next_cutoff_) break;
+    if (token.cost + std::min(penalty, 0.0f) + cost > next_cutoff_) break;
+    Token begun = token;
+    if (node < graph_.arrays().first_fragment_node) begun.cost += penalty;
     Enter(begun, node);
   }
 }
@@ -146,7 +147,7 @@ void WordSearch::EndWords(const Token& token, int32_t node, float cutoff) {
     Token ended = token;
     Charge(ended, step.cost - token.ahead);
     if (ended.cost > cutoff) continue;
-    const Link link{lattice_.AddWord(ended.link, e), 0, 0};
+    const Link link{lattice_.AddWord(ended.link, e, graph_.is_fragment(e)), 0, 0};
     Merge(word_ends_, {step.state, 0, graph_.arrays().is_ctc ? token.label : 0, ended.cost, 0, link});
   }
 }
@@ -156,8 +157,8 @@ void WordSearch::Charge(Token& token, float lm_cost) const {
   token.link.lm += lm_cost;
 }
 
-std::vector<std::vector<int32_t>> WordSearch::Results(const std::vector<Weights>& rescorings) {
-  const int32_t size = lattice_.size();
+// Adds the points by which sentences end now, and returns the last.
+int32_t WordSearch::EndSentence() {
   const Token* best = &current_.tokens[0];
   word_ends_.Clear();
   for (const Token& token : current_.tokens) {
@@ -178,17 +179,23 @@ std::vector<std::vector<int32_t>> WordSearch::Results(const std::vector<Weights>
     Merge(finished, {0, 0, 0, token.cost, 0, token.link});
   }
   // If no word ends within the beam, the best path's finished words are all that there is.
-  int32_t point = (finished.tokens.empty() ? best : &finished.tokens[0])->link.from;
-  std::vector<std::vector<int32_t>> results;
-  if (rescorings.empty()) {
-    results.push_back(lattice_.Best(point));
-  } else {
-    Lattice needed = lattice_;
-    needed.Collect({&point});
-    for (const Weights& weights : rescorings) results.push_back(needed.Rescored(point, weights));
-  }
+  return (finished.tokens.empty() ? best : &finished.tokens[0])->link.from;
+}
+
+std::vector<int32_t> WordSearch::Best() {
+  const int32_t size = lattice_.size();
+  const std::vector<int32_t> entries = lattice_.Best(EndSentence());
   lattice_.Truncate(size);
-  return results;
+  return entries;
+}
+
+Lattice WordSearch::Finished() {
+  const int32_t size = lattice_.size();
+  int32_t point = EndSentence();
+  Lattice finished = lattice_;
+  finished.Collect({&point});
+  lattice_.Truncate(size);
+  return finished;
 }
 
 }  // namespace tfasr

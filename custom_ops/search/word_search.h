@@ -27,9 +27,13 @@ class WordSearch {
   // Takes one frame of finite log scores, one for each class.
   void Advance(const float* scores);
 
-  // For each of `rescorings`, or else for the search's own weights, the entries of the best path
-  // that ends a sentence now.
-  std::vector<std::vector<int32_t>> Results(const std::vector<Weights>& rescorings);
+  // The entries of the best path that ends a sentence now.
+  std::vector<int32_t> Best();
+
+  // The lattice of all such paths. They end at its last point.
+  Lattice Finished();
+
+  const Weights& weights() const { return options_.weights; }
 
  private:
   // `cost` includes the look-ahead, `ahead`, and so does the link's. At the root, `label` is that
@@ -52,6 +56,7 @@ class WordSearch {
     std::vector<int32_t> slots_ = std::vector<int32_t>(256, -1);
   };
 
+  int32_t EndSentence();
   float Prune();
   void Merge(TokenSet& set, const Token& token);
   void Emit(Token token, int32_t label);

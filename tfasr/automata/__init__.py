@@ -5,5 +5,11 @@ from tfasr.automata._denominator import denominator_automaton
 from tfasr.automata._topology import Topology, transcript_automata
 
 __all__ = ["Automata", "Topology", "concatenate", "denominator_automaton", "transcript_automata"]
-
-_FOR_SIBLINGS = ("_automata", "_denominator", "_phone_graph", "_search_graph", "_topology")
+_FOR_SIBLINGS = (
+    "_automata",
+    "_denominator",
+    "_extra_words",
+    "_phone_graph",
+    "_search_graph",
+    "_topology",
+)

@@ -4,6 +4,7 @@
 proportion to the n-grams and the pronunciations, whatever the number of classes.
 """
 
+import functools
 import itertools
 import logging
 import math
@@ -34,6 +35,7 @@ class SearchGraph:
     Attributes:
         words: Each entry's word.
         separator: The class that ends every word but the last, or 0.
+        first_fragment_node: From this node on, entries continue the word before; 0 if none do.
     """
 
     nodes: np.ndarray
@@ -44,14 +46,31 @@ class SearchGraph:
     num_classes: int
     separator: int
     is_ctc: bool
+    first_fragment_node: int = 0
 
     def __post_init__(self) -> None:
         """The native search checks the content, but relies on these types and sizes."""
         for values, dtype in ((self.nodes, NODE), (self.states, STATE), (self.arcs, ARC)):
-            if values.dtype != dtype or values.ndim != 1 or len(values) < 2:
-                raise ValueError(f"A graph needs two or more of {dtype}; got {values.dtype}.")
+            if values.dtype != dtype or values.ndim != 1 or len(values) < 1 + (dtype != ARC):
+                raise ValueError(f"A graph needs a closed list of {dtype}; got {values.dtype}.")
         if len(self.words) != self.nodes["first_entry"][-1]:
             raise ValueError("A graph needs one word for each entry.")
+
+    def spell(self, labels: Iterable[int]) -> list[str]:
+        """The words of a search's result."""
+        first = self._first_fragment
+        return "".join(" " * (k < first) + self.words[k] for k in labels).split(" ")[1:]
+
+    @functools.cached_property
+    def first_entries(self) -> np.ndarray:
+        """For each entry, the first one of the same word."""
+        firsts, limit = dict[tuple[str, bool], int](), self._first_fragment
+        found = (firsts.setdefault((word, k < limit), k) for k, word in enumerate(self.words))
+        return np.fromiter(found, np.int32)
+
+    @property
+    def _first_fragment(self) -> int:
+        return int(self.nodes["first_entry"][self.first_fragment_node or -1])
 
 
 class _Order(NamedTuple):
@@ -92,7 +111,7 @@ def search_graph(
     entry_words = np.array([*(number for _, number in entries), _END])
     states, arcs, start = _state_machine(orders, len(words), entry_words)
     return SearchGraph(
-        _prefix_tree([classes for classes, _ in entries]),
+        prefix_tree([classes for classes, _ in entries]),
         states,
         arcs,
         [words[number] for _, number in entries],
@@ -137,7 +156,7 @@ def _numbered(ngrams: Iterable[Ngram], number_of: Callable[[str], int | None]) -
     return orders
 
 
-def _prefix_tree(pronunciations: Sequence[tuple[int, ...]]) -> np.ndarray:
+def prefix_tree(pronunciations: Sequence[tuple[int, ...]]) -> np.ndarray:
     """The nodes of sorted class sequences, with one more that closes the last."""
     nodes, path, previous = [[0, 0, 0]], [0], tuple[int, ...]()
     for entry, classes in enumerate((*pronunciations, ())):

@@ -2,8 +2,10 @@
 
 Usage: tfasr_align --model=DIR --output_dir=DIR --corpus=DIR [--split=NAME]
        tfasr_align --model=DIR --output_dir=DIR --text=FILE AUDIO...
+       tfasr_align --model=DIR --output_dir=DIR --transcript=FILE AUDIO
 
 It writes words.ctm, phones.ctm, textgrids/, and for Kaldi labels.ark, with a class every 10 ms.
+unmatched.ctm marks where a long recording and its transcript differ. The output is also a corpus.
 """
 
 from pathlib import Path
@@ -13,7 +15,7 @@ from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_channel_flag
-from tfasr.formats._recordings import transcribed_corpus, transcribed_files
+from tfasr.formats._recordings import transcribed_corpus, transcribed_files, transcribed_recording
 
 
 def main() -> None:
@@ -27,19 +29,26 @@ def main() -> None:
     flags.add(
         "text", "Lines of `id words`, where the id is an audio file's stem.", check=check.existing
     )
+    flags.add("transcript", "The whole text of one recording, as written.", check=check.existing)
     flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
-    flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 600.0)
+    flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 36000.0)
     add_channel_flag(flags)
     flags.add("allow_pipes", "Run the commands in a Kaldi corpus.", True)
 
     def action(paths: list[str]) -> None:
-        if flags.corpus and not (paths or flags.text):
+        if sum(map(bool, (flags.corpus, flags.text, flags.transcript))) != 1:
+            raise UsageError("Give --corpus, or else --text or --transcript and audio files.")
+        if flags.transcript and len(paths) == 1:
+            utterances = transcribed_recording(paths[0], flags.transcript)
+        elif flags.corpus and not paths:
             utterances = transcribed_corpus(flags.corpus, flags.split, flags.allow_pipes)
-        elif paths and flags.text and not flags.corpus:
+        elif flags.text and paths:
             utterances = transcribed_files(paths, flags.text)
         else:
-            raise UsageError("Give --corpus, or else --text and audio files.")
+            raise UsageError(
+                "Name no audio with --corpus, some with --text, and one with --transcript."
+            )
         flags.check_paths()
         import_tensorflow()
         from tfasr.inference._aligner import align_all
@@ -49,6 +58,7 @@ def main() -> None:
             lexicon=flags.lexicon,
             extra_lexicon=flags.extra_lexicon,
             max_seconds=flags.max_seconds,
+            tolerant=True if flags.transcript else None,
         )
         chosen = ((key, audio.with_channel(flags.channel), text) for key, audio, text in utterances)
         align_all(aligner, chosen, Path(flags.output_dir))

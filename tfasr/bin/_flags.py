@@ -100,6 +100,11 @@ class Flags:
         """Whether the user set this flag."""
         return bool(self._values[name].present)
 
+    def refuse(self, kind: type[Config], reason: str) -> None:
+        """Raises if the user set any field of a class."""
+        for name in self.changes(kind):
+            raise UsageError(f"--{name} {reason}.")
+
     def config(self, defaults: type[C] | C) -> C:
         """`defaults`, with the values that the user set."""
         base = defaults() if isinstance(defaults, type) else defaults

@@ -6,7 +6,7 @@ from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.formats._audio import AudioSource
 from tfasr.formats._corpora.kaldi import read_segments, read_wav_scp
-from tfasr.formats._recordings import by_stem
+from tfasr.formats._recordings import with_folders
 
 
 def add_input_flags(flags: Flags) -> None:
@@ -34,7 +34,7 @@ def recordings(flags: Flags, paths: list[str]) -> dict[str, AudioSource]:
         raise UsageError("Name audio files, or else give --wav_scp.")
     if paths and flags.segments:
         raise UsageError("--segments goes with --wav_scp.")
-    sources = by_stem(paths) or _listed(Path(flags.wav_scp), flags.segments, flags.allow_pipes)
+    sources = with_folders(paths) or _listed(Path(flags.wav_scp), flags.segments, flags.allow_pipes)
     return {key: source.with_channel(flags.channel) for key, source in sources.items()}
 
 

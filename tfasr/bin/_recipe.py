@@ -1,6 +1,7 @@
 """Takes a corpus to a scored, exported model and a report. Run again, it resumes.
 
 Usage: tfasr_recipe --workdir=DIR [--corpus=DIR] [--lexicon=FILE] [--lm=FILE | --lm_text=FILE]
+       tfasr_recipe --workdir=DIR --corpus=DIR --init_model=DIR
        tfasr_recipe --workdir=DIR [--corpus=DIR] --task=hmm|enhance [--noise=DIR]
 
 --help lists the flags of the --task that is given. For ctc, the defaults shown are those for about
@@ -15,6 +16,7 @@ import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._init_model import add_init_model, check_init_model
 from tfasr.config import recipe_defaults
 from tfasr.config._recipe import TASK_STAGES, fields_of, with_changes
 
@@ -39,6 +41,7 @@ def main() -> None:
     flags.add(
         "corpus", "By default, the embedded corpus of synthetic digits.", check=check.existing
     )
+    add_init_model(flags)
     flags.add("task", "ctc or hmm for a recogniser, or enhance.", "ctc")
     flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
     flags.add("lm", "An ARPA language model; by default the corpus's own.", check=check.existing)
@@ -58,6 +61,7 @@ def main() -> None:
         )
         if unused := sorted(filter(flags.given, others)):
             raise UsageError(f"--{unused[0]} does not go with --task={flags.task}.")
+        check_init_model(flags)
         changes: dict[str, object] = {}
         for stage in TASK_STAGES[flags.task]:
             changes |= flags.changes(type(getattr(defaults, stage)))
@@ -65,7 +69,8 @@ def main() -> None:
         flags.check_paths()
         import_tensorflow()
         files = {
-            name: getattr(flags, name) for name in ("corpus", "lexicon", "lm", "lm_text", "noise")
+            name: getattr(flags, name)
+            for name in ("corpus", "lexicon", "lm", "lm_text", "noise", "init_model")
         }
         tfasr.recipes.run_recipe(flags.workdir, task=flags.task, config=changes, **files)
 

@@ -1,17 +1,31 @@
 """Trains a CTC model with a text head, a phone head or both. Run again, it resumes.
 
-Usage: tfasr_train_ctc --data=DIR --save_dir=DIR
+Usage: tfasr_train_ctc --data=DIR --save_dir=DIR [--init_model=DIR]
 """
+
+from typing import Any
 
 import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags
-from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, RunConfig, TrainConfig
+from tfasr.bin._init_model import add_init_model, check_init_model
+from tfasr.config import (
+    AugmentConfig,
+    CtcConfig,
+    EncoderConfig,
+    FineTuneConfig,
+    RecipeConfig,
+    RunConfig,
+    TrainConfig,
+)
+from tfasr.config._recipe import with_changes
+
+_CONFIGS = (CtcConfig, EncoderConfig, TrainConfig, AugmentConfig, FineTuneConfig, RunConfig)
 
 
 def main() -> None:
-    flags = Flags(CtcConfig, EncoderConfig, TrainConfig, AugmentConfig, RunConfig)
+    flags = Flags(*_CONFIGS)
     flags.add("data", "What tfasr_prepare wrote.", required=True, check=check.data_directory)
     flags.add(
         "save_dir",
@@ -20,16 +34,29 @@ def main() -> None:
         check=check.output_directory,
     )
 
+    add_init_model(flags)
+
+    def changed(defaults: RecipeConfig) -> RecipeConfig:
+        changes = {k: v for kind in _CONFIGS for k, v in flags.changes(kind).items()}
+        return with_changes(defaults, "ctc", changes)
+
     def action(_: list[str]) -> None:
-        settings = {
-            "encoder": flags.config(EncoderConfig),
-            "ctc": flags.config(CtcConfig),
-            "config": flags.config(TrainConfig),
-            "augment": flags.config(AugmentConfig),
-            "run": flags.config(RunConfig),
-        }
+        check_init_model(flags)
+        config = changed(RecipeConfig())
         flags.check_paths()
         import_tensorflow()
-        tfasr.training.train_ctc(flags.data, flags.save_dir, **settings)
+        start: dict[str, Any] = {"encoder": config.encoder}
+        if flags.init_model:
+            config = changed(tfasr.training.fine_tuning_defaults(flags.init_model, flags.data))
+            start = {"init_model": flags.init_model, "fine_tune": config.fine_tune}
+        tfasr.training.train_ctc(
+            flags.data,
+            flags.save_dir,
+            ctc=config.ctc,
+            config=config.train,
+            augment=config.augment,
+            run=config.run,
+            **start,
+        )
 
     execute(__doc__, flags, action)

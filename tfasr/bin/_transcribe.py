@@ -1,22 +1,29 @@
-"""Prints one line of `id words` for each audio file. The id is the file's stem.
+"""Recognises audio files, or all audio in folders. A file's id is its stem.
 
-Usage: tfasr_transcribe --model=DIR AUDIO...
+Usage: tfasr_transcribe --model=DIR [--format=NAME] AUDIO...
 
-`-` reads audio from standard input. Search flags that are left out take the values stored with
-the model, if it has any.
+`-` reads audio from standard input as it arrives. Search flags that are left out take the values
+stored with the model, if it has any.
 """
 
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import tfasr
+from tfasr import _storage as storage
+from tfasr._errors import InputError, some_of
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
-from tfasr.bin._flags import Flags
+from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
+from tfasr.bin._printing import print_live, progress_bar
 from tfasr.config import DecodeConfig
 from tfasr.config._decoding import changed_search
+from tfasr.formats._audio import AudioSource, live_blocks
 from tfasr.formats._kaldi_tables import Table
+from tfasr.formats._results import FORMATS, Transcript, ctm_lines
 from tfasr.formats._text import read_keyed
 
 
@@ -26,6 +33,11 @@ def main() -> None:
     flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
+    flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
+    flags.add("format", "text: lines of `id words`. json, ctm, srt and vtt have times.", "text")
+    flags.add("nbest", "For text and json: the alternatives to list.", 1)
+    flags.add("output_dir", "Write a file for each input here.", check=check.output_directory)
+    flags.add("raw_rate", "Standard input is mono 16-bit samples at this rate, with no header.", 0)
     add_input_flags(flags)
     flags.add(
         "utt2spk",
@@ -36,6 +48,7 @@ def main() -> None:
     def action(paths: list[str]) -> None:
         flags.config(DecodeConfig)  # A wrong value shows before TensorFlow loads.
         inputs: Any = features_or_recordings(flags, paths)
+        _check_together(flags, paths, inputs)
         speakers = read_keyed(flags.utt2spk) if flags.utt2spk else None
         flags.check_paths()
         import_tensorflow()
@@ -51,11 +64,66 @@ def main() -> None:
             lexicon=flags.lexicon,
             extra_lexicon=flags.extra_lexicon,
             lm=flags.lm,
+            hotwords=flags.hotwords,
         )
+        if _is_live(flags, paths):
+            rate, channel = recognizer.sample_rate, inputs["stdin"].channel
+            stream: Any = sys.stdin.buffer
+            blocks = live_blocks(stream, sample_rate=rate, channel=channel, raw_rate=flags.raw_rate)
+            print_live(recognizer.listen(nbest=flags.nbest), blocks, rate, flags.format)
+            return
         with ExitStack() as stack:
             if isinstance(inputs, str):
                 inputs = stack.enter_context(closing(Table(inputs, allow_pipes=flags.allow_pipes)))
-            for key, text in recognizer.transcribe_all(inputs, speakers=speakers):
-                print(f"{key} {text}".strip(), flush=True)
+            results = recognizer.recognize_all(
+                inputs,
+                speakers=speakers,
+                nbest=flags.nbest,
+                with_words=flags.format != "text",
+                progress=stack.enter_context(progress_bar(len(inputs))),
+            )
+            for key, result in results:
+                _put_out(flags, key, result, inputs[key] if isinstance(inputs, dict) else None)
 
     execute(__doc__, flags, action, positional=True)
+
+
+def _is_live(flags: Flags, paths: list[str]) -> bool:
+    """A file that is redirected to standard input is read as any other."""
+    if paths != ["-"] or flags.output_dir or (flags.nbest > 1 and flags.format == "text"):
+        return False
+    return bool(flags.raw_rate) or not Path("/dev/stdin").is_file()
+
+
+def _check_together(flags: Flags, paths: list[str], inputs: Any) -> None:
+    if flags.format not in FORMATS:
+        raise UsageError(f"--format must be one of {', '.join(FORMATS)}; got {flags.format!r}.")
+    if flags.nbest != 1 and flags.format not in ("text", "json"):
+        raise UsageError("--nbest goes with --format=text or json.")
+    if flags.raw_rate and not _is_live(flags, paths):
+        raise UsageError("--raw_rate goes with `-` as the only input, printed as it comes.")
+    is_several = isinstance(inputs, str) or len(inputs) > 1
+    if flags.format in ("srt", "vtt") and is_several and not flags.output_dir:
+        raise UsageError("Subtitles for several inputs need --output_dir.")
+    if flags.output_dir and not isinstance(inputs, str):
+        names = {_file_name(flags, key) for key in inputs}
+        if taken := sorted(names.intersection(storage.names(flags.output_dir))):
+            raise InputError(
+                f"{flags.output_dir} already holds {some_of(taken)}. Remove them, or name "
+                "another directory."
+            )
+
+
+def _file_name(flags: Flags, key: str) -> str:
+    return f"{storage.safe_file_name(key)}.{'txt' if flags.format == 'text' else flags.format}"
+
+
+def _put_out(flags: Flags, key: str, result: Transcript, source: AudioSource | None) -> None:
+    if flags.format == "ctm" and source and source.recording:  # As NIST's tools want a segment.
+        content = ctm_lines(result, *source.recording, source.start_seconds)
+    else:
+        content = result.formatted(flags.format, key)
+    if flags.output_dir:
+        storage.write_file(Path(flags.output_dir, _file_name(flags, key)), content)
+    else:
+        print(content, end="", flush=True)

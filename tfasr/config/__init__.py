@@ -9,6 +9,7 @@ from tfasr.config._recipe import RecipeConfig, recipe_defaults
 from tfasr.config._training import (
     CtcConfig,
     EncoderConfig,
+    FineTuneConfig,
     HmmConfig,
     RunConfig,
     SequenceConfig,
@@ -22,6 +23,7 @@ __all__ = [
     "DnnConfig",
     "DnnTrainConfig",
     "EncoderConfig",
+    "FineTuneConfig",
     "FrontendConfig",
     "HmmConfig",
     "JobConfig",
@@ -36,4 +38,4 @@ __all__ = [
     "recipe_defaults",
 ]
 
-_FOR_SIBLINGS = ("_base", "_decoding", "_recipe")
+_FOR_SIBLINGS = ("_base", "_decoding", "_presets", "_recipe")

@@ -28,6 +28,18 @@ class DecodeConfig(Config):
     prior_scale: float = option(0.5, "The weight of the label prior in a graph search.", least=0)
     graph_beam: float = option(24.0, "The graph search's beam, in natural logs.", least=1)
     max_active: int = option(5000, "The most graph states kept at a frame.", least=300)
+    open_vocabulary: bool = option(
+        False, "Let a graph of letters or subwords spell words that its language model lacks."
+    )
+    spelling_cost: float = option(
+        2.5, "The language model's cost for each letter of such a word, in natural logs.", least=0
+    )
+    hotword_weight: float = option(
+        1.0, "What each symbol of a hotword gains, in natural logs.", least=0, most=3
+    )
+    find_speech: bool = option(
+        True, "In a long recording, recognise only the stretches that are louder than its pauses."
+    )
 
 
 def changed_search(

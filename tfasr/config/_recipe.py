@@ -8,11 +8,18 @@ from tfasr._errors import InputError
 from tfasr.config._data import AugmentConfig, FrontendConfig, PrepareConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
 from tfasr.config._presets import preset_for
-from tfasr.config._training import CtcConfig, EncoderConfig, HmmConfig, RunConfig, TrainConfig
+from tfasr.config._training import (
+    CtcConfig,
+    EncoderConfig,
+    FineTuneConfig,
+    HmmConfig,
+    RunConfig,
+    TrainConfig,
+)
 
 # The stages that each task uses.
 TASK_STAGES = {
-    "ctc": ("frontend", "prepare", "encoder", "ctc", "train", "augment", "run"),
+    "ctc": ("frontend", "prepare", "encoder", "ctc", "train", "augment", "fine_tune", "run"),
     "hmm": ("frontend", "prepare", "encoder", "hmm", "train", "augment", "run"),
     "enhance": ("frontend", "prepare", "dnn", "dnn_train", "mixing", "run"),
 }
@@ -39,6 +46,7 @@ class RecipeConfig:
     dnn: DnnConfig = _ENHANCER
     dnn_train: DnnTrainConfig = _ENHANCER_TRAINING
     mixing: MixingConfig = field(default_factory=MixingConfig)
+    fine_tune: FineTuneConfig = field(default_factory=FineTuneConfig)
 
 
 def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:

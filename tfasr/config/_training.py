@@ -89,6 +89,9 @@ class TrainConfig(Config):
         "muon orthogonalises the updates of the encoder's matrices, and needs far fewer epochs.",
         choices=("adamw", "muon"),
     )
+    accumulate: int = option(
+        1, "Gradient accumulation: the steps whose gradients make one update.", least=1
+    )
     learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of steps in which the rate rises.", least=0, most=1)
     weight_decay: float = option(0.15, "Decoupled weight decay of matrices.", least=0)
@@ -125,6 +128,36 @@ class CtcConfig(Config):
     def _check_together(self) -> None:
         if not self.heads or ("auto" in self.heads and len(self.heads) > 1):
             raise InputError("heads must be text, phones, both of them, or auto alone.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuneConfig(Config):
+    """Fine-tuning --init_model, whose defaults follow the model and the machine."""
+
+    keep_layers: int = option(
+        0,
+        "The encoder's layers to keep; those above are dropped. 0 is all or, if all are frozen and "
+        "the model does not know the language, the lower ones.",
+        least=0,
+    )
+    frozen_layers: int = option(
+        0,
+        "The lower layers that do not learn; -1 is all. Their outputs are computed once.",
+        least=-1,
+    )
+    new_layers: int = option(0, "For an imported encoder: narrow blocks to add on top.", least=0)
+    pretrained_rate: float = option(
+        0.03, "The pretrained layers' share of the learning rate.", least=0, most=1
+    )
+    unfreeze_after: float = option(
+        0.1, "The share of the steps in which only new layers and heads learn.", least=0, most=1
+    )
+    mask_share: float = option(
+        0.4,
+        "The share of frames masked in an imported encoder that is not frozen.",
+        least=0,
+        most=0.9,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

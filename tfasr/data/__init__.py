@@ -6,7 +6,6 @@ from tfasr.data._tables import prepare_tables
 from tfasr.formats._label_counts import label_counts
 
 __all__ = ["label_counts", "prepare_corpus", "prepare_tables", "read_utterances"]
-
 _FOR_SIBLINGS = (
     "_batches",
     "_dataset",
@@ -17,4 +16,5 @@ _FOR_SIBLINGS = (
     "_noise",
     "_records",
     "_sequences",
+    "_shards",
 )

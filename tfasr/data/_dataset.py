@@ -90,10 +90,13 @@ class Dataset:
     def check_serves(self, frontend: Frontend) -> None:
         """A model brings its own features, but needs its rate and, for speaker CMVN, its means."""
         ours, theirs = self.frontend.config, frontend.config
-        if (
-            self.frontend.signal_shape != frontend.signal_shape
-            or ours.sample_rate != theirs.sample_rate
-            or (theirs.normalization == "speaker" and ours != theirs)
+        if ours.sample_rate != theirs.sample_rate and theirs.sample_rate and ours.sample_rate:
+            raise InputError(
+                f"The model takes {theirs.sample_rate} Hz, but {self.directory} has "
+                f"{ours.sample_rate}. Prepare it with --sample_rate={theirs.sample_rate}."
+            )
+        if self.frontend.signal_shape != frontend.signal_shape or (
+            theirs.normalization == "speaker" and ours != theirs
         ):
             raise InputError(
                 f"The model uses {theirs}, but {self.directory} was prepared with {ours}. "

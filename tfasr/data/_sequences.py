@@ -17,7 +17,7 @@ from tfasr.data._dataset import Split
 from tfasr.data._description import Row
 from tfasr.data._records import parse_signal, read_all
 from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
-from tfasr.frontend import change_speed, spec_augment
+from tfasr.frontend import spec_augment
 from tfasr.frontend._batching import stack_padded
 from tfasr.frontend._frontend import Frontend
 from tfasr.ops._library import threads
@@ -114,9 +114,10 @@ class SequenceBatches(Batches):
     fixed_shapes: bool = False
 
     def __post_init__(self) -> None:
-        if self.augment and self.frontend.signal_shape:  # Without audio, only masks can be applied.
+        if self.augment and not self.frontend.takes_audio:
             masks = {k: v for k, v in dataclasses.asdict(self.augment).items() if "mask" in k}
-            self.augment = AugmentConfig(speed_range=0, **masks)
+            speed_range = 0 if self.frontend.signal_shape else self.augment.speed_range
+            self.augment = AugmentConfig(speed_range=speed_range, **masks)
         rate = self.frontend.rate
         self._surroundings = Surroundings(self.augment, rate) if self.augment else None
 
@@ -241,7 +242,7 @@ class SequenceBatches(Batches):
     def _features(self, plan: _Plan, record: tf.Tensor, i: tf.Tensor) -> tf.Tensor:
         waveform = parse_signal(record, self.frontend.signal_shape)
         if self.augment and self.augment.speed_range:
-            waveform = change_speed(waveform, plan.speeds[i])
+            waveform = self.frontend.change_speed(waveform, plan.speeds[i])
         if self._surroundings:
             effects = Effects(*(values[i] for values in plan.effects))
             waveform = self._surroundings(waveform, effects, ~plan.seeds[i])

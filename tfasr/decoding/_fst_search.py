@@ -23,6 +23,10 @@ class FstGraph(NamedTuple):
     fst: kaldifst.StdFst
     words: list[str]
 
+    def spell(self, labels: list[int]) -> list[str]:
+        """The words of a search's result."""
+        return [self.words[label] for label in labels]
+
 
 class FstSearch:
     """A `Search` whose labels are positions in the graph's words."""

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 _BEAM = 16.0  # Classes that score this far below a frame's best are not tried.
+_SAMPLED_CLASSES = 4
 
 
 def greedy_search(log_probs: np.ndarray, *, blank: int = 0) -> list[int]:
@@ -17,6 +18,15 @@ def greedy_search(log_probs: np.ndarray, *, blank: int = 0) -> list[int]:
 def collapse(path: np.ndarray, blank: int = 0) -> list[int]:
     """The labels that a path of one class a frame spells."""
     return path[(path != blank) & (np.diff(path, prepend=blank) != 0)].tolist()
+
+
+def sample_labels(log_probs: np.ndarray, count: int, scale: float) -> list[list[int]]:
+    """The labels of paths that are drawn by their scores times `scale`; the same each time."""
+    classes = np.argpartition(-log_probs, min(_SAMPLED_CLASSES, log_probs.shape[1]) - 1, axis=1)
+    classes = classes[:, :_SAMPLED_CLASSES]
+    noise = np.random.default_rng(0).gumbel(size=(count, *classes.shape))
+    choices = (scale * np.take_along_axis(log_probs, classes, axis=1) + noise).argmax(axis=2)
+    return list(map(collapse, classes[np.arange(len(classes)), choices]))
 
 
 def prefix_beam_search(log_probs: np.ndarray, *, beam_size: int, blank: int = 0) -> list[int]:
@@ -82,7 +92,15 @@ class PrefixSearch:
                 self._beam[self._children.get(key, 0)] = (in_blank / scale, in_label / scale)
 
     def labels(self) -> list[int]:
-        node, labels = next(iter(self._beam)), []
+        return self._labels_of(next(iter(self._beam)))
+
+    def best(self, count: int) -> list[tuple[list[int], float]]:
+        """At most `count` results, each with its log probability relative to the best one's."""
+        kept = [(node, sum(parts)) for node, parts in self._beam.items() if sum(parts)]
+        return [(self._labels_of(node), math.log(share)) for node, share in kept[:count]]
+
+    def _labels_of(self, node: int) -> list[int]:
+        labels = []
         while node:
             node, label = self._nodes[node]
             labels.append(label)

@@ -25,7 +25,7 @@ class _GraphArrays(ctypes.Structure):
         *(("states", c_void_p), ("num_states", c_int64)),
         *(("arcs", c_void_p), ("num_arcs", c_int64)),
         *(("start_state", c_int32), ("num_classes", c_int32)),
-        *(("separator", c_int32), ("is_ctc", c_int32)),
+        *(("separator", c_int32), ("is_ctc", c_int32), ("first_fragment_node", c_int32)),
     )
 
 
@@ -39,7 +39,7 @@ class _Options(ctypes.Structure):
 class WordSearch:
     """A `Search` whose labels are positions in the graph's words. It releases the GIL.
 
-    Paths that lose by less than `lattice_beam` are kept for `rescored`.
+    Paths that lose by less than `lattice_beam` are kept for `rescored`, `best` and `samples`.
     """
 
     def __init__(self, graph: SearchGraph, config: DecodeConfig, lattice_beam: float = 0.0) -> None:
@@ -61,17 +61,28 @@ class WordSearch:
             _call("Advance", self._search, part.ctypes.data, *part.shape)
 
     def labels(self) -> list[int]:
-        return self.rescored([])[0]
+        return _sentences(_call("Best", self._search))[0]
 
     def rescored(self, weights: Sequence[tuple[float, float]]) -> list[list[int]]:
         """The best labels in the lattice under each LM weight and word penalty."""
         pairs = np.array(weights, np.float32)
-        address = _call("Results", self._search, pairs.ctypes.data, len(pairs))
-        flat = ctypes.cast(address, POINTER(c_int32))
-        values = np.ctypeslib.as_array(flat, (flat[0],))[1:]
-        return [
-            part[:-1].tolist() for part in np.split(values, np.flatnonzero(values < 0)[:-1] + 1)
-        ]
+        return _sentences(_call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
+
+    def best(self, count: int) -> list[tuple[list[int], float]]:
+        """At most `count` results that differ in their words, each with its log score."""
+        costs, words = np.zeros(count), self._graph.first_entries
+        address = _call("NBest", self._search, words.ctypes.data, count, costs.ctypes.data)
+        return list(zip(_sentences(address), (-costs).tolist(), strict=False))
+
+    def samples(self, count: int, scale: float) -> list[list[int]]:
+        """Results drawn from the lattice by their scores times `scale`; the same each time."""
+        return _sentences(_call("Samples", self._search, scale, count))
+
+
+def _sentences(address: int) -> list[list[int]]:
+    flat = ctypes.cast(address, POINTER(c_int32))
+    values = np.ctypeslib.as_array(flat, (flat[0],))[1:]
+    return [part[:-1].tolist() for part in np.split(values, np.flatnonzero(values < 0) + 1)[:-1]]
 
 
 def _native(graph: SearchGraph) -> int:
@@ -81,6 +92,7 @@ def _native(graph: SearchGraph) -> int:
             *(graph.states.ctypes.data, len(graph.states) - 1),
             *(graph.arcs.ctypes.data, len(graph.arcs)),
             *(graph.start_state, graph.num_classes, graph.separator, graph.is_ctc),
+            graph.first_fragment_node or len(graph.nodes) - 1,
         )
         handle = _call("NewGraph", ctypes.byref(arrays))
         weakref.finalize(graph, _library().TfasrDeleteGraph, handle)
@@ -106,7 +118,10 @@ def _library() -> ctypes.CDLL:
         "NewSearch": (c_void_p, c_void_p),
         "DeleteSearch": (c_void_p,),
         "Advance": (c_void_p, c_void_p, c_int64, c_int64),
-        "Results": (c_void_p, c_void_p, c_int64),
+        "Best": (c_void_p,),
+        "Rescored": (c_void_p, c_void_p, c_int64),
+        "NBest": (c_void_p, c_void_p, c_int64, c_void_p),
+        "Samples": (c_void_p, c_float, c_int32),
     }.items():
         function = getattr(library, f"Tfasr{name}")
         function.argtypes, function.restype = arguments, c_void_p

@@ -16,12 +16,12 @@ __all__ = [
     "write_counts",
     "write_table",
 ]
-
 _FOR_SIBLINGS = (
     "_alignments",
     "_arpa",
     "_audio",
     "_corpora",
+    "_hugging_face",
     "_kaldi_streams",
     "_kaldi_tables",
     "_kaldi_writer",
@@ -30,8 +30,10 @@ _FOR_SIBLINGS = (
     "_mixture_weights",
     "_priors",
     "_recordings",
+    "_results",
     "_sendump",
     "_sphinx_models",
+    "_subtitles",
     "_text",
     "_times",
     "_transcripts",

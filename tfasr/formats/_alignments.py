@@ -1,8 +1,10 @@
 """The folder of alignments that `tfasr_align` writes."""
 
+import itertools
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +12,27 @@ import numpy as np
 from tfasr import _storage as storage
 from tfasr.formats._audio import Audio, AudioSource
 from tfasr.formats._times import Interval, ctm, textgrid
+from tfasr.formats._words import is_unspaced
 
 _TIERS = ("words", "phones")
-_STREAMED = ("words.ctm", "phones.ctm", "labels.ark")
+_STREAMED = ("words.ctm", "phones.ctm", "labels.ark", "unmatched.ctm", "aligned_train.jsonl")
+_LONGEST_CUT_SECONDS, _CUT_MARGIN_SECONDS = 15.0, 0.25
 _BY_RECORDING = ("recording_words.ctm", "recording_phones.ctm")
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """`words` and `phones` hold `(label, start, end)` in seconds. `labels` is one per 10 ms."""
+    """`words` and `phones` hold `(label, start, end)` in seconds. `labels` is one per 10 ms.
+
+    `unmatched` has the stretches in which a tolerant alignment found other words than those of the
+    transcript. Their labels are the transcript's words, which `words` then lacks.
+    """
 
     words: list[Interval]
     phones: list[Interval]
     labels: np.ndarray
     seconds: float
+    unmatched: list[Interval] = field(default_factory=list)
 
 
 class AlignmentWriter:
@@ -37,9 +46,11 @@ class AlignmentWriter:
     def add(self, key: str, audio: Audio, alignment: Alignment) -> None:
         """Writes one utterance in every form."""
         tiers = {name: getattr(alignment, name) for name in _TIERS}
-        storage.write_file(self._textgrid(key), textgrid(tiers, alignment.seconds))
+        marked = {"unmatched": alignment.unmatched} if alignment.unmatched else {}
+        storage.write_file(self._textgrid(key), textgrid(tiers | marked, alignment.seconds))
         texts = [ctm(key, intervals) for intervals in tiers.values()]
         texts.append(f"{key} {' '.join(map(str, alignment.labels))} \n")
+        texts += [ctm(key, alignment.unmatched), _manifest(key, audio, alignment)]
         for file, text in zip(self._files, texts, strict=True):
             file.write(text.encode(errors="surrogateescape"))
         if isinstance(audio, AudioSource) and audio.recording:
@@ -74,3 +85,47 @@ def writing_alignments(folder: Path) -> Iterator[AlignmentWriter]:
         storage.claim(folder, present, (*_STREAMED, *_BY_RECORDING, "classes.txt", "failed.txt"))
     with ExitStack() as stack:
         yield AlignmentWriter(folder, stack)
+
+
+def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
+    """Lines for the utterances that a file can be cut into; none for a command's audio."""
+    source = audio if isinstance(audio, AudioSource) else AudioSource(str(audio))
+    if source.is_command or source.channel is not None or not Path(source.location).is_file():
+        return ""
+    lines = []
+    for number, (text, start, end) in enumerate(_utterances(alignment), 1):
+        entry = {
+            "id": f"{key}-{number:05}",
+            "speaker": key,
+            "audio_filepath": str(Path(source.location).absolute()),
+            "offset": round(source.start_seconds + start, 3),
+            "duration": round(end - start, 3),
+            "text": text,
+        }
+        lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
+    return "".join(lines)
+
+
+def _utterances(alignment: Alignment) -> Iterator[Interval]:
+    """Runs of words without a mismatch, cut at their longest pauses until they are short."""
+    marked = sorted(
+        [(word, True) for word in alignment.words] + [(gap, False) for gap in alignment.unmatched],
+        key=lambda item: (item[0].start, item[1]),
+    )
+    labels, starts, ends = (
+        zip(*(interval for interval, _ in marked), strict=True) if marked else ((),) * 3
+    )
+    pauses = np.maximum(np.subtract([*starts, alignment.seconds], [0, *ends]), 0)
+    margins = np.minimum(pauses / 2, _CUT_MARGIN_SECONDS)
+    space = "" if is_unspaced(["".join(labels)]) else " "
+    runs = itertools.groupby(range(len(marked)), lambda n: marked[n][1])
+    waiting = [list(run) for is_word, run in runs if is_word][::-1]
+    while waiting:
+        first, last = (run := waiting.pop())[0], run[-1]
+        if ends[last] - starts[first] <= _LONGEST_CUT_SECONDS or first == last:
+            text = space.join(labels[first : last + 1])
+            yield Interval(text, starts[first] - margins[first], ends[last] + margins[last + 1])
+        else:
+            edge = max(len(run) // 8, 1)
+            cut = edge + int(pauses[first + edge : last + 2 - edge].argmax())
+            waiting += [run[cut:], run[:cut]]

@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import os
 import shutil
 import struct
 import tempfile
@@ -19,7 +20,7 @@ import soxr
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, note_input
 from tfasr.formats._decoded_cache import DecodedCache
-from tfasr.formats._decoders import Sound, decode
+from tfasr.formats._decoders import Sound, decode, decode_live
 from tfasr.formats._kaldi_streams import open_source, source_signature, split_offset
 
 _LOG = logging.getLogger(__name__)
@@ -41,10 +42,6 @@ _LEAST_RATE = 1000
 _MAX_OVERSHOOT_SECONDS = 0.5  # How far a segment may end past its recording, as in Kaldi.
 _CANCELLED = 0.1  # A mean with this share of the power that unrelated channels would leave.
 _CACHE = DecodedCache()
-
-
-class TooLong(InputError):
-    """A recording is whole, but past a limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +98,7 @@ def read_audio(
     for block in read_blocks(source, sample_rate=sample_rate):
         blocks.append(block)
         if (count := count + len(block)) > max_seconds * sample_rate:
-            raise TooLong(
+            raise InputError(
                 f"{audio} is longer than {max_seconds:g} s. Split it, or raise --max_seconds."
             )
     return np.concatenate(blocks)
@@ -128,6 +125,25 @@ def native_rate(audio: Audio) -> int:
     """The sample rate in the file's header."""
     with _open(_as_source(audio)) as sound:
         return sound.rate
+
+
+def stated_seconds(audio: Audio) -> float:
+    """The length of a plain file, if its header gives it exactly; otherwise 0."""
+    source = _as_source(audio)
+    if source.is_segment or source.extended or not os.path.isfile(source.location):  # noqa: PTH113
+        return 0.0
+    with _open(source) as sound:
+        return (sound.frames or 0) / sound.rate
+
+
+def live_blocks(
+    stream: io.BufferedIOBase, *, sample_rate: int, channel: int | None, raw_rate: int
+) -> Iterator[np.ndarray]:
+    """As `read_blocks` for a pipe, as its audio arrives. For `raw_rate`, see `decode_live`."""
+    source = AudioSource("standard input", channel=channel)
+    with decode_live(stream, source.location, raw_rate) as sound:
+        _check_rate(sound, source.location)
+        yield from resampled(_mono(_segment(sound, source), source), sound.rate, sample_rate)
 
 
 def audio_files(folder: Path) -> list[Path]:
@@ -225,9 +241,13 @@ def _decoded(source: AudioSource) -> Iterator[Sound]:
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}.") from None
         sound = stack.enter_context(decode(file, name, streamed=streamed))
-        if sound.rate < _LEAST_RATE:  # Resampling would make it enormous.
-            raise InputError(f"{name} claims {sound.rate} Hz. Correct its header.")
+        _check_rate(sound, name)
         yield sound
+
+
+def _check_rate(sound: Sound, name: str) -> None:
+    if sound.rate < _LEAST_RATE:  # Resampling would make it enormous.
+        raise InputError(f"{name} claims {sound.rate} Hz. Correct its header.")
 
 
 def _copy_stream(source: AudioSource, file: IO[bytes]) -> None:

@@ -1,13 +1,16 @@
 """Decodes audio files: by libsndfile where it is exact, and by FFmpeg (PyAV) otherwise."""
 
 import functools
+import io
 import logging
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 import soundfile
@@ -23,6 +26,7 @@ _FFMPEG_OPTIONS = {
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,eac3,flac,flv,matroska,mov,mp3,mpeg,"
     "mpegts,nistsphere,ogg,shn,tta,wav,wv"
 }
+_LIVE_FORMATS = "aac,ac3,au,flac,matroska,mp3,mpegts,ogg,s16le,wav"
 _UNKNOWN_SIZE = range(0x7F000000, 1 << 32)  # Writers that cannot seek claim so many bytes, or none.
 _UNKNOWN_FRAMES = 1 << 62
 # What libsndfile logs, though it reads on, about a file that ends early.
@@ -61,6 +65,46 @@ def decode(file: IO[bytes], name: str, *, streamed: bool) -> Iterator[Sound]:
             raise InputError(f"{name} is cut short. Copy it again.")
         blocks = functools.partial(_sndfile_blocks, sound, name)
         yield Sound(sound.samplerate, sound.channels, sound.frames, blocks)
+
+
+@contextmanager
+def decode_live(stream: io.BufferedIOBase, name: str, raw_rate: int) -> Iterator[Sound]:
+    """Opens a pipe. A format that cannot be read as it arrives is read once it has ended.
+
+    With a `raw_rate`, the pipe holds mono 16-bit little-endian samples without a header.
+    """
+    import av
+
+    options = {"format_whitelist": _LIVE_FORMATS, "probesize": "4096", "analyzeduration": "1"}
+    raw: Any = {"format": "s16le", "options": {**options, "sample_rate": str(raw_rate)}}
+    with tempfile.TemporaryFile() as start, ExitStack() as stack:
+        container = None
+
+        def read(count: int) -> bytes:
+            content = stream.read1(count)
+            if container is None:
+                start.write(content)
+            return content
+
+        with suppress(av.FFmpegError):
+            source: Any = SimpleNamespace(read=read)
+            settings = raw if raw_rate else {"options": options}
+            container = stack.enter_context(
+                av.open(source, "r", metadata_errors="ignore", **settings)
+            )
+        audio = next(iter(container.streams.audio), None) if container else None
+        if audio is None or not (audio.codec_context and audio.rate):
+            if container:
+                raise _unreadable(name, "it has no audio in a known encoding")
+            shutil.copyfileobj(stream, start)
+            start.seek(0)
+            yield stack.enter_context(decode(cast(Any, start).raw, name, streamed=True))
+            return
+        try:
+            blocks = _ffmpeg_blocks(container, audio, name, 0.0, audio.rate // 10)
+            yield Sound(audio.rate, audio.layout.nb_channels, None, lambda _: blocks)
+        except av.FFmpegError:
+            raise _unreadable(name, "it is damaged") from None
 
 
 def _has_length(sound: soundfile.SoundFile, file: IO[bytes]) -> bool:
@@ -122,11 +166,13 @@ def _by_ffmpeg(
         raise _unreadable(name, "its format is unknown, or it is cut short or damaged") from None
 
 
-def _ffmpeg_blocks(container: Any, stream: Any, name: str, stated: float) -> Iterator[np.ndarray]:
+def _ffmpeg_blocks(
+    container: Any, stream: Any, name: str, stated: float, block_frames: int = BLOCK_FRAMES // 8
+) -> Iterator[np.ndarray]:
     import av
 
     channels, frames, bad_packets, reached = stream.layout.nb_channels, 0, 0, 0.0
-    converter = av.AudioResampler("flt", frame_size=BLOCK_FRAMES // 8)
+    converter = av.AudioResampler("flt", frame_size=block_frames)
     rate = stream.rate
 
     def converted(frame: Any) -> list[np.ndarray]:

@@ -1,13 +1,15 @@
 """The recordings that a command line names."""
 
+import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import note_input
-from tfasr.formats._audio import AudioSource, native_rate
+from tfasr.formats._audio import AudioSource, audio_files, native_rate
 from tfasr.formats._corpora import read_corpus
-from tfasr.formats._text import as_id
+from tfasr.formats._text import as_id, read_lines
 from tfasr.formats._transcripts import read_transcripts
 
 Transcribed = list[tuple[str, AudioSource, str]]  # Id, audio and text.
@@ -37,11 +39,39 @@ def by_stem(paths: Sequence[str]) -> dict[str, AudioSource]:
     return recordings
 
 
+def with_folders(paths: Sequence[str]) -> dict[str, AudioSource]:
+    """As `by_stem`, but a folder stands for the audio below it. A shared stem gets its folders."""
+    recordings = by_stem([path for path in paths if not os.path.isdir(path)])  # noqa: PTH112
+    for folder in map(Path, filter(os.path.isdir, paths)):
+        if not (files := audio_files(folder)):
+            raise InputError(f"There is no audio file in {folder}.")
+        stems = Counter(file.stem for file in files)
+        for file in files:
+            is_unique = stems[file.stem] == 1 and as_id(file.stem) not in recordings
+            parts = folder.resolve().name, *file.relative_to(folder).parts
+            key, source = as_id(file.stem if is_unique else "-".join(parts)), AudioSource(str(file))
+            if recordings.setdefault(key, source) != source:
+                raise InputError(
+                    f"{recordings[key]} and {file} would share the id {key}. Rename one."
+                )
+            note_input(file)
+    return recordings
+
+
+def transcribed_recording(path: str, transcript: str) -> Transcribed:
+    """One audio file, and a file that holds nothing but its text."""
+    ((key, audio),) = by_stem([path]).items()
+    return [(key, audio, " ".join(line for _, line in read_lines(transcript)))]
+
+
 def transcribed_files(paths: Sequence[str], transcripts: str) -> Transcribed:
     """Joins audio files with their lines in a file of transcripts."""
     recordings, texts = by_stem(paths), read_transcripts(transcripts)
     if missing := [key for key in recordings if key not in texts]:
-        raise InputError(f"{transcripts} has no line for {some_of(missing)}.")
+        raise InputError(
+            f"{transcripts} has no line for {some_of(missing)}. "
+            "If it is the text of one recording, give it as --transcript."
+        )
     return [(key, audio, texts[key]) for key, audio in recordings.items()]
 
 

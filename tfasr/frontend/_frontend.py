@@ -2,11 +2,12 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tfasr.config import FrontendConfig
+from tfasr.frontend._augment import change_speed
 from tfasr.frontend._context import add_deltas
 from tfasr.frontend._features import fbank, frame_geometry, log_spectrogram, mfcc
 from tfasr.frontend._normalization import normalize, speech_mean
@@ -19,6 +20,8 @@ _ENERGY_FLOOR = 1.0
 @dataclass(frozen=True)
 class Frontend:
     """Features and their CMVN: a configuration with a rate, and the training set's statistics."""
+
+    takes_audio: ClassVar[bool] = True
 
     config: FrontendConfig
     mean: tuple[float, ...] = ()
@@ -71,6 +74,10 @@ class Frontend:
         else:
             frames = log_spectrogram(waveform, sample_rate=rate, energy_floor=floor)
         return add_deltas(frames, order=config.delta_order)
+
+    def change_speed(self, signal: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+        """Speed perturbation of what this front end takes."""
+        return change_speed(signal, factor)
 
     def normalize(self, frames: tf.Tensor, speaker_mean: tf.Tensor | None = None) -> tf.Tensor:
         """Applies CMVN. Without `speaker_mean`, a recording is its own speaker."""
@@ -127,6 +134,8 @@ class WaveformFrontend(Frontend):
 class TableFrontend(Frontend):
     """Only normalises. It takes Kaldi's `[time, dim]` features, 100 a second, in place of audio."""
 
+    takes_audio = False
+
     @property
     def signal_shape(self) -> tuple[int, ...]:
         return self.frame_shape
@@ -144,6 +153,37 @@ class TableFrontend(Frontend):
 
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), "takes_features": True}
+
+
+@dataclass(frozen=True)
+class FrozenFrontend(Frontend):
+    """Takes the stored outputs of an encoder's frozen layers: frames of `width`, in a flat row."""
+
+    takes_audio = False
+    width: int = 1
+    frame_seconds: float = 1.0
+
+    @property
+    def dim(self) -> int:
+        return self.width
+
+    @property
+    def rate(self) -> int:
+        return round(self.width / self.frame_seconds)
+
+    @property
+    def geometry(self) -> tuple[int, int]:
+        return self.width, self.width
+
+    def features(self, waveform: tf.Tensor, *, native: bool | None = None) -> tf.Tensor:
+        return tf.reshape(waveform, [-1, self.width])
+
+    def change_speed(self, signal: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+        """Repeats or drops frames."""
+        frames = self.features(signal)
+        count = tf.cast(tf.shape(frames)[0], tf.float32)
+        times = (tf.range(tf.floor(count / factor)) + 0.5) * factor
+        return tf.reshape(tf.gather(frames, tf.cast(times, tf.int32)), [-1])
 
 
 def frontend_from(described: dict[str, Any]) -> Frontend:

@@ -2,33 +2,38 @@
 
 import itertools
 import logging
-from collections.abc import Iterable
-from pathlib import Path
+import math
+import pathlib
+import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.automata._phone_graph import PhoneGraph
-from tfasr.automata._topology import expand, graph_for
-from tfasr.formats import read_audio
 from tfasr.formats._alignments import Alignment, writing_alignments
-from tfasr.formats._audio import Audio, TooLong
+from tfasr.formats._audio import Audio, stated_seconds
 from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.formats._times import Interval
 from tfasr.formats._words import bare, without_markers
 from tfasr.frontend._features import frame_geometry
+from tfasr.inference._forcing import Path, force
 from tfasr.inference._graphs import read_decoder
-from tfasr.inference._network import Network
-from tfasr.inference._transcriber import graph_scores, head_for_words
+from tfasr.inference._listener import speech_finder
+from tfasr.inference._long_alignment import Mismatch, align_long
+from tfasr.inference._network import LogProbs, Network, joined, peek
+from tfasr.inference._searcher import graph_scores, head_for_words
 from tfasr.models._directory import load_speech_model
-from tfasr.ops._paths import best_edges
+from tfasr.units._units import Variants
 
 _LOG = logging.getLogger(__name__)
 
 
-_MAX_ACTIVE_STATES = 2000  # About a minute of speech. Shorter transcripts are searched exactly.
+_MAX_SECONDS = 36_000.0
+_LONGEST_EXACT_SECONDS = 60
+_UNTRANSCRIBED = "<untranscribed>"
+_AFTER_A_DASH = re.compile(r"(?<=\w)(--+|\.\.\.|[\u2013\u2014\u2026])(?=\S)")
 
 
 class _NoAlignment(InputError):
@@ -43,6 +48,8 @@ class Aligner:
         lexicon: Pronunciations, in place of those that the model was trained with.
         max_seconds: Longer recordings are refused.
         extra_lexicon: More words and variants, beside those of the lexicon.
+        tolerant: Whether a transcript may differ from its recording here and there. By default it
+            may if that lasts over a minute; otherwise every word is forced into place.
     """
 
     def __init__(
@@ -50,8 +57,9 @@ class Aligner:
         model: PathLike,
         *,
         lexicon: PathLike | None = None,
-        max_seconds: float = 600.0,
+        max_seconds: float = _MAX_SECONDS,
         extra_lexicon: PathLike | None = None,
+        tolerant: bool | None = None,
     ) -> None:
         self._model = load_speech_model(model)
         self._network, self._max_seconds = Network(self._model), max_seconds
@@ -64,47 +72,52 @@ class Aligner:
             raise InputError(
                 f"{model} takes Kaldi's features, but the aligner needs a model of audio."
             )
-        self._topology = self._units.topology
+        self._topology, self._tolerant = self._units.topology, tolerant
         is_hmm = self._topology.kind == "hmm"
         self._prior_scale = read_decoder(model).config.prior_scale if is_hmm else 0.0
 
     def align(self, audio: Audio | np.ndarray, text: str) -> Alignment:
         """The best path of `text` through a file, or through samples at the model's rate."""
-        frontend, (graph, transcript) = self._model.frontend, self._graph(text)
-        rate, hop = frontend.config.sample_rate, self._model.hop
-        size, shift = frontend.geometry if frontend.frame_shape else frame_geometry(rate)
-        if not isinstance(audio, np.ndarray):
-            try:
-                audio = read_audio(audio, sample_rate=rate, max_seconds=self._max_seconds)
-            except TooLong as error:
-                raise _NoAlignment(str(error)) from None
-        log_probs = self._network.log_probs(audio)[self._head]
-        scores = graph_scores(self._model, self._head, log_probs, self._prior_scale)
-        automaton, nodes = expand(graph, self._topology)
-        try:
-            edges = best_edges(
-                scores[None], [len(scores)], automaton, max_active=_MAX_ACTIVE_STATES
-            )[0].numpy()
-        except tf.errors.InvalidArgumentError:
-            raise _NoAlignment(
-                "It is too long. Split it, or raise TFASR_MAX_TRELLIS_CELLS."
-            ) from None
-        if not len(edges) or edges[0] < 0:
-            raise _NoAlignment("The audio is too short for the transcript.")
+        model, rate = self._model, self._model.frontend.rate
+        limit = math.inf if isinstance(audio, np.ndarray) else self._max_seconds
+        if not isinstance(audio, np.ndarray) and stated_seconds(audio) > limit:
+            raise _too_long(limit)
+        blocks = _Limited(self._network.blocks(audio), limit, rate)
+        is_long, samples = peek(iter(blocks), _LONGEST_EXACT_SECONDS * rate)
+        is_tolerant = is_long if self._tolerant is None else self._tolerant
+        words, variants = self._words(text, is_tolerant)
+        mismatches: list[Mismatch] = []
+        if is_tolerant and any(variants):
+            path, mismatches = align_long(self._speech(samples), variants, self._units)
+            if not (path.words >= 0).any():
+                raise _NoAlignment("No part of the transcript was heard in the audio.")
+        else:
+            path = self._forced(samples, words, variants)
+
         # An output frame is centred on every stride-th input frame.
-        starts = shift * np.arange(max(1 + (len(audio) - size) // shift, 1))
-        edges = edges[np.minimum((starts + hop // 2) // hop, len(edges) - 1)]
-        words, phones = _intervals(graph, nodes[edges], transcript, shift / rate)
-        return Alignment(words, phones, automaton.edges[2, edges], len(audio) / rate)
+        size, shift = (
+            model.frontend.geometry if model.frontend.frame_shape else frame_geometry(rate)
+        )
+        starts = shift * np.arange(max(1 + (blocks.count - size) // shift, 1))
+        frames = (starts + model.hop // 2) // model.hop
+        if is_tolerant:  # The recording may go on after its speech.
+            path = Path(*(np.append(v, pause) for v, pause in zip(path, (0, -1, -1), strict=True)))
+        path = Path(*(values[np.minimum(frames, len(values) - 1)] for values in path))
+        return Alignment(
+            *self._intervals(path, words, shift / rate),
+            path.classes.astype(np.int32),
+            seconds := blocks.count / rate,
+            [self._marked(mismatch, words, seconds) for mismatch in mismatches],
+        )
 
     def write(
         self, utterances: Iterable[tuple[str, Audio, str]], output_dir: PathLike
     ) -> list[str]:
         """Aligns each `(id, audio, text)`, and writes all forms. Returns the ids that failed."""
-        return self._write(utterances, Path(output_dir))[0]
+        return self._write(utterances, pathlib.Path(output_dir))[0]
 
     def _write(
-        self, utterances: Iterable[tuple[str, Audio, str]], folder: Path
+        self, utterances: Iterable[tuple[str, Audio, str]], folder: pathlib.Path
     ) -> tuple[list[str], Failures]:
         """The ids that failed, and among them the failures to read or write a file."""
         failures, misfits, count = Failures(), {}, 0
@@ -128,19 +141,73 @@ class Aligner:
             _LOG.warning("Not aligned, as %s says: %s.", folder / "failed.txt", some_of(reasons))
         return list(reasons), failures
 
-    def _graph(self, text: str) -> tuple[PhoneGraph, list[str]]:
-        """The graph, and the words of `text` that are in it."""
-        said = [(word, self._units.pronunciations(word)) for word in without_markers(text).split()]
-        if missing := [word for word, variants in said if not variants and bare(word)]:
+    def _words(self, text: str, is_tolerant: bool) -> tuple[list[str], list[Variants]]:
+        """The words as written, and the ways to say each. Lone punctuation is left out."""
+        text = _AFTER_A_DASH.sub(r"\1 ", without_markers(text))
+        if is_tolerant and not self._units.spaced:
+            text = re.sub(r"(?=\w)", " ", text)
+        said = [(word, self._variants(word)) for word in text.split()]
+        said = [(word, variants) for word, variants in said if variants or bare(word)]
+        return [word for word, _ in said], [variants for _, variants in said]
+
+    def _variants(self, word: str) -> Variants:
+        variants = self._units.pronunciations(word)
+        if self._units.writes_words and "-" in bare(word):  # Most models write it as two words.
+            variants += self._units.pronunciations(word.replace("-", " "))
+        return tuple(dict.fromkeys(variants))
+
+    def _forced(
+        self, blocks: Iterable[np.ndarray], words: list[str], variants: list[Variants]
+    ) -> Path:
+        if missing := [word for word, ways in zip(words, variants, strict=True) if not ways]:
             lacks = "The model cannot spell" if self._units.writes_words else "The lexicon lacks"
             raise _NoAlignment(f"{lacks} {some_of(missing)}.")
-        parts, separator = [variants for _, variants in said if variants], self._units.separator
-        if separator:
-            parts = [part for variants in parts for part in (((separator,),), variants)][1:]
-        graph = graph_for(parts, self._topology)
-        if separator:  # Every other part is a word.
-            graph.words = [-1 if position % 2 else position // 2 for position in graph.words]
-        return graph, [word for word, variants in said if variants]
+        scores = self._scores(joined(self._network.outputs(blocks)))
+        try:
+            path = force(scores, variants, self._units)
+        except tf.errors.InvalidArgumentError:
+            raise _NoAlignment(
+                "It is too long. Split it, or raise TFASR_MAX_TRELLIS_CELLS."
+            ) from None
+        if path is None:
+            raise _NoAlignment("The audio is too short for the transcript.")
+        return path
+
+    def _speech(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+        """The first frame and the scores of each stretch of speech."""
+        finder, hop = speech_finder(self._network, self._head), self._model.hop
+        for block in itertools.chain(blocks, [None]):
+            for start, samples in finder.finish() if block is None else finder.accept(block):
+                yield (
+                    -(-start // hop),
+                    self._scores(self._network.log_probs(samples[-start % hop :])),
+                )
+
+    def _scores(self, log_probs: LogProbs) -> np.ndarray:
+        return graph_scores(self._model, self._head, log_probs[self._head], self._prior_scale)
+
+    def _intervals(
+        self, path: Path, words: list[str], step: float
+    ) -> tuple[list[Interval], list[Interval]]:
+        """The words and the phones. Within a word, CTC's blanks belong to the phone before them."""
+        timed, phones = list[Interval](), list[Interval]()
+        for word, frames in zip(words, path.frames_of_words(len(words)), strict=True):
+            if len(frames):
+                firsts = frames[np.diff(path.symbols[frames], prepend=-1) != 0]
+                times = (step * np.append(firsts, frames[-1] + 1)).tolist()
+                symbols = (path.classes[firsts] - 1) // self._topology.num_states
+                timed.append(Interval(word, times[0], times[-1]))
+                phones += map(
+                    Interval, [self._topology.symbols[k] for k in symbols], times, times[1:]
+                )
+        return timed, phones
+
+    def _marked(self, mismatch: Mismatch, words: list[str], seconds: float) -> Interval:
+        label = (" " * self._units.spaced).join(words[n] for n in mismatch.words)
+        step, frames = self._model.frame_seconds, mismatch.frames
+        start = min(step * frames.start, max(seconds - step, 0))
+        end = min(step * max(frames.stop, frames.start + 1), seconds)
+        return Interval(label or _UNTRANSCRIBED, float(start), float(end))
 
     def _class_names(self) -> list[str]:
         topology = self._topology
@@ -151,25 +218,26 @@ class Aligner:
         return names
 
 
-def align_all(aligner: Aligner, utterances: Iterable[tuple[str, Audio, str]], folder: Path) -> None:
+def align_all(
+    aligner: Aligner, utterances: Iterable[tuple[str, Audio, str]], folder: pathlib.Path
+) -> None:
     """As `Aligner.write`, but a file that cannot be read is an error once the others are done."""
     aligner._write(utterances, folder)[1].check()
 
 
-def _intervals(
-    graph: PhoneGraph, nodes: np.ndarray, transcript: list[str], frame_seconds: float
-) -> tuple[list[Interval], list[Interval]]:
-    """Within a word, CTC's blanks belong to the phone before them."""
-    runs, frame = [], 0
-    for node, run in itertools.groupby(nodes.tolist()):
-        start, frame = frame, frame + len(list(run))
-        if node >= 0 and graph.words[node] >= 0:
-            runs.append((node, start * frame_seconds, frame * frame_seconds))
-    words, phones = list[Interval](), list[Interval]()
-    for position, group in itertools.groupby(runs, lambda run: graph.words[run[0]]):
-        nodes_of_word, starts, ends = zip(*group, strict=True)
-        words.append(Interval(transcript[position], starts[0], ends[-1]))
-        phones += map(
-            Interval, [graph.phones[n] for n in nodes_of_word], starts, [*starts[1:], ends[-1]]
-        )
-    return words, phones
+class _Limited:
+    """Counts the samples of the blocks that pass, and refuses too many."""
+
+    def __init__(self, blocks: Iterator[np.ndarray], max_seconds: float, rate: int) -> None:
+        self._blocks, self._max_seconds, self._rate, self.count = blocks, max_seconds, rate, 0
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self._blocks:
+            self.count += len(block)
+            if self.count > self._max_seconds * self._rate:
+                raise _too_long(self._max_seconds)
+            yield block
+
+
+def _too_long(max_seconds: float) -> _NoAlignment:
+    return _NoAlignment(f"It is longer than {max_seconds:g} s. Split it, or raise --max_seconds.")

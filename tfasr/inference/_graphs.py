@@ -37,11 +37,13 @@ class Decoder(NamedTuple):
     Attributes:
         graphs: The key of each head's graph.
         lm: The key of the language model in those graphs, if the directory has it.
+        calibration: The weights that turn evidence into confidences under `config`, if fitted.
     """
 
     config: DecodeConfig
     graphs: dict[str, str]
     lm: str | None = None
+    calibration: list[float] | None = None
 
 
 class GraphStore:
@@ -115,7 +117,8 @@ class GraphStore:
         return ArpaFile(path := self._path(key, "arpa.gz"), storage.read(path))
 
     def _save(self, key: str, graph: SearchGraph) -> None:
-        settings = dict(vars(graph))
+        names = (field.name for field in dataclasses.fields(graph))
+        settings = {name: getattr(graph, name) for name in names if name != "first_fragment_node"}
         arrays = {name: settings.pop(name) for name in ("nodes", "states", "arcs")}
         np.savez(buffer := io.BytesIO(), **arrays)
         storage.write(self._path(key, "npz"), content := buffer.getvalue())
@@ -145,7 +148,8 @@ def read_decoder(directory: PathLike) -> Decoder:
     if not storage.exists(path := storage.join(directory, "decoder.json")):
         return Decoder(DecodeConfig(), {})
     content = storage.read_document("decoder", path)
-    return Decoder(DecodeConfig(**content["config"]), content["graphs"], content.get("lm"))
+    config = DecodeConfig(**content["config"])
+    return Decoder(config, content["graphs"], content.get("lm"), content.get("calibration"))
 
 
 def _digest(content: bytes) -> str:

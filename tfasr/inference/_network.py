@@ -1,5 +1,6 @@
 """Runs an acoustic model on recordings of any length."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -10,11 +11,13 @@ from tfasr._errors import InputError
 from tfasr.formats._audio import Audio, AudioSource, read_blocks
 from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.frontend._normalization import Moments
-from tfasr.inference._windows import WINDOW_SECONDS, windows
+from tfasr.inference._windows import windows
 from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
 
 LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
+
+_BLOCK_SECONDS = 60
 
 
 class Network:
@@ -36,9 +39,15 @@ class Network:
 
     def log_probs(self, audio: Audio | np.ndarray, mean: Iterable[float] = ()) -> LogProbs:
         """`mean` is the speaker's, for models that use one. Otherwise each window has its own."""
+        return joined(self.outputs(self.blocks(audio), mean))
+
+    def outputs(
+        self, blocks: Iterable[np.ndarray], mean: Iterable[float] = ()
+    ) -> Iterator[LogProbs]:
+        """The same piece by piece, for what `blocks` gives."""
         if self.can_stream:
-            return joined(self._streamed(self._blocks(audio)))
-        return joined(self._windowed(self._blocks(audio), np.array(list(mean), np.float32)))
+            return self._streamed(blocks)
+        return self._windowed(blocks, np.array(list(mean), np.float32))
 
     def advance(self, samples: np.ndarray, state: list[tf.Tensor]) -> tuple[LogProbs, list]:
         """One step of streaming."""
@@ -50,28 +59,32 @@ class Network:
         moments = Moments()
         for audio in recordings:
             with suppress(InputError):  # It is reported when it is transcribed.
-                parts = (Moments.of(self._features(block).numpy()) for block in self._blocks(audio))
+                parts = (Moments.of(self._features(block).numpy()) for block in self.blocks(audio))
                 moments = sum(parts, moments)
         return moments.mean.tolist() if moments.count else []
 
-    def _blocks(self, audio: Audio | np.ndarray) -> Iterator[np.ndarray]:
+    def blocks(self, audio: Audio | np.ndarray) -> Iterator[np.ndarray]:
+        """A recording in pieces, at the model's rate."""
         rate = self.model.frontend.rate
         if shape := self.model.frontend.signal_shape:
             return iter([_checked_frames(audio, shape[0])])
         if isinstance(audio, np.ndarray):
-            cuts = range(WINDOW_SECONDS * rate, len(audio), WINDOW_SECONDS * rate)
+            cuts = range(_BLOCK_SECONDS * rate, len(audio), _BLOCK_SECONDS * rate)
             return iter(np.split(checked_samples(audio), cuts))
         return read_blocks(audio, sample_rate=rate)
 
-    def _streamed(self, blocks: Iterator[np.ndarray]) -> Iterator[LogProbs]:
+    def _streamed(self, blocks: Iterable[np.ndarray]) -> Iterator[LogProbs]:
         log_probs, state = self.advance(np.zeros(0), streaming.initial_state(self.model))
         yield log_probs
         for block in blocks:
             log_probs, state = self.advance(block, state)
             yield log_probs
 
-    def _windowed(self, blocks: Iterator[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
-        for samples, first, end in windows(blocks, self.model.frontend.rate, self.model.hop):
+    def _windowed(self, blocks: Iterable[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
+        model = self.model
+        for samples, first, end in windows(
+            blocks, model.frontend.rate, model.hop, model.window_seconds
+        ):
             yield {
                 name: scores.numpy()[first:end]
                 for name, scores in self._whole(samples, mean).items()
@@ -113,3 +126,13 @@ def _checked_frames(source: Audio | np.ndarray, dim: int) -> np.ndarray:
     if not isinstance(source, np.ndarray) or (source.size and source.shape[1:] != (dim,)):
         raise InputError(f"The model takes Kaldi's features of width {dim}. Give --features.")
     return as_matrix("The input", source.reshape(-1, dim))
+
+
+def peek(blocks: Iterator[np.ndarray], samples: float) -> tuple[bool, Iterator[np.ndarray]]:
+    """Whether there are more than so many samples, and all the blocks."""
+    first = []
+    for block in blocks:
+        first.append(block)
+        if (samples := samples - len(block)) < 0:
+            break
+    return samples < 0, itertools.chain(first, blocks)

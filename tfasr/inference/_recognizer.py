@@ -1,9 +1,11 @@
 """Audio in, words out."""
 
 import dataclasses
+import functools
+import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,14 +16,21 @@ from tfasr.config._decoding import changed_search
 from tfasr.formats._arpa import ArpaFile
 from tfasr.formats._audio import Audio
 from tfasr.formats._lexicon import chosen_lexicon
+from tfasr.formats._results import Transcript, joined
 from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
-from tfasr.inference._network import LogProbs, Network
-from tfasr.inference._transcriber import Transcriber, head_for_words, transcribe
+from tfasr.inference._hotwords import Hotwords, extended, read_hotwords
+from tfasr.inference._listener import CausalListener, Listener, SegmentingListener
+from tfasr.inference._network import Network, peek
+from tfasr.inference._searcher import Searcher, head_for_words
+from tfasr.inference._transcriber import Transcriber
 from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
 from tfasr.models._directory import load_speech_model
 
 _LOG = logging.getLogger(__name__)
+
+_LONGEST_WHOLE_SECONDS = 36
+_LONGEST_NBEST = 1000
 
 
 class Recognizer:
@@ -34,6 +43,7 @@ class Recognizer:
             model's language model stays, and learns the new words.
         lm: An ARPA language model, in place of the one in the model's stored graph.
         extra_lexicon: More words and variants, beside those of the lexicon.
+        hotwords: Names and phrases to favour: a list, or a file with one on each line.
     """
 
     def __init__(
@@ -44,28 +54,36 @@ class Recognizer:
         lexicon: PathLike | None = None,
         lm: PathLike | None = None,
         extra_lexicon: PathLike | None = None,
+        hotwords: Hotwords | None = None,
     ) -> None:
+        phrases = read_hotwords(hotwords or ())
         self._model = load_speech_model(model)
         self._network = Network(self._model)
         stored = read_decoder(model)
         words = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
         lexicon = lexicon or extra_lexicon
         config = config or changed_search(stored.config, {}, has_new_words=bool(lexicon or lm))
-        self._config = _resolved(config, self._model, bool(words), bool(lm))
-        if self._config.search != "graph" and (lexicon or lm):
+        config = _resolved(config, self._model, bool(words), bool(lm))
+        if config.search != "graph" and (lexicon or lm):
             raise InputError(
-                f"A {self._config.search} search uses no lexicon or LM. Pass --search=graph."
+                f"A {config.search} search uses no lexicon or LM. Pass --search=graph."
             )
-        self._graph: Graph | None = None
-        head, store = self._config.head, GraphStore(model)
-        if self._config.search == "graph" and head in stored.graphs and not (lexicon or lm):
-            self._graph = store.load(stored.graphs[head])
-        elif self._config.search == "graph":
+
+        graph: Graph | None = None
+        head, store = config.head, GraphStore(model)
+        units = self._model.heads[head].units.with_lexicon(words)
+        if config.search == "graph" and head in stored.graphs and not (lexicon or lm):
+            graph = store.load(stored.graphs[head])
+        elif config.search == "graph":
             arpa = ArpaFile.load(lm) if lm else _stored_lm(store, stored, model)
             new_words = [] if lm else sorted(set(words or ()) - set(self._model.lexicon or ()))
-            self._graph = store.graph(head, self._model.heads[head].units, words, arpa, new_words)[
-                1
-            ]
+            _, graph = store.graph(head, units, words, arpa, new_words)
+        if not graph:  # Hotwords then make one, to which no weights apply.
+            config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
+        is_as_stored = (config.search, head) == (stored.config.search, stored.config.head)
+        calibration = stored.calibration if is_as_stored else None
+        graph = extended(graph, units, config, phrases)
+        self._searcher = Searcher(self._model, config, graph, words, calibration)
 
     @property
     def sample_rate(self) -> int:
@@ -74,7 +92,11 @@ class Recognizer:
 
     def transcribe(self, audio: Audio | np.ndarray) -> str:
         """The text of an audio file, or of `[samples]` floats in -1..1."""
-        return self._text(self._network.log_probs(audio))
+        return self._recognize(audio, 0).text
+
+    def recognize(self, audio: Audio | np.ndarray, *, nbest: int = 1) -> Transcript:
+        """The same text, with its words' times and confidences, and an n-best list."""
+        return self._recognize(audio, _checked(nbest))
 
     def transcribe_all(
         self,
@@ -87,52 +109,123 @@ class Recognizer:
         Raises:
             InputError: after all the others are done, if some recordings cannot be read.
         """
-        means = {}
-        if speakers is not None and self._model.frontend.config.normalization == "speaker":
-            if missing := [key for key in recordings if key not in speakers]:
-                raise InputError(f"No speaker is given for {some_of(missing)}.")
-            spoken = defaultdict(list)
-            for key, audio in recordings.items():
-                spoken[speakers[key]].append(audio)
-            by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
-            means = {key: by_speaker[speakers[key]] for key in recordings}
-        failures = Failures()
+        results = self.recognize_all(recordings, speakers=speakers, with_words=False)
+        return ((key, result.text) for key, result in results)
+
+    def recognize_all(
+        self,
+        recordings: Mapping[str, Audio | np.ndarray],
+        *,
+        speakers: Mapping[str, str] | None = None,
+        nbest: int = 1,
+        with_words: bool = True,
+        progress: Callable[[str, float], object] = lambda key, seconds: None,
+    ) -> Iterator[tuple[str, Transcript]]:
+        """As `transcribe_all`, with the results of `recognize`.
+
+        Without `with_words`, times and confidences may be left out, which is faster. `progress` is
+        told how many seconds of which recording have been read.
+        """
+        nbest = _checked(nbest) if with_words or nbest > 1 else 0
+        means, failures = self._means(recordings, speakers), Failures()
         for key, audio in recordings.items():
             with failures.attempt(key):
-                yield key, self._text(self._network.log_probs(audio, means.get(key, ())))
+                on_read = functools.partial(progress, key)
+                yield key, self._recognize(audio, nbest, means.get(key, ()), on_read)
         failures.check()
 
+    def listen(self, *, nbest: int = 1) -> Listener:
+        """Begins a live recording. Any model serves, but a causal one answers sooner."""
+        if self._model.frontend.signal_shape:
+            raise InputError("This model takes Kaldi's features, not audio.")
+        kind = CausalListener if self._network.can_stream else SegmentingListener
+        return kind(self._network, self._searcher, _checked(nbest))
+
     def stream(self) -> "Stream":
-        """Begins a recording that arrives in pieces. The model must be causal."""
+        """Begins a recording whose greedy text is wanted at once. The model must be causal."""
         if reason := streaming.why_no_streaming(self._model):
             raise InputError(f"This model cannot stream: {reason}.")
         return Stream(self)
 
-    def _text(self, log_probs: LogProbs) -> str:
-        return transcribe(self._model, log_probs, self._config, self._graph)
+    def _recognize(
+        self,
+        audio: Audio | np.ndarray,
+        nbest: int,
+        mean: Sequence[float] = (),
+        on_read: Callable[[float], object] = lambda seconds: None,
+    ) -> Transcript:
+        blocks = _reported(self._network.blocks(audio), self._model.frontend.rate, on_read)
+        return joined(self._results(blocks, nbest, mean), self._searcher.space, nbest)
+
+    def _results(
+        self, blocks: Iterator[np.ndarray], nbest: int, mean: Sequence[float]
+    ) -> Iterator[Transcript]:
+        network, searcher, frontend = self._network, self._searcher, self._model.frontend
+        is_long, blocks = peek(blocks, _LONGEST_WHOLE_SECONDS * frontend.rate)
+        if (
+            is_long
+            and searcher.config.find_speech
+            and frontend.takes_audio
+            and not network.can_stream
+        ):
+            listener = SegmentingListener(network, searcher, nbest, mean)
+            yield from itertools.chain.from_iterable(map(listener.accept, blocks))
+            yield from listener.finish()
+        else:
+            transcriber, outputs = Transcriber(searcher, nbest), network.outputs(blocks, mean)
+            yield from itertools.chain.from_iterable(map(transcriber.advance, outputs))
+            yield from transcriber.finish()
+
+    def _means(
+        self, recordings: Mapping[str, Audio | np.ndarray], speakers: Mapping[str, str] | None
+    ) -> dict[str, list[float]]:
+        if speakers is None or self._model.frontend.config.normalization != "speaker":
+            return {}
+        if missing := [key for key in recordings if key not in speakers]:
+            raise InputError(f"No speaker is given for {some_of(missing)}.")
+        spoken = defaultdict(list)
+        for key in recordings:
+            spoken[speakers[key]].append(recordings[key])
+        by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
+        return {key: by_speaker[speakers[key]] for key in recordings}
 
 
 class Stream:
     """One recording, fed in pieces of any size. Get one from `Recognizer.stream`."""
 
     def __init__(self, recognizer: Recognizer) -> None:
-        self._recognizer = recognizer
-        self._transcriber = Transcriber(recognizer._model, recognizer._config, recognizer._graph)
-        self._state, self._last_class = streaming.initial_state(recognizer._model), 0
-        self.accept(np.zeros(0))
+        self._model, self._space = recognizer._model, recognizer._searcher.space
+        self._listener = CausalListener(recognizer._network, recognizer._searcher, 0)
+        self._final, self._last_class = "", 0
 
     def accept(self, samples: np.ndarray) -> str:
         """Takes the next `[samples]`, and returns what they add to the greedy text."""
-        model = self._recognizer._model
-        log_probs, self._state = self._recognizer._network.advance(samples, self._state)
-        self._transcriber.advance(log_probs)
-        path = np.concatenate([[self._last_class], log_probs[model.main_head].argmax(axis=1)])
+        for result in self._listener.accept(samples):
+            self._final += result.text + self._space
+        head = self._model.main_head
+        path = np.concatenate([[self._last_class], self._listener.newest[head].argmax(axis=1)])
         self._last_class = path[-1]
-        return "".join(model.spellings(model.main_head)[path[1:][np.diff(path) != 0]])
+        return "".join(self._model.spellings(head)[path[1:][np.diff(path) != 0]])
 
     def text(self) -> str:
         """What `transcribe` would return for all samples so far."""
-        return self._transcriber.text()
+        return (self._final + self._listener.partial()).rstrip()
+
+
+def _checked(nbest: int) -> int:
+    if not 1 <= nbest <= _LONGEST_NBEST:
+        raise InputError(f"nbest must be from 1 to {_LONGEST_NBEST}; got {nbest}.")
+    return nbest
+
+
+def _reported(
+    blocks: Iterator[np.ndarray], rate: int, on_read: Callable[[float], object]
+) -> Iterator[np.ndarray]:
+    count = 0
+    for block in blocks:
+        on_read(count / rate)
+        count += len(block)
+        yield block
 
 
 def _resolved(

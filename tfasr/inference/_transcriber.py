@@ -1,88 +1,62 @@
-"""Turns the network's outputs for one recording into text, as they come."""
-
-import functools
-import re
+"""Turns the network's outputs for one recording into results, as they come."""
 
 import numpy as np
 
-from tfasr.automata._search_graph import SearchGraph
-from tfasr.config import DecodeConfig
-from tfasr.decoding._endpoints import EndpointedSearch
-from tfasr.decoding._fst_search import FstSearch
-from tfasr.decoding._search import GreedySearch, PrefixSearch, Search
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._words import in_case, is_punctuation, without_markers
-from tfasr.inference._graphs import Graph
+from tfasr.decoding._endpoints import AT_EACH_PAUSE, ONLY_WHEN_LONG, Endpointer
+from tfasr.formats._results import Transcript, joined
 from tfasr.inference._network import LogProbs
-from tfasr.models import SpeechModel
+from tfasr.inference._searcher import Searcher, Stretch
+from tfasr.models._streaming import why_no_streaming
 
 
 class Transcriber:
-    """`config` must name its search, not `auto`. A graph search needs `graph`."""
+    """Starts a new search at each endpoint. For a model that can stream, each pause is one.
 
-    def __init__(self, model: SpeechModel, config: DecodeConfig, graph: Graph | None) -> None:
-        self._model, self._config = model, config
-        self._graph = graph if config.search == "graph" else None
-        self._head = config.head if config.head in model.heads else model.main_head
-        self._spellings = model.spellings(self._head)
-        self._search = EndpointedSearch(self._new_search, self._spell, model.frame_seconds)
+    `nbest` is as for `Stretch`, and `start` is the time of the first frame.
+    """
 
-    def advance(self, log_probs: LogProbs) -> None:
-        """Takes the next frames."""
-        scores = log_probs[self._head]
-        is_silent = scores.argmax(axis=1) == 0
-        if self._graph:
-            scores = graph_scores(self._model, self._head, scores, self._config.prior_scale)
-        self._search.advance(scores, is_silent)
+    def __init__(self, searcher: Searcher, nbest: int = 0, start: float = 0.0) -> None:
+        self._searcher, self._nbest = searcher, nbest
+        rule = ONLY_WHEN_LONG if why_no_streaming(searcher.model) else AT_EACH_PAUSE
+        self._endpointer = Endpointer(rule, searcher.model.frame_seconds)
+        self._stretch, self._start, self._frames = Stretch(searcher, nbest), start, 0
 
-    def text(self) -> str:
-        """The text of all frames so far."""
-        return self._search.text().rstrip()
+    def advance(self, log_probs: LogProbs) -> list[Transcript]:
+        """Takes the next frames, and returns the results that they make final."""
+        scores, finals = log_probs[self._searcher.head], []
+        cuts = self._endpointer.cuts(is_pause(self._searcher, scores))
+        for number, part in enumerate(np.split(scores, cuts)):
+            finals += self.finish() if number else []
+            self._stretch.advance(part)
+            self._frames += len(part)
+        return finals
 
-    def _new_search(self) -> Search:
-        if isinstance(self._graph, SearchGraph):
-            return WordSearch(self._graph, self._config)
-        if self._graph:
-            return FstSearch(self._graph, self._config)
-        if self._config.search == "beam":
-            return PrefixSearch(self._config.beam_size)
-        return GreedySearch()
+    def partial(self) -> str:
+        """The text since the last endpoint, which may still change."""
+        return self._searcher.space.join(self._stretch.words())
 
-    def _spell(self, labels: list[int]) -> str:
-        if self._graph:
-            space = " " * self._model.heads[self._model.main_head].units.spaced
-            words = without_markers(space.join(self._graph.words[label] for label in labels))
-            return in_case(words, upper=self._model.uppercase) + space * bool(words)
-        text = "".join(self._spellings[labels])
-        # The edges keep their spaces, since a stretch may begin or end inside a word.
-        return re.sub(" +", " ", text.replace(text.strip(), without_markers(text)))
+    def finish(self) -> list[Transcript]:
+        """Makes this an endpoint, and returns the result before it, unless that is empty."""
+        result = self._stretch.transcript(self._start)
+        self._start += self._frames * self._searcher.model.frame_seconds
+        self._stretch, self._frames = Stretch(self._searcher, self._nbest), 0
+        return [result] if result.text else []
 
 
-def head_for_words(model: SpeechModel, uses_lexicon: bool) -> str:
-    """A head of phones if there is one and a lexicon serves, or else the main head."""
-    by_phones = (k for k, v in model.heads.items() if v.topology and not v.units.writes_words)
-    return next(by_phones, model.main_head) if uses_lexicon else model.main_head
+def is_pause(searcher: Searcher, log_probs: np.ndarray) -> np.ndarray:
+    """`[time]`: whether the best class is the blank, silence, or the space between words."""
+    best, spellings = log_probs.argmax(axis=1), searcher.units.spellings
+    return (best == 0) | (best == (spellings.index(" ") if " " in spellings else 0))
 
 
-def graph_scores(
-    model: SpeechModel, head: str, log_probs: np.ndarray, prior_scale: float
-) -> np.ndarray:
-    """Scaled log-likelihoods. Punctuation may pass for the blank, since a graph's words lack it."""
-    scores = model.scaled(head, log_probs, prior_scale)
-    if marks := _punctuation_classes(model.heads[head].units.spellings):
-        scores[:, 0] = np.logaddexp.reduce(scores[:, (0, *marks)], axis=1)
-    return scores
+def results_of(
+    searcher: Searcher, log_probs: LogProbs, nbest: int = 0, start: float = 0.0
+) -> list[Transcript]:
+    """The results for all frames of a recording, or of a stretch of speech in one."""
+    transcriber = Transcriber(searcher, nbest, start)
+    return transcriber.advance(log_probs) + transcriber.finish()
 
 
-@functools.lru_cache(maxsize=8)
-def _punctuation_classes(spellings: tuple[str, ...]) -> list[int]:
-    return [k for k, text in enumerate(spellings) if len(text) == 1 and is_punctuation(text)]
-
-
-def transcribe(
-    model: SpeechModel, log_probs: LogProbs, config: DecodeConfig, graph: Graph | None
-) -> str:
+def text_of(searcher: Searcher, log_probs: LogProbs) -> str:
     """The text of a whole recording."""
-    transcriber = Transcriber(model, config, graph)
-    transcriber.advance(log_probs)
-    return transcriber.text()
+    return joined(results_of(searcher, log_probs), searcher.space, 0).text

@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.models._layers import Layer, Projection, as_rows, is_fused, shaped_like
+from tfasr.models._transformer import attend, split_heads
 from tfasr.ops import _layers as arithmetic
 
 _HEAD_WIDTH = 64
@@ -57,17 +58,9 @@ class _SelfAttention(Layer):
         self.output_projection = Projection(width, width, "linear", dropout)
 
     def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
-        batch, time, width = tf.shape(frames)[0], tf.shape(frames)[1], frames.shape[2]
-        size = width // self.num_heads
         projected = self.inputs_projection(_normalized_rows(frames, training))
-        parts = tf.reshape(projected, [batch, time, 3, self.num_heads, size])
-        queries, keys, values = tf.unstack(
-            tf.transpose(parts, [2, 0, 3, 1, 4])
-        )  # [batch, heads, time, size]
-        scores = tf.matmul(_rotated(queries) * size**-0.5, _rotated(keys), transpose_b=True)
-        padding = 1 - tf.sequence_mask(lengths, time, tf.float32)[:, None, None]
-        weights = tf.cast(tf.nn.softmax(tf.cast(scores, tf.float32) - 1e9 * padding), values.dtype)
-        mixed = tf.reshape(tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3]), [-1, width])
+        queries, keys, values = split_heads(frames, projected, self.num_heads)
+        mixed = attend(_rotated(queries), _rotated(keys), values, lengths)
         return shaped_like(frames, self.output_projection(mixed, training=training))
 
 

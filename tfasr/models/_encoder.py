@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfasr._errors import InputError
 
 MIDDLE = "middle"  # The tap that a phone head sits on if there is a text head too.
+WINDOW_SECONDS = 60
 _PROBE_FRAMES = 240
 
 
@@ -34,11 +35,13 @@ class Encoder(keras.layers.Layer):
         takes_waveforms: Whether inputs are `[batch, samples]` in -1..1, which stay float32 under
             mixed precision. Otherwise they are `[batch, time, dim]` normalised features.
         can_stream: Whether `initial_state` and `stream` work.
+        window_seconds: A recording of over one and a half times this is run in such windows.
     """
 
     stride: int
     takes_waveforms = False
     can_stream = False
+    window_seconds = WINDOW_SECONDS
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"autocast": not self.takes_waveforms, **options})
@@ -54,6 +57,44 @@ class Encoder(keras.layers.Layer):
     def stream(self, inputs: tf.Tensor, state: list[tf.Tensor]) -> tuple[Encoded, list[tf.Tensor]]:
         """Takes the next `[1, time, ...]` inputs, and returns the new frames and the next state."""
         raise NotImplementedError
+
+
+class LayeredEncoder(Encoder):
+    """Entry layers under a stack of `blocks`. Its lower part can be frozen, and run apart."""
+
+    blocks: list[Any]
+
+    def entry_layers(self) -> list[keras.layers.Layer]:
+        """All layers under the first block."""
+        raise NotImplementedError
+
+    def enter(self, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) -> tuple[Any, Any]:
+        """The frames and lengths that the first block takes."""
+        raise NotImplementedError
+
+    def above(
+        self, first: int, frames: tf.Tensor, lengths: tf.Tensor, training: bool, stop_at: tuple
+    ) -> Encoded:
+        """Runs the blocks from number `first` on."""
+        raise NotImplementedError
+
+    def below(self, count: int, inputs: tf.Tensor, lengths: tf.Tensor) -> tuple[Any, Any]:
+        """The frames and lengths after `count` blocks."""
+        frames, lengths = self.enter(inputs, lengths, False)
+        for block in self.blocks[:count]:
+            frames = block(frames, lengths)
+        return frames, lengths
+
+    def call(
+        self,
+        inputs: tuple[tf.Tensor, tf.Tensor],
+        training: bool = False,
+        stop_at: tuple[str, ...] = (),
+        skip: int = 0,
+    ) -> Encoded:
+        """With `skip`, the inputs are what `below` gives for so many blocks."""
+        frames, lengths = inputs if skip else self.enter(*inputs, training)
+        return self.above(skip, tf.cast(frames, self.compute_dtype), lengths, training, stop_at)
 
 
 def as_encoded(outputs: Any) -> Encoded:

@@ -33,7 +33,8 @@ class Layer(keras.layers.Layer):
     """A layer that is told its sizes, and so makes its weights at once."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        # Keras would name a private class's layer with a leading underscore, which no export takes.
+        super().__init__(**{"name": type(self).__name__.strip("_").lower(), **options})
         self.built = True
 
 
@@ -46,16 +47,17 @@ class Projection(Layer):
         units: int,
         activation: str = "linear",
         dropout: float = 0.0,
+        initializer: str = "glorot_uniform",
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.activation, self.dropout = activation, dropout
-        self.kernel = self.add_weight(shape=(width, units), name="kernel")
+        self.kernel = self.add_weight(shape=(width, units), initializer=initializer, name="kernel")
         self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
         self.seeds = keras.random.SeedGenerator() if dropout else None
 
     def call(self, rows: tf.Tensor, training: bool = False) -> tf.Tensor:
-        product = tf.matmul(rows, self.kernel)
+        product = arithmetic.matmul(rows, self.kernel)
         dropout = self.dropout if training else 0.0
         if self.activation == "linear" and not dropout:
             return tf.nn.bias_add(product, self.bias)
@@ -64,7 +66,7 @@ class Projection(Layer):
             self.bias.value,
             self.activation,
             dropout=dropout,
-            seed=_next_seed(self.seeds) if dropout else 0,
+            seed=next_seed(self.seeds) if dropout else 0,
             fused=is_fused(rows, training),
         )
 
@@ -85,13 +87,13 @@ class Dropout(Layer):
             tf.zeros(frames.shape[-1], frames.dtype),
             "linear",
             dropout=self.rate,
-            seed=_next_seed(self.seeds),
+            seed=next_seed(self.seeds),
             fused=is_fused(frames, training),
         )
         return shaped_like(frames, rows)
 
 
-def _next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
+def next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
     """A seed that differs between layers, steps and replicas."""
     state = tf.convert_to_tensor(seeds.state.value)
     assign_on_this_replica(seeds.state.value, state + tf.constant([0, 1], state.dtype))

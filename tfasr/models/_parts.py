@@ -11,6 +11,7 @@ from tfasr.formats._lexicon import Lexicon
 from tfasr.models._head import Head
 from tfasr.models._model import Description
 from tfasr.models._stacked_encoder import StackedEncoder
+from tfasr.models._wav2vec2 import Architecture, Wav2Vec2
 from tfasr.units import Characters, ExternalClasses, Phones, Subwords
 
 _BUILT_IN: dict[str, type] = {
@@ -26,11 +27,15 @@ def describe_encoder(encoder: keras.layers.Layer) -> Description:
     """The settings of a built-in encoder, or else Keras's config under `keras`."""
     if isinstance(encoder, StackedEncoder):
         return dataclasses.asdict(encoder.config)
+    if isinstance(encoder, Wav2Vec2):
+        return {"wav2vec2": dataclasses.asdict(encoder.architecture)}
     return {"keras": keras.saving.serialize_keras_object(encoder)}
 
 
 def encoder_from(described: Description) -> EncoderConfig | keras.layers.Layer:
     """Undoes `describe_encoder`."""
+    if "wav2vec2" in described:
+        return Wav2Vec2(Architecture(**described["wav2vec2"]))
     if "keras" not in described:
         return EncoderConfig(**described)
     try:

@@ -18,7 +18,7 @@ from tfasr.formats._lexicon import (
     encode_lexicon,
 )
 from tfasr.frontend._frontend import Frontend, frontend_from
-from tfasr.models._encoder import Encoded, as_encoded, probe
+from tfasr.models._encoder import WINDOW_SECONDS, Encoded, as_encoded, probe
 from tfasr.models._head import Head
 from tfasr.models._model import Description, LossTerms, Model
 from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
@@ -71,9 +71,10 @@ class SpeechModel(Model):
         self.logits(encoded)
         self.built = True
 
-    def call(self, inputs: Inputs, training: bool = False) -> Outputs:
+    def call(self, inputs: Inputs, training: bool = False, skip: int = 0) -> Outputs:
+        """With `skip`, the features are the outputs of so many of the encoder's blocks."""
         stop_at = tuple(head.tap for head in self.heads.values() if head.isolate)
-        options = {"stop_at": stop_at} if stop_at else {}
+        options = {k: v for k, v in (("stop_at", stop_at), ("skip", skip)) if v}
         encoded = as_encoded(self.encoder(tuple(inputs), training=training, **options))
         return self.logits(encoded), encoded.lengths
 
@@ -122,6 +123,11 @@ class SpeechModel(Model):
     @property
     def main_head(self) -> str:
         """The head whose output is the model's: the first that spells words, or else the first."""
+        if not self.heads:
+            raise InputError(
+                "The model is only an encoder, and has no head. Give it one: tfasr_recipe "
+                "--init_model=DIR fine-tunes it on a corpus."
+            )
         return min(self.heads, key=lambda name: not self.heads[name].units.writes_words)
 
     @property
@@ -133,6 +139,11 @@ class SpeechModel(Model):
     def frame_seconds(self) -> float:
         """The time between output frames."""
         return self.hop / self.frontend.rate
+
+    @property
+    def window_seconds(self) -> int:
+        """The size of the pieces in which a long recording goes through the encoder."""
+        return getattr(self.encoder, "window_seconds", WINDOW_SECONDS)
 
     def scaled(self, name: str, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
         """Turns a head's `[time, classes]` log posteriors into scaled log-likelihoods."""

@@ -1,12 +1,13 @@
 """The built-in encoders: strided convolutions under residual blocks, GRUs or Conformer blocks."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
 from tfasr.config import EncoderConfig
 from tfasr.models._conformer import ConformerBlock
-from tfasr.models._encoder import MIDDLE, Encoded, Encoder
+from tfasr.models._encoder import MIDDLE, Encoded, LayeredEncoder
 from tfasr.models._layers import (
     BatchNorm,
     ConvBlock,
@@ -63,7 +64,7 @@ def _input_convolutions(config: EncoderConfig, width: int) -> list[InputConv]:
     return layers
 
 
-class StackedEncoder(Encoder):
+class StackedEncoder(LayeredEncoder):
     """The built-in encoders, for features of `width`. Their one tap is under `phone_layer`."""
 
     def __init__(self, config: EncoderConfig, width: int) -> None:
@@ -88,17 +89,19 @@ class StackedEncoder(Encoder):
                 self.blocks.append(GruBlock(width, units, config.dropout, causal))
                 width = units if causal else 2 * units
 
-    def call(
-        self,
-        inputs: tuple[tf.Tensor, tf.Tensor],
-        training: bool = False,
-        stop_at: tuple[str, ...] = (),
-    ) -> Encoded:
-        frames, lengths = inputs
+    def entry_layers(self) -> list[Layer]:
+        return [*self.convolutions, *([] if self.entry is None else [self.entry])]
+
+    def enter(self, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) -> tuple[Any, Any]:
         for convolution in self.convolutions:
-            frames, lengths = convolution(frames, lengths, training=training)
-        frames = self._enter(frames)
-        for number, block in enumerate(self.blocks, 1):
+            inputs, lengths = convolution(inputs, lengths, training=training)
+        return self._projected(inputs), lengths
+
+    def above(
+        self, first: int, frames: tf.Tensor, lengths: tf.Tensor, training: bool, stop_at: tuple
+    ) -> Encoded:
+        middle = frames
+        for number, block in enumerate(self.blocks[first:], first + 1):
             frames = block(frames, lengths, training=training)
             if number == self.middle_layer:
                 middle = frames
@@ -114,13 +117,13 @@ class StackedEncoder(Encoder):
         frames, first_block, outputs, next_state = inputs, len(self.convolutions), [], []
         for number, layer in enumerate((*self.convolutions, *self.blocks)):
             frames, layer_state = layer.stream(frames, state[number])
-            frames = self._enter(frames) if number == first_block - 1 else frames
+            frames = self._projected(frames) if number == first_block - 1 else frames
             outputs.append(frames)
             next_state.append(layer_state)
         taps = {MIDDLE: self._finish(outputs[first_block + self.middle_layer - 1], False)}
         return Encoded(self._finish(frames, False), tf.shape(frames)[1:2], taps), next_state
 
-    def _enter(self, frames: tf.Tensor) -> tf.Tensor:
+    def _projected(self, frames: tf.Tensor) -> tf.Tensor:
         return frames if self.entry is None else shaped_like(frames, self.entry(as_rows(frames)))
 
     def _finish(self, frames: tf.Tensor, training: bool) -> tf.Tensor:

@@ -4,8 +4,10 @@ With `fused`, a step is one native op, which trains faster on a CPU. Without, it
 TensorFlow's own ops, which run on any device and can be exported.
 """
 
+import numpy as np
 import tensorflow as tf
 
+from tfasr.ops._backend import native_ops_serve
 from tfasr.ops._library import run
 
 _VARIANCE_FLOOR = 1e-5
@@ -15,9 +17,15 @@ _ACTIVATIONS = {
     "linear": lambda x: x,
     "relu": tf.nn.relu,
     "swish": lambda x: x * tf.sigmoid(x),
+    "gelu": lambda x: gelu(x),
     "sigmoid": tf.sigmoid,
     "tanh": tf.tanh,
 }
+
+
+def gelu(values: tf.Tensor) -> tf.Tensor:
+    """The exact form. oneDNN and LiteRT know this way of writing it, and make it one op."""
+    return 0.5 * values * (1 + tf.math.erf(values * 0.5**0.5))
 
 
 def without_padding(frames: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
@@ -40,6 +48,41 @@ def depthwise_conv(
     kernel = taps[None, :, :, None]
     # The spare frame, cut off again here, lets `time` be 0.
     return tf.nn.depthwise_conv2d(padded[:, None], kernel, [1, 1, 1, 1], "VALID")[:, 0, :-1]
+
+
+def matmul(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """The shape check keeps oneDNN from fusing it with a bias, into a kernel half as fast."""
+    return tf.ensure_shape(tf.matmul(rows, kernel), [None, kernel.shape[1]])
+
+
+def patches(frames: tf.Tensor, size: int, stride: int) -> tf.Tensor:
+    """`[batch, time, width]` to `[batch, steps, size * width]`: each window that fits."""
+    starts = tf.range(0, tf.shape(frames)[1] - size + 1, stride)
+    windows = tf.gather(frames, starts[:, None] + tf.range(size), axis=1)
+    return tf.reshape(windows, [tf.shape(frames)[0], tf.size(starts), size * frames.shape[2]])
+
+
+def conv2d(planes: tf.Tensor, weights: tf.Tensor, strides: tuple[int, int]) -> tf.Tensor:
+    """As TensorFlow's without padding, on `[batch, time, bands, channels]`.
+
+    On a CPU it is a matrix product, since without AVX-512 oneDNN's own is a hundred times slower.
+    """
+    if not native_ops_serve():
+        return tf.nn.conv2d(planes, weights, strides, "VALID")
+    size, height, channels, filters = weights.shape
+    batch, bands = tf.shape(planes)[0], planes.shape[2]
+    frames = tf.reshape(planes, [batch, tf.shape(planes)[1], bands * channels])
+    windows = patches(frames, size, strides[0])
+    starts = np.arange(0, bands - height + 1, strides[1])
+    if bands > 1:
+        cells = starts[:, None, None] + bands * np.arange(size)[:, None] + np.arange(height)
+        windows = tf.gather(
+            tf.reshape(windows, [-1, size * bands, channels]), cells.ravel(), axis=1
+        )
+    kernel = tf.reshape(weights, [-1, filters])
+    sums = matmul(tf.reshape(windows, [-1, kernel.shape[0]]), kernel)
+    steps = (tf.shape(planes)[1] - size) // strides[0] + 1
+    return tf.reshape(sums, [batch, steps, len(starts), filters])
 
 
 def plane_conv(
@@ -65,22 +108,21 @@ def plane_conv(
         strides = {"time_stride": time_stride, "band_stride": band_stride}
         outputs = run("plane_conv", frames, lengths, weights, bias, left=left, **strides)
         return tf.ensure_shape(outputs, [None, None, width])
-    # Rounding the length up leaves oneDNN fewer shapes to compile and keep.
-    padding = [[0, 0], [left, size + -time % 32], [height // 2] * 2, [0, 0]]
+    padding = [[0, 0], [left, size], [height // 2] * 2, [0, 0]]
     planes = tf.reshape(without_padding(frames, lengths), [batch, time, bands, channels])
-    sums = tf.nn.conv2d(tf.pad(planes, padding), weights, [time_stride, band_stride], "VALID")
+    sums = conv2d(tf.pad(planes, padding), weights, (time_stride, band_stride))
     count = (time + time_stride - 1) // time_stride
     return tf.reshape(tf.nn.relu(tf.nn.bias_add(sums, bias))[:, :count], [batch, count, width])
 
 
-def layer_norm(rows: tf.Tensor, *, fused: bool) -> tf.Tensor:
+def layer_norm(rows: tf.Tensor, *, fused: bool, floor: float = _VARIANCE_FLOOR) -> tf.Tensor:
     """Gives each row of `[rows, width]` mean 0 and variance 1."""
-    if fused:
+    if fused and floor == _VARIANCE_FLOOR:
         return run("layer_norm", rows).outputs
     values = tf.cast(rows, tf.float32)
     centred = values - tf.reduce_mean(values, axis=1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
-    return tf.cast(centred * tf.math.rsqrt(variance + _VARIANCE_FLOOR), rows.dtype)
+    return tf.cast(centred * tf.math.rsqrt(variance + floor), rows.dtype)
 
 
 def activate(
@@ -96,7 +138,7 @@ def activate(
     if fused and activation in _FUSED_ACTIVATIONS:
         code = _FUSED_ACTIVATIONS.index(activation)
         return run("activate", rows, bias, float(dropout), seed, activation=code).outputs
-    outputs = _ACTIVATIONS[activation](rows + bias)
+    outputs = _ACTIVATIONS[activation](tf.nn.bias_add(rows, bias))
     if not dropout:
         return outputs
     draws = tf.random.stateless_uniform(tf.shape(outputs), [seed, 0])  # Halves would be too coarse.

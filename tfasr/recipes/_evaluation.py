@@ -15,10 +15,12 @@ from tfasr.data._description import Row
 from tfasr.decoding import Score, score
 from tfasr.formats._arpa import ArpaFile
 from tfasr.inference._graphs import Decoder, GraphStore, write_decoder
+from tfasr.inference._hotwords import extended
 from tfasr.inference._network import LogProbs, Network
-from tfasr.inference._transcriber import transcribe
+from tfasr.inference._searcher import Searcher
+from tfasr.inference._transcriber import text_of
 from tfasr.models._directory import load_speech_model
-from tfasr.recipes._tuning import choose_search
+from tfasr.recipes._tuning import calibrate, choose_search
 
 _LOG = logging.getLogger(__name__)
 _MOST_TUNING_SECONDS = 900
@@ -47,14 +49,18 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
         seconds = dataset.dev.lengths.sum() / model.frontend.rate
         dev = list(_outputs(network, dataset.dev, every=int(seconds / _MOST_TUNING_SECONDS) + 1))
     config = choose_search(model, graphs, dev)
-    graph = graphs.get(config.head)
+    graph = graphs[config.head] if config.search == "graph" else None
+    searcher = Searcher(model, config, extended(graph, model.heads[config.head].units, config))
     keys = {head: key for head, (key, _) in built.items()}
-    write_decoder(directory, Decoder(config, keys, store.keep_lm(lm) if lm else None))
+    write_decoder(
+        directory,
+        Decoder(config, keys, store.keep_lm(lm) if lm else None, calibrate(searcher, dev)),
+    )
 
     hypotheses, greedy = {}, {}
     for row, log_probs in _outputs(network, test):
-        hypotheses[row.id] = transcribe(model, log_probs, config, graph)
-        greedy[row.id] = transcribe(model, log_probs, DecodeConfig(search="greedy"), None)
+        hypotheses[row.id] = text_of(searcher, log_probs)
+        greedy[row.id] = text_of(Searcher(model, DecodeConfig(search="greedy")), log_probs)
     scored = functools.partial(_score_rows, dataset.description.punctuation)
     result = scored(test.rows, hypotheses)
     results = {**_figures(result), "search": config.search, "head": config.head}
@@ -64,7 +70,7 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
         plain = scored(test.rows, greedy)
         results |= {"greedy_wer": plain.wer, "greedy_cer": plain.cer}
     if dev:
-        found = {row.id: transcribe(model, log_probs, config, graph) for row, log_probs in dev}
+        found = {row.id: text_of(searcher, log_probs) for row, log_probs in dev}
         on_dev = scored([row for row, _ in dev], found)
         results |= {"dev_wer": on_dev.wer, "dev_cer": on_dev.cer}
     rows = iter(test.rows)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib import resources
@@ -49,7 +50,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def image(figure: Figure, description: str) -> str:
     """An embedded picture."""
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A box stands in for the label.
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
     data = base64.b64encode(buffer.getvalue()).decode()
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
 

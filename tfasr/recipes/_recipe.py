@@ -28,6 +28,7 @@ def run_recipe(
     noise: PathLike | None = None,
     config: RecipeConfig | Mapping[str, Any] | None = None,
     lm_text: PathLike | None = None,
+    init_model: PathLike | None = None,
 ) -> dict[str, Any]:
     """Prepares, trains, scores and exports; called again, it resumes. Returns `results.json`.
 
@@ -40,18 +41,23 @@ def run_recipe(
         noise: A folder of noise recordings; by default synthetic noise.
         config: All settings, or changes to `recipe_defaults` by the names of their flags.
         lm_text: In place of `lm`: plain text, a sentence on each line, to make one from.
+        init_model: For `ctc`: a model directory to fine-tune.
     """
     recipe_defaults(task)  # It refuses an unknown task.
     if is_remote(workdir):
         raise InputError("A recipe needs a local workdir. The separate commands also take URLs.")
     if task == "enhance" and (lexicon or lm or lm_text):
         raise InputError("A lexicon or a language model does not go with the task enhance.")
+    if init_model and task != "ctc":
+        raise InputError(
+            "--init_model goes only with the task ctc. For an HMM, use tfasr_train_sequence."
+        )
     if lm and lm_text:
         raise InputError("Give --lm or --lm_text, not both.")
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
     config = _checked(config or {}, task, {"noise_dir": str(noise)} if noise else {})
-    settings = Settings(Path(workdir), task, config, demo=corpus is None)
+    settings = Settings(Path(workdir), task, config, demo=corpus is None, init_model=init_model)
     distribute = settings.before_preparing().run.distribute
     if os.environ.get("TF_CONFIG") and distribute in ("auto", "multi_worker"):
         raise InputError(

@@ -47,7 +47,7 @@ def recognition_recipe(
         lm = _estimated_lm(dataset, lm_text)
     if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
         raise InputError("A model of phones alone needs --lexicon to recognise words.")
-    stages = train_stages(workdir, dataset, task, config)
+    stages = train_stages(workdir, dataset, task, config, settings.init_model)
     model = workdir / "model"
     withdraw_results(workdir)
     save_model(load_model(workdir / list(stages)[-1]), model)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tfasr import _storage as storage
+from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config._recipe import TASK_STAGES, plain_defaults, with_changes
+from tfasr.training import fine_tuning_defaults
 
 _FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}
 
@@ -16,23 +18,35 @@ class Settings:
     """A work directory keeps the defaults that its run began with, so later releases resume it."""
 
     def __init__(
-        self, workdir: Path, task: str, config: RecipeConfig | Mapping[str, Any], *, demo: bool
+        self,
+        workdir: Path,
+        task: str,
+        config: RecipeConfig | Mapping[str, Any],
+        *,
+        demo: bool,
+        init_model: PathLike | None = None,
     ) -> None:
         self._workdir, self._task, self._config, self._demo = workdir, task, config, demo
+        self.init_model = init_model
         self._path = str(workdir / f"{task}_defaults.json")
 
     def before_preparing(self) -> RecipeConfig:
         """Only the front end and the preparation are final."""
-        return self._changed(self._kept() or recipe_defaults(self._task, demo=self._demo))
+        return self._changed(self._kept() or self._defaults(None))
 
     def for_training(self, hours: float) -> RecipeConfig:
         """The settings for so much training speech."""
         defaults = self._kept()
         if defaults is None and not isinstance(self._config, RecipeConfig):
-            defaults = recipe_defaults(self._task, demo=self._demo, hours=hours)
+            defaults = self._defaults(hours)
             stages = {k: dataclasses.asdict(getattr(defaults, k)) for k in TASK_STAGES[self._task]}
             storage.write(self._path, storage.encode_document("recipe", {"stages": stages}))
         return self._changed(defaults or RecipeConfig())
+
+    def _defaults(self, hours: float | None) -> RecipeConfig:
+        if self.init_model:
+            return fine_tuning_defaults(self.init_model, self._workdir / "data" if hours else None)
+        return recipe_defaults(self._task, demo=self._demo, hours=hours or 1.0)
 
     def _kept(self) -> RecipeConfig | None:
         if not has_begun(self._workdir, self._task):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, SequenceConfig
 from tfasr.data._dataset import Dataset
 from tfasr.training import TrainResult, train_ctc, train_sequence
@@ -18,7 +19,7 @@ _MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
 
 
 def train_stages(
-    workdir: Path, dataset: Dataset, task: str, config: RecipeConfig
+    workdir: Path, dataset: Dataset, task: str, config: RecipeConfig, init_model: PathLike | None
 ) -> dict[str, TrainResult]:
     """Trains or resumes each stage. Returns them in order, by the names of their directories."""
     if task == "hmm":
@@ -26,7 +27,9 @@ def train_stages(
     result = train_ctc(
         dataset.directory,
         workdir / "ctc",
-        encoder=config.encoder,
+        encoder=None if init_model else config.encoder,
+        init_model=init_model,
+        fine_tune=config.fine_tune if init_model else None,
         ctc=config.ctc,
         config=config.train,
         augment=config.augment,

@@ -1,4 +1,4 @@
-"""Chooses the search on the dev set.
+"""Chooses the search, and calibrates its confidences, on the dev set.
 
 Each pass decodes dev once, and tries a whole grid of weights on the lattices.
 """
@@ -15,11 +15,15 @@ import numpy as np
 from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.data._description import Row
+from tfasr.decoding._confidence import fit
 from tfasr.decoding._scoring import edit_distance
+from tfasr.decoding._word_alignment import align
 from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._words import caseless, without_punctuation
+from tfasr.formats._words import bare, caseless, without_punctuation
+from tfasr.inference._hotwords import extended
 from tfasr.inference._network import LogProbs
-from tfasr.inference._transcriber import graph_scores, transcribe
+from tfasr.inference._searcher import Searcher, Stretch, graph_scores
+from tfasr.inference._transcriber import text_of
 from tfasr.models import SpeechModel
 from tfasr.ops._library import threads
 
@@ -27,6 +31,7 @@ _LOG = logging.getLogger(__name__)
 _LATTICE_BEAM = 8.0
 _WEIGHT_FACTORS = 1.25 ** np.arange(-4, 5)
 _PENALTY_STEPS = np.arange(-3.0, 4.0)
+_SPELLING_COSTS = (2.5, 1.0)
 _WORTH_A_SECOND_PASS = 1.15  # Times the fewest errors so far.
 
 Dev = Sequence[tuple[Row, LogProbs]]
@@ -40,6 +45,12 @@ class _Trial(NamedTuple):
 def choose_search(model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> DecodeConfig:
     """The settings with the fewest errors. Without dev utterances, those that are usually right."""
     starts = [DecodeConfig(search="graph", head=head) for head in graphs]
+    starts += [
+        dataclasses.replace(start, open_vocabulary=True, spelling_cost=cost, lm_weight=0.7)
+        for start in starts
+        if model.heads[start.head].units.writes_words and model.heads[start.head].units.spaced
+        for cost in _SPELLING_COSTS
+    ]
     greedy = DecodeConfig(search="greedy", head=model.main_head)
     writes_words = model.heads[model.main_head].units.writes_words
     if not dev:
@@ -55,6 +66,20 @@ def choose_search(model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: De
     return best
 
 
+def calibrate(searcher: Searcher, dev: Dev) -> list[float] | None:
+    """The weights under which the confidences of dev's words are likeliest."""
+    signs, is_right = [], list[bool]()
+    for row, log_probs in dev:
+        stretch = Stretch(searcher, nbest=1)
+        stretch.advance(log_probs[searcher.head])
+        signs.append(stretch.evidence(words := stretch.words())[1])
+        said = without_punctuation(row.text)
+        reference = [((caseless(word),),) for word in (said.split() if searcher.space else said)]
+        pairs = align(reference, [caseless(bare(word)) or word for word in words])
+        is_right += [wanted == found for wanted, found in pairs if found]
+    return fit(np.concatenate(signs), np.array(is_right), searcher.weights) if is_right else None
+
+
 class _Tuner:
     def __init__(self, model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> None:
         self._model, self._graphs, self._dev = model, graphs, dev
@@ -62,7 +87,7 @@ class _Tuner:
         self._references = [self._tokens(row.text) for row, _ in dev]
 
     def greedy(self, config: DecodeConfig) -> _Trial:
-        found = (transcribe(self._model, outputs, config, None) for _, outputs in self._dev)
+        found = (text_of(Searcher(self._model, config), outputs) for _, outputs in self._dev)
         errors = sum(map(edit_distance, self._references, map(self._tokens, found)))
         return self._reported(_Trial(errors, config))
 
@@ -73,9 +98,11 @@ class _Tuner:
                 config.lm_weight * _WEIGHT_FACTORS, config.word_penalty + _PENALTY_STEPS
             )
         )
+        graph = extended(self._graphs[config.head], self._model.heads[config.head].units, config)
+        assert isinstance(graph, SearchGraph)
         with ThreadPoolExecutor(threads()) as pool:
             rows = pool.map(
-                lambda number: self._errors(number, config, grid), range(len(self._dev))
+                lambda number: self._errors(number, graph, config, grid), range(len(self._dev))
             )
             errors = np.sum(list(rows), axis=0).reshape(len(_WEIGHT_FACTORS), -1)
         # A small dev set has lucky points, so neighbours count too. Ties go to the middle.
@@ -97,15 +124,13 @@ class _Tuner:
         return min(trials, key=lambda other: other.errors)
 
     def _errors(
-        self, number: int, config: DecodeConfig, grid: list[tuple[float, float]]
+        self, number: int, graph: SearchGraph, config: DecodeConfig, grid: list[tuple[float, float]]
     ) -> list[int]:
-        graph, log_probs = self._graphs[config.head], self._dev[number][1][config.head]
+        log_probs = self._dev[number][1][config.head]
         search = WordSearch(graph, config, _LATTICE_BEAM)
         search.advance(graph_scores(self._model, config.head, log_probs, config.prior_scale))
         results = list(map(tuple, search.rescored(grid)))
-        texts = {
-            labels: " ".join(graph.words[label] for label in labels) for labels in set(results)
-        }
+        texts = {labels: " ".join(graph.spell(labels)) for labels in set(results)}
         errors = {
             k: edit_distance(self._references[number], self._tokens(v)) for k, v in texts.items()
         }
@@ -129,7 +154,8 @@ class _Tuner:
 def _described(config: DecodeConfig) -> str:
     if config.search != "graph":
         return f"the {config.search} search"
+    spelling = f" and spelling at {config.spelling_cost:g} a letter" * config.open_vocabulary
     return (
-        f"the {config.head} graph, LM weight {config.lm_weight:g}, word penalty "
+        f"the {config.head} graph{spelling}, LM weight {config.lm_weight:g}, word penalty "
         f"{config.word_penalty:g} and prior scale {config.prior_scale:g}"
     )

@@ -3,10 +3,18 @@
 from tfasr import models  # noqa: F401  It checks the back end before Keras is used.
 from tfasr.training._ctc import train_ctc
 from tfasr.training._dnn import train_dnn
+from tfasr.training._fine_tuning import fine_tuning_defaults
 from tfasr.training._keras_batches import batches
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
 
-__all__ = ["TrainResult", "batches", "train_ctc", "train_dnn", "train_sequence"]
+__all__ = [
+    "TrainResult",
+    "batches",
+    "fine_tuning_defaults",
+    "train_ctc",
+    "train_dnn",
+    "train_sequence",
+]
 
 _FOR_SIBLINGS = ("_dependencies", "_dnn", "_schedules")

@@ -1,17 +1,28 @@
 """The CTC trainer."""
 
+import dataclasses
 from collections.abc import Callable
 
 import keras
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.config import AugmentConfig, CtcConfig, RunConfig, TrainConfig
+from tfasr.config import (
+    AugmentConfig,
+    CtcConfig,
+    FineTuneConfig,
+    RecipeConfig,
+    RunConfig,
+    TrainConfig,
+)
 from tfasr.data._dataset import Dataset
 from tfasr.models import SpeechModel
 from tfasr.models._building import EncoderChoice, chosen_heads, new_speech_model
+from tfasr.models._directory import load_speech_model
 from tfasr.models._model import precision
+from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training._distribution import strategy_for
+from tfasr.training._fine_tuning import fine_tuning_defaults, start_from
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
 
@@ -26,6 +37,8 @@ def train_ctc(
     augment: AugmentConfig | None = None,
     run: RunConfig | None = None,
     model: SpeechModel | Callable[[], SpeechModel] | None = None,
+    init_model: PathLike | None = None,
+    fine_tune: FineTuneConfig | None = None,
 ) -> TrainResult:
     """Trains a CTC model, or resumes the run in `save_dir`, which becomes a model directory.
 
@@ -41,19 +54,39 @@ def train_ctc(
         run: The seed, checkpoints, distribution, precision and XLA.
         model: In place of `encoder` and `ctc`: a whole model, or a function that makes one.
             Here too, only a function takes the run's seed, precision and distribution.
+        init_model: In place of `encoder`: a model directory to fine-tune. Settings that are left
+            out then follow that model and this machine.
+        fine_tune: Which of its layers stay, and which learn.
     """
+    if init_model and (model is not None or encoder is not None):
+        raise InputError("init_model has its own encoder. Leave `encoder` and `model` out.")
+    if fine_tune and not init_model:
+        raise InputError("`fine_tune` needs `init_model`.")
     if model is not None and (encoder is not None or ctc is not None):
         raise InputError("A whole model has its own encoder and heads. Leave those arguments out.")
-    run = run or RunConfig()
-    strategy = strategy_for(run.distribute)
+    strategy = strategy_for((run or RunConfig()).distribute)
     dataset = Dataset(data)
+    defaults = fine_tuning_defaults(init_model, data) if init_model else RecipeConfig()
+    run, ctc, fine_tuning = run or defaults.run, ctc or defaults.ctc, None
+    settings = {
+        "criterion": "ctc and mmi" if ctc.mmi else "ctc",
+        "phone_weight": ctc.phone_weight,
+        INITIAL_MODEL: "none",
+    }
+
     keras.utils.set_random_seed(run.seed)
     with strategy.scope(), precision(run.precision):
-        if model is None:
+        if init_model:
+            initial = load_speech_model(init_model, run.precision)
+            model, fine_tuning = start_from(initial, dataset, ctc, fine_tune or defaults.fine_tune)
+            settings[INITIAL_MODEL] = weights_digest(initial.weights)
+            settings |= dataclasses.asdict(fine_tuning.config)
+            del initial
+        elif model is None:
             model = new_speech_model(dataset, encoder, chosen_heads(dataset, encoder, ctc, None))
         elif not isinstance(model, SpeechModel):
             model = model()
-    ctc = ctc or CtcConfig()
-    settings = {"criterion": "ctc and mmi" if ctc.mmi else "ctc", "phone_weight": ctc.phone_weight}
-    config, augment = config or TrainConfig(), augment or AugmentConfig()
-    return fit_speech_model(model, dataset, save_dir, strategy, config, augment, run, settings)
+    config, augment = config or defaults.train, augment or defaults.augment
+    return fit_speech_model(
+        model, dataset, save_dir, strategy, config, augment, run, settings, fine_tuning
+    )

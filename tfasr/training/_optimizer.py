@@ -5,12 +5,13 @@ Keras's optimisers take a dozen passes over each weight, and cannot skip a step 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfasr.models._weight_names import named_weights
+from tfasr.ops._backend import assign_on_this_replica
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 _MUON_MOMENTUM, _LEAST_MUON_WIDTH = 0.95, 32
@@ -28,12 +29,21 @@ _FIRST_LOSS_SCALE = 128.0
 _STEPS_TO_DOUBLE_THE_LOSS_SCALE = 2000
 
 
+class Pretrained(NamedTuple):
+    """Weights that stay for the first `held_steps` updates, and then get a `share` of the rate."""
+
+    names: frozenset[str] = frozenset()
+    share: float = 1.0
+    held_steps: float = 0.0
+
+
 class AdamW:
     """Updates named `weights`, and keeps their moving average (EMA) over about `average_steps`.
 
     With `scales_loss`, small float16 gradients are kept from vanishing. The scale halves whenever a
     gradient overflows, and slowly grows again. With `muon`, the encoder's matrices take Muon's
-    steps (Jordan et al., 2024), scaled to the size of Adam's.
+    steps (Jordan et al., 2024), scaled to the size of Adam's. An update takes the mean of
+    `accumulate` gradients.
     """
 
     def __init__(
@@ -45,11 +55,15 @@ class AdamW:
         average_steps: float = 0.0,
         scales_loss: bool = False,
         muon: bool = False,
+        accumulate: int = 1,
+        pretrained: Pretrained | None = None,
     ) -> None:
         self.weights = dict(weights)
         self._weight_decay, self._clip_norm = weight_decay, clip_norm
         self._average_steps, self._scales_loss = average_steps, scales_loss
-        self._orthogonalized = {k for k, v in weights.items() if muon and _suits_muon(k, v.shape)}
+        self._accumulate, self._pretrained = accumulate, pretrained or Pretrained()
+        matrices = {k for k, v in weights.items() if muon and _suits_muon(k, v.shape)}
+        self._orthogonalized = matrices - self._pretrained.names
         self._steps = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         self._loss_scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
 
@@ -58,9 +72,11 @@ class AdamW:
 
         self._means, self._squares = slots(weights), slots(weights)
         self._averages = slots(weights if average_steps else ())
+        self._totals = slots(weights if accumulate > 1 else ())
+        self._pending = tf.Variable(0.0, trainable=False)
 
     @classmethod
-    def for_model(cls, model: keras.Model, **options: float) -> "AdamW":
+    def for_model(cls, model: keras.Model, **options: Any) -> "AdamW":
         """One for all trainable weights."""
         trainable = set(map(id, model.trainable_weights))
         weights = {k: v.value for k, v in named_weights(model).items() if id(v) in trainable}
@@ -71,6 +87,7 @@ class AdamW:
     def variables(self) -> dict[str, tf.Variable]:
         """The state that a checkpoint needs."""
         groups = {"mean": self._means, "square": self._squares, "average": self._averages}
+        groups |= {"total": {**self._totals, "count": self._pending}} if self._totals else {}
         slots = {f"{kind}/{k}": v for kind, group in groups.items() for k, v in group.items()}
         return {"steps": self._steps, "loss_scale": self._loss_scale, **slots}
 
@@ -93,6 +110,25 @@ class AdamW:
                 self._loss_scale * tf.where(tf.math.is_finite(norm), growth - 1, -0.5),
             )
         valid &= tf.math.is_finite(norm)
+        if not self._totals:
+            self._update(gradients, norm, rate, valid)
+            return valid
+
+        weight = tf.cast(valid, tf.float32)
+        is_due = self._pending + weight >= self._accumulate
+        totals = [
+            total + tf.math.multiply_no_nan(gradient, weight / self._accumulate)
+            for total, gradient in zip(self._totals.values(), gradients, strict=True)
+        ]
+        variables = (*self._totals.values(), self._pending)
+        for variable, value in zip(variables, (*totals, self._pending + weight), strict=True):
+            assign_on_this_replica(variable, tf.where(is_due, 0.0, value))
+        self._update(totals, tf.linalg.global_norm(totals), rate, is_due)
+        return valid
+
+    def _update(
+        self, gradients: Sequence[tf.Tensor], norm: tf.Tensor, rate: tf.Tensor, valid: tf.Tensor
+    ) -> None:
         scale = self._clip_norm / tf.maximum(norm, self._clip_norm) if self._clip_norm else 1.0
         scale, rate = tf.where(valid, scale, 0.0), tf.where(valid, rate, 0.0)
         steps = tf.cast(self._steps + 1, tf.float32)
@@ -100,12 +136,14 @@ class AdamW:
         shared = {
             "beta1_power": _BETA1**steps,
             "beta2_power": _BETA2**steps,
-            "lr": rate,
             "beta1": tf.where(valid, _BETA1, 1.0),
             "beta2": tf.where(valid, _BETA2, 1.0),
             "epsilon": _EPSILON,
         }
+        pretrained = self._pretrained
+        rates = rate, tf.where(steps > pretrained.held_steps, pretrained.share * rate, 0.0)
         for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
+            rate = rates[name in pretrained.names]
             mean, square = self._means[name], self._squares[name]
             if self._weight_decay and weight.shape.rank > 1:
                 _add(weight, weight * (-rate * self._weight_decay))
@@ -114,14 +152,13 @@ class AdamW:
                 _add(weight, -rate * _muon_update(mean, gradient, valid))
                 continue
             tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, **shared
+                var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, lr=rate, **shared
             )
         # Early on the average is over a shorter time, so that the random start fades quickly.
         span = tf.maximum(tf.minimum(steps / 5, self._average_steps), 1.0)
         share = tf.where(valid, 1 / span, 0.0)
         for name, average in self._averages.items():
             _add(average, (self.weights[name] - average) * share)
-        return valid
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.config import AugmentConfig, RunConfig, SequenceConfig, TrainConfig
+from tfasr.config import AugmentConfig, FineTuneConfig, RunConfig, SequenceConfig, TrainConfig
 from tfasr.data._dataset import Dataset
 from tfasr.data._sequences import TargetSource
 from tfasr.models import Head, SpeechModel
@@ -20,11 +20,14 @@ from tfasr.models._criteria import Criterion, FullSum, lattice_free_mmi
 from tfasr.models._directory import load_speech_model
 from tfasr.models._model import precision
 from tfasr.models._targets import AutomataSource
+from tfasr.models._wav2vec2 import Wav2Vec2
+from tfasr.models._weight_names import named_weights
 from tfasr.sprint._bridge import AutomataFunction, LossFunction
 from tfasr.sprint._pool import pool_for
 from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training._distribution import strategy_for
 from tfasr.training._external import ExternalAutomata, ExternalLoss
+from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
 from tfasr.units import ExternalClasses, Phones, Units
@@ -86,8 +89,13 @@ def train_sequence(
         augment = dataclasses.replace(augment, no_speech_share=0)
     head.criterion, head.weight = _criterion(head.units, dataset, sequence, automata, loss), 1.0
     settings = {**dataclasses.asdict(sequence), INITIAL_MODEL: start}
-    config = config or TrainConfig()
-    return fit_speech_model(model, dataset, save_dir, strategy, config, augment, run, settings)
+    config, fine_tuning = config or TrainConfig(), None
+    if isinstance(model.encoder, Wav2Vec2):  # The full rate would wipe out its pretraining.
+        names = frozenset(name for name in named_weights(model) if name.startswith("encoder/"))
+        fine_tuning = FineTuning(FineTuneConfig(), 0, names)
+    return fit_speech_model(
+        model, dataset, save_dir, strategy, config, augment, run, settings, fine_tuning
+    )
 
 
 def _check_sources(sequence: SequenceConfig, has_automata: bool, has_loss: bool) -> None:

@@ -20,6 +20,8 @@ from tfasr.decoding._search import collapse
 from tfasr.models import Head, SpeechModel
 from tfasr.models._model import LossTerms
 from tfasr.models._targets import first_variant
+from tfasr.training._fine_tuning import FineTuning
+from tfasr.training._frozen_layers import FrozenCache, announce_time
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
 from tfasr.training._schedules import WarmupDecay, default_epochs
@@ -34,6 +36,7 @@ class SequenceTask(Task):
     """Adds the greedy error rate of each head, and names the utterances that have no path."""
 
     model: SpeechModel
+    frozen_layers: int = 0
     _named: set[str] = field(default_factory=set, init=False)
 
     @property
@@ -43,6 +46,10 @@ class SequenceTask(Task):
     @property
     def loss_calls_python(self) -> bool:
         return any(h.criterion and h.criterion.calls_python for h in self.model.heads.values())
+
+    def forward(self, inputs: Any, training: bool) -> Any:
+        skipping = {"skip": self.frozen_layers} if self.frozen_layers else {}
+        return self.model(inputs, training=training, **skipping)
 
     def observe(self, batch: SpeechBatch, outputs: Any, terms: LossTerms) -> dict[str, tf.Tensor]:
         logits, lengths = outputs
@@ -130,6 +137,7 @@ def fit_speech_model(
     augment: AugmentConfig,
     run: RunConfig,
     settings: dict[str, Any],
+    fine_tuning: FineTuning | None = None,
 ) -> TrainResult:
     """Runs the loop. `settings` is what else must not change when the run resumes."""
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
@@ -142,13 +150,21 @@ def fit_speech_model(
         "batch_size": config.batch_size,
         "batch_seconds": config.batch_seconds,
         "optimizer": config.optimizer,
+        "accumulate": config.accumulate,
     }
+    updates = epochs * train.steps(0) / config.accumulate
+    if fine_tuning:
+        announce_time(model, fine_tuning.frozen_layers, train, epochs)
+    if frozen := fine_tuning.frozen_layers if fine_tuning else 0:
+        cache = FrozenCache(model, frozen, directory, strategy)
+        train, dev = cache.batches(train, "train"), dev and cache.batches(dev, "dev")
     task = SequenceTask(
         model,
         train,
         dev or None,
         {**settings, **batching, "seed": run.seed, "averaging": config.averaging > 0},
         {**dataclasses.asdict(config), **dataclasses.asdict(augment), "epochs": epochs},
+        frozen,
     )
     with strategy.scope():
         optimizer = AdamW.for_model(
@@ -156,11 +172,13 @@ def fit_speech_model(
             weight_decay=config.weight_decay,
             clip_norm=config.clip_norm,
             muon=config.optimizer == "muon",
-            average_steps=config.averaging * epochs * train.steps(0),
+            average_steps=config.averaging * updates,
+            accumulate=config.accumulate,
+            pretrained=fine_tuning and fine_tuning.pretrained(updates),
         )
     _LOG.info(
         "Training %s weights on %.2f hours, to epoch %d.",
-        f"{model.count_params():,}",
+        f"{sum(math.prod(weight.shape) for weight in model.trainable_weights):,}",
         hours,
         epochs,
     )

@@ -49,7 +49,7 @@ class Stepper:
             for variable in task.model.non_trainable_weights
             if optimizer and tf.as_dtype(variable.dtype).is_floating
         ]
-        self._forward = lambda inputs: task.model(inputs, training=optimizer is not None)
+        self._forward = lambda inputs: task.forward(inputs, optimizer is not None)
         self._local = self._forward_and_backward
         if jit_compile and task.loss_calls_python:
             self._forward = tf.function(self._forward, jit_compile=True, autograph=False)

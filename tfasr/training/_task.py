@@ -38,6 +38,10 @@ class Task:
         """If so, XLA can compile only the network."""
         return False
 
+    def forward(self, inputs: Any, training: bool) -> Any:
+        """The model's outputs for a batch."""
+        return self.model(inputs, training=training)
+
     def observe(self, batch: Any, outputs: Any, terms: LossTerms) -> dict[str, tf.Tensor]:
         """The small tensors that `inspect` needs. This runs inside the step."""
         return {}

@@ -20,6 +20,9 @@ class Characters(Units):
     def split(self, text: str) -> str:
         return self._alphabet.spell(text if self.spaced else "".join(text.split()))
 
+    def spelling(self, symbol: str) -> str:
+        return without_markers(symbol) if symbol[1:] else symbol
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | ({} if self.spaced else {"spaced": False})
 

@@ -1,0 +1,22 @@
+"""The flag by which commands fine-tune a model."""
+
+from tfasr.bin import _paths as check
+from tfasr.bin._flags import Flags
+from tfasr.config import EncoderConfig, FineTuneConfig
+
+
+def add_init_model(flags: Flags) -> None:
+    """Adds --init_model."""
+    flags.add(
+        "init_model",
+        "A model directory to fine-tune, imported or trained here.",
+        check=check.model_directory,
+    )
+
+
+def check_init_model(flags: Flags) -> None:
+    """Refuses the flags that would have no effect with it, or without it."""
+    if flags.init_model:
+        flags.refuse(EncoderConfig, "does not go with --init_model, which has its own encoder")
+    else:
+        flags.refuse(FineTuneConfig, "needs --init_model")

@@ -1,0 +1,73 @@
+"""How `tfasr_transcribe` shows its results and its progress."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from tfasr.formats._results import Transcript, subtitle_cues
+from tfasr.formats._subtitles import VTT_HEADER, Subtitles
+
+_SECONDS_BETWEEN_PARTIALS = 1.0
+_ERASE_LINE = "\r\x1b[K"
+
+
+@contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
+    """Gives a function for `recognize_all`. The bar shows only on a terminal."""
+    import rich.console
+    import rich.progress
+
+    columns = (
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+    )
+    with rich.progress.Progress(
+        *columns,
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeRemainingColumn(),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    ) as bar:
+        line, begun = bar.add_task("", total=total), set()
+
+        def show(key: str, seconds: float) -> None:
+            begun.add(key)
+            place = f"{key} {timedelta(seconds=round(seconds))}"
+            bar.update(line, description=place, completed=len(begun) - 1)
+
+        yield show
+
+
+def print_live(listener: Any, blocks: Iterable[np.ndarray], rate: int, format: str) -> None:
+    """Prints each result as it becomes final. Ctrl-C ends the recording first.
+
+    Text stays one line of `stdin words`, unless it goes to a terminal, which also shows partial
+    results.
+    """
+    subtitles, on_terminal = Subtitles(format), format == "text" and sys.stdout.isatty()
+    is_one_line, waited = format == "text" and not on_terminal, 0.0
+
+    def shown(result: Transcript) -> str:
+        if format in ("srt", "vtt"):
+            return subtitle_cues(result, subtitles)
+        if on_terminal:
+            return f"{_ERASE_LINE}{result.text}\n"
+        return f" {result.text}" if is_one_line else result.formatted(format, "stdin")
+
+    print("stdin" * is_one_line + VTT_HEADER * (format == "vtt"), end="", flush=True)
+    try:
+        for block in blocks:
+            print("".join(map(shown, listener.accept(block))), end="", flush=True)
+            waited += len(block) / rate
+            if on_terminal and waited >= _SECONDS_BETWEEN_PARTIALS:
+                waited, room = 0.0, shutil.get_terminal_size().columns // 2
+                print(_ERASE_LINE + listener.partial()[-room:], end="", flush=True)
+    finally:
+        print("".join(map(shown, listener.finish())), end="\n" * is_one_line, flush=True)

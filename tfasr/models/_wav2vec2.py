@@ -1,0 +1,185 @@
+"""The encoder of wav2vec 2.0 (Baevski et al., 2020), which XLS-R and HuBERT share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfasr.models._encoder import Encoded, LayeredEncoder
+from tfasr.models._layers import (
+    ConvBlock,
+    Dropout,
+    Layer,
+    Projection,
+    as_rows,
+    is_fused,
+    next_seed,
+    shaped_like,
+)
+from tfasr.models._transformer import LayerNorm, TransformerBlock
+from tfasr.models._waveform_convolutions import WaveformConvolutions
+from tfasr.ops._layers import conv2d, gelu, layer_norm, without_padding
+
+_DROPOUT = 0.1
+_MASK_FRAMES, _MASK_CHANNELS = 10, 64
+_NEW_WIDTH, _NEW_KERNEL_SIZE, _NEW_DROPOUT = 256, 9, 0.2
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """One member of the family.
+
+    Attributes:
+        normalizes_waveform: Whether each waveform first gets mean 0 and variance 1.
+        conv_norm: `group` or `layer`.
+        norm_first: Pre-norm blocks, with one more norm on top; otherwise post-norm.
+        new_layers: Convolutional blocks on top, which fine-tuning has added.
+        mask_share: About this share of the frames, and of the channels half of it, is masked in
+            training.
+    """
+
+    normalizes_waveform: bool
+    conv_channels: list[int]
+    conv_sizes: list[int]
+    conv_strides: list[int]
+    conv_norm: str
+    has_projection_norm: bool
+    position_size: int
+    position_groups: int
+    width: int
+    inner_width: int
+    num_heads: int
+    num_layers: int
+    norm_first: bool
+    norm_floor: float
+    new_layers: int = 0
+    mask_share: float = 0.0
+
+
+class Wav2Vec2(LayeredEncoder):
+    """Its weights start at 0, and are to be loaded."""
+
+    takes_waveforms = True
+    window_seconds = 24
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = a = architecture
+        self.built = True
+        self.convolutions = WaveformConvolutions(
+            a.conv_channels, a.conv_sizes, a.conv_strides, a.conv_norm
+        )
+        self.stride, channels = self.convolutions.stride, a.conv_channels[-1]
+        self.projection_norm = LayerNorm(channels, a.norm_floor) if a.has_projection_norm else None
+        self.projection = Projection(channels, a.width, initializer="zeros")
+        self.masking = _Masking(a.width, a.mask_share)
+        self.positions = _PositionConvolution(a.width, a.position_size, a.position_groups)
+        self.norm = LayerNorm(a.width, a.norm_floor)
+        options: Any = {"norm_first": a.norm_first, "floor": a.norm_floor, "dropout": _DROPOUT}
+        self.blocks = [
+            TransformerBlock(a.width, a.inner_width, a.num_heads, **options)
+            for _ in range(a.num_layers)
+        ]
+        self.new_layers = _NewLayers(a.width, a.new_layers) if a.new_layers else None
+
+    def entry_layers(self) -> list[Layer]:
+        norms = [self.projection_norm, None if self.architecture.norm_first else self.norm]
+        return [self.projection, self.masking, self.positions, *filter(None, norms)]
+
+    def enter(self, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) -> tuple[Any, Any]:
+        valid = tf.sequence_mask(lengths, tf.shape(inputs)[1])
+        waveforms = tf.where(valid, inputs, 0.0)
+        if self.architecture.normalizes_waveform:
+            counts = tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None]
+            waveforms = tf.where(valid, waveforms - _row_sums(waveforms) / counts, 0.0)
+            waveforms *= tf.math.rsqrt(_row_sums(tf.square(waveforms)) / counts + 1e-7)
+
+        frames, lengths = self.convolutions(waveforms, lengths)
+        rows = self.projection_norm(as_rows(frames)) if self.projection_norm else as_rows(frames)
+        frames = self.masking(shaped_like(frames, self.projection(rows)), training=training)
+        frames = self.positions(without_padding(frames, lengths))
+        return frames if self.architecture.norm_first else self._normalized(frames), lengths
+
+    def above(
+        self, first: int, frames: tf.Tensor, lengths: tf.Tensor, training: bool, stop_at: tuple
+    ) -> Encoded:
+        for block in self.blocks[first:]:
+            frames = block(frames, lengths, training=training)
+        if self.architecture.norm_first:
+            frames = self._normalized(frames)
+        if self.new_layers:
+            frames = self.new_layers(frames, lengths, training=training)
+        return Encoded(frames, lengths)
+
+    def _normalized(self, frames: tf.Tensor) -> tf.Tensor:
+        return shaped_like(frames, self.norm(as_rows(frames)))
+
+
+class _Masking(Layer):
+    """In training, a learnt vector replaces spans of frames, and spans of channels become 0."""
+
+    def __init__(self, width: int, share: float) -> None:
+        super().__init__()
+        self.share, self.seeds = share, keras.random.SeedGenerator() if share else None
+        self.vector = self.add_weight(
+            shape=(width,), initializer="zeros", trainable=bool(share), name="vector"
+        )
+
+    def call(self, frames: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not (training and self.share):
+            return frames
+        batch, time, width = tf.unstack(tf.shape(frames), 3)
+        in_time = self._spans(batch, time, _MASK_FRAMES, self.share)
+        in_channels = self._spans(batch, width, _MASK_CHANNELS, self.share / 2)
+        frames = tf.where(in_time[:, :, None], self.vector, frames)
+        return tf.where(in_channels[:, None], tf.zeros([], frames.dtype), frames)
+
+    def _spans(self, batch: tf.Tensor, size: tf.Tensor, span: int, share: float) -> tf.Tensor:
+        draws = tf.random.stateless_uniform([batch, size + span], [next_seed(self.seeds), 0])
+        begun = tf.cumsum(tf.cast(draws > (1 - share) ** (1 / span), tf.int32), axis=1)
+        return begun[:, span:] > begun[:, :-span]
+
+
+class _PositionConvolution(Layer):
+    """Adds a wide grouped convolution to its input, which tells the blocks the frames' order."""
+
+    def __init__(self, width: int, size: int, groups: int) -> None:
+        super().__init__()
+        self.size, self.groups = size, groups
+        shape = (size, width // groups, width)
+        self.kernel = self.add_weight(shape=shape, initializer="zeros", name="kernel")
+        self.bias = self.add_weight(shape=(width,), initializer="zeros", name="bias")
+
+    def call(self, frames: tf.Tensor) -> tf.Tensor:
+        padded = tf.pad(frames, [[0, 0], [self.size // 2, (self.size - 1) // 2], [0, 0]])
+        # Group by group, since a CPU has no gradient for a grouped convolution.
+        parts = (
+            tf.split(v, self.groups, axis=3) for v in (padded[:, :, None], self.kernel[:, None])
+        )
+        sums = [conv2d(part, kernel, (1, 1)) for part, kernel in zip(*parts, strict=True)]
+        return frames + gelu(tf.concat(sums, axis=3)[:, :, 0] + self.bias)
+
+
+class _NewLayers(Layer):
+    """Narrow blocks whose output is added to their input. At first that output is 0."""
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.dropout, self.down = Dropout(_NEW_DROPOUT), Projection(width, _NEW_WIDTH)
+        self.blocks = [
+            ConvBlock(_NEW_WIDTH, _NEW_KERNEL_SIZE, _NEW_DROPOUT, False) for _ in range(count)
+        ]
+        self.up = Projection(_NEW_WIDTH, width, initializer="zeros")
+
+    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+        frames = self.dropout(frames, training=training)
+        fused = is_fused(frames, training)
+        narrow = shaped_like(frames, self.down(layer_norm(as_rows(frames), fused=fused)))
+        for block in self.blocks:
+            narrow = block(narrow, lengths, training=training)
+        return frames + shaped_like(frames, self.up(layer_norm(as_rows(narrow), fused=fused)))
+
+
+def _row_sums(values: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(values, axis=1, keepdims=True)

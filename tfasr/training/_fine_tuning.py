@@ -1,0 +1,181 @@
+"""Turns a trained model into the start of a new one, for other data and other units."""
+
+import dataclasses
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr import _storage as storage
+from tfasr._errors import InputError
+from tfasr._storage import PathLike
+from tfasr.config import CtcConfig, FineTuneConfig, RecipeConfig, recipe_defaults
+from tfasr.config._presets import fine_tuning_preset
+from tfasr.config._recipe import with_changes
+from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.decoding import greedy_search, score
+from tfasr.formats._words import caseless, in_case
+from tfasr.frontend._frontend import frontend_from
+from tfasr.inference._network import Network
+from tfasr.models import Head, SpeechModel
+from tfasr.models._building import chosen_heads
+from tfasr.models._encoder import LayeredEncoder
+from tfasr.models._stacked_encoder import StackedEncoder
+from tfasr.models._wav2vec2 import Wav2Vec2
+from tfasr.models._weight_names import named_weights
+from tfasr.training._optimizer import Pretrained
+from tfasr.units import Characters
+
+_LOG = logging.getLogger(__name__)
+
+_UTTERANCES_TO_TRY = 6
+_CER_IN_A_KNOWN_LANGUAGE = 25.0
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    """`loaded` names the encoder's weights that came from the initial model."""
+
+    config: FineTuneConfig
+    frozen_layers: int
+    loaded: frozenset[str]
+
+    def pretrained(self, updates: float) -> Pretrained:
+        """How the optimiser treats them, in a run of so many updates."""
+        share, held = self.config.pretrained_rate, self.config.unfreeze_after * updates
+        return Pretrained(self.loaded, share, held) if share < 1 or held else Pretrained()
+
+
+def fine_tuning_defaults(init_model: PathLike, data: PathLike | None = None) -> RecipeConfig:
+    """The settings that suit this model, this machine and the size of a data directory."""
+    described = storage.read_document("model", storage.find_model(init_model))
+    if described["kind"] != "acoustic":
+        raise InputError(f"{init_model} holds a frame-level DNN, which cannot start a recogniser.")
+    changes = fine_tuning_preset(
+        is_imported="wav2vec2" in described["encoder"],
+        has_gpu=bool(tf.config.get_visible_devices("GPU")),
+    )
+    defaults = recipe_defaults(hours=Dataset(data).hours if data else 1.0)
+    theirs = frontend_from(described["frontend"]).config
+    return dataclasses.replace(with_changes(defaults, "ctc", changes), frontend=theirs)
+
+
+def start_from(
+    initial: SpeechModel, dataset: Dataset, ctc: CtcConfig, config: FineTuneConfig
+) -> tuple[SpeechModel, FineTuning]:
+    """A model with heads for this data, and with all of `initial`'s weights that suit it."""
+    dataset.check_serves(initial.frontend)
+    encoder, frozen = _encoder(initial, dataset, config)
+    heads = chosen_heads(dataset, None, ctc, None)
+    if "text" in heads and initial.heads:
+        heads["text"] = _with_old_letters(heads["text"], initial, dataset)
+    model = SpeechModel(
+        initial.frontend,
+        encoder,
+        heads,
+        lexicon=dataset.lexicon,
+        uppercase=dataset.description.uppercase,
+    )
+
+    stored, loaded = named_weights(initial.encoder), set()
+    for name, weight in named_weights(encoder).items():
+        if name in stored:
+            weight.assign(stored[name].numpy())
+            loaded.add(f"encoder/{name}")
+    for name, head in heads.items():
+        alike = [
+            v for v in initial.heads.values() if v.units.writes_words == head.units.writes_words
+        ]
+        if alike:
+            _keep_known_symbols(
+                name, head, initial.heads[name] if name in initial.heads else alike[0]
+            )
+    for layer in (*encoder.entry_layers(), *encoder.blocks[:frozen]) if frozen else ():
+        layer.trainable = False
+    return model, FineTuning(config, frozen, frozenset(loaded))
+
+
+def _encoder(initial: SpeechModel, dataset: Dataset, config: FineTuneConfig) -> tuple[Any, int]:
+    """The encoder with its new number of layers, and how many of those are frozen."""
+    old = initial.encoder
+    if config.new_layers and not isinstance(old, Wav2Vec2):
+        raise InputError("--new_layers is for an imported encoder.")
+    if not isinstance(old, LayeredEncoder):
+        if config.keep_layers or config.frozen_layers:
+            raise InputError("Only the layers of tfasr's own encoders can be frozen or dropped.")
+        return old, 0
+
+    depth = len(old.blocks)
+    keep = config.keep_layers or (
+        _useful_layers(initial, dataset) if config.frozen_layers < 0 else depth
+    )
+    frozen = keep if config.frozen_layers < 0 else config.frozen_layers
+    if not frozen <= keep <= depth:
+        raise InputError(f"The encoder has {depth} layers: cannot keep {keep} and freeze {frozen}.")
+    _LOG.info("Keeping %d of the encoder's %d layers, and freezing %d.", keep, depth, frozen)
+    if isinstance(old, Wav2Vec2):
+        new_layers = max(config.new_layers, old.architecture.new_layers)
+        changes: Any = {
+            "new_layers": new_layers,
+            "mask_share": 0.0 if frozen else config.mask_share,
+        }
+        return Wav2Vec2(dataclasses.replace(old.architecture, num_layers=keep, **changes)), frozen
+
+    tap = min(max(old.middle_layer, frozen), keep)
+    tap = tap if (frozen or keep < depth) else old.config.phone_layer
+    settings = dataclasses.replace(old.config, num_layers=keep, phone_layer=tap)
+    return StackedEncoder(settings, initial.frontend.dim), frozen
+
+
+def _useful_layers(model: SpeechModel, dataset: Dataset) -> int:
+    """Under a CTC head, the upper layers spell its language, and keep little of other sounds."""
+    depth = len(model.encoder.blocks)
+    if not isinstance(model.encoder, Wav2Vec2) or model.encoder.new_layers:
+        return depth
+    if not model.heads:
+        return max(2 * depth // 3, 1)
+    head, network, rows = model.main_head, Network(model), dataset.train.rows
+    rows = rows[:: len(rows) // _UTTERANCES_TO_TRY + 1]
+    labels = {row.id: greedy_search(network.log_probs(read_waveform(row))[head]) for row in rows}
+    heard = {key: "".join(model.spellings(head)[classes]) for key, classes in labels.items()}
+    cer = score({row.id: row.text for row in rows}, heard, punctuation="drop").cer
+    _LOG.info("As it is, the model has a CER of %.0f%% on %d utterances.", cer, len(rows))
+    return depth if cer < _CER_IN_A_KNOWN_LANGUAGE else max(depth // 2, 1)
+
+
+def _with_old_letters(head: Head, initial: SpeechModel, dataset: Dataset) -> Head:
+    """Data in the model's own alphabet need not have every letter of it."""
+    old, new = initial.heads[initial.main_head].units, head.units
+    if not (isinstance(old, Characters) and isinstance(new, Characters)):
+        return head
+    upper = dataset.description.uppercase
+    letters = {in_case(symbol, upper=upper) or symbol for symbol in old.symbols}
+    letters = {letter for letter in letters if len(letter) == 1}
+    if not letters > set(new.symbols):
+        return head
+    return Head(Characters(sorted(letters), new.spaced), weight=head.weight)
+
+
+def _keep_known_symbols(name: str, head: Head, old: Head) -> None:
+    """Copies the weights of the blank, and of each symbol that both heads have in any case."""
+    kernel, bias = head.projection.kernel.numpy(), head.projection.bias.numpy()
+    if not (
+        old.topology
+        and old.topology.kind == "ctc"
+        and len(kernel) == old.projection.kernel.shape[0]
+    ):
+        return
+    numbered = list(enumerate(old.units.symbols, 1))
+    theirs = {caseless(s) if old.units.writes_words else s: k for k, s in numbered}
+    theirs |= {symbol: k for k, symbol in numbered}
+    found = [theirs.get(s) or theirs.get(caseless(s), 0) for s in head.units.symbols]
+    known, sources = np.flatnonzero([1, *found]), np.array([0, *found])
+    kernel[:, known] = old.projection.kernel.numpy()[:, sources[known]]
+    bias[known] = old.projection.bias.numpy()[sources[known]]
+    head.projection.kernel.assign(kernel)
+    head.projection.bias.assign(bias)
+    _LOG.info(
+        "%d of the %s head's %d symbols keep their weights.", len(known) - 1, name, len(found)
+    )
