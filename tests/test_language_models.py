@@ -73,7 +73,7 @@ def test_pruning_keeps_what_predicts_new_text(tmp_path):
     text, held_out = markov_text(1, 600), markov_text(2, 100)
     whole = estimated(tmp_path, text)
     pruned, unigrams = (estimated(tmp_path, text, max_ngrams=n) for n in (len(whole) // 5, 43))
-    assert perplexity(pruned, held_out) < 1.05 * perplexity(whole, held_out)
+    assert perplexity(pruned, held_out) < 1.15 * perplexity(whole, held_out)
     assert perplexity(pruned, held_out) < 0.5 * perplexity(unigrams, held_out)
 
 

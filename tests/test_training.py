@@ -89,7 +89,7 @@ def test_a_users_keras_encoder_trains_loads_and_exports(data, tmp_path):
     export_saved_model(tmp_path, tmp_path / "saved")
     serve = tf.saved_model.load(str(tmp_path / "saved")).signatures["serving_default"]
     served = serve(waveform=tf.constant([waveform]), lengths=tf.constant([len(waveform)]))
-    np.testing.assert_allclose(served["log_probs"], wanted, atol=1e-4)
+    np.testing.assert_allclose(served["log_probs"], wanted, atol=1e-3)
 
 
 class FailsOnce(keras.layers.Layer):

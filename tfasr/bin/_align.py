@@ -51,7 +51,7 @@ def main() -> None:
             )
         flags.check_paths()
         import_tensorflow()
-        from tfasr.inference._aligner import align_all
+        from tfasr.inference._aligner import align_all  # It loads TensorFlow.
 
         aligner = tfasr.inference.Aligner(
             flags.model,

@@ -1,5 +1,6 @@
 """Models in the forms that other programs load. The names of `tfasr.pruning` work here too."""
 
+from tfasr.export._litert import export_litert
 from tfasr.export._saved_model import export_saved_model
 from tfasr.pruning import (
     Pruned,
@@ -13,6 +14,7 @@ from tfasr.pruning import (
 __all__ = [
     "PruneSummary",
     "Pruned",
+    "export_litert",
     "export_saved_model",
     "normalize_mixtures",
     "prune_file",

@@ -57,29 +57,40 @@ def _spelled(paths: tf.Tensor, spellings: list[str]) -> tf.Tensor:
 
 
 def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
-    """The state travels as one vector: the last class, each part's size, and then the parts."""
+    signature = [tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
+        log_probs, path, state = advance_flat(model, waveform, state)
+        return {"text": _spelled(path[None], spellings)[0], "log_probs": log_probs, "state": state}
+
+    return stream
+
+
+def advance_flat(model: SpeechModel, waveform: tf.Tensor, state: tf.Tensor) -> tuple[Any, ...]:
+    """One step of streaming, with the state as one vector. At first that is empty, or one value.
+
+    It holds the last class, each part's size, and then the parts.
+
+    Returns:
+        `[time, classes]` log probabilities, the best classes after the last old one, and the state.
+    """
     specs = streaming.state_spec(model)
 
     def packed(last_class: tf.Tensor, parts: list[tf.Tensor]) -> tf.Tensor:
         header = tf.cast([last_class, *map(tf.size, parts)], tf.float32)
         return tf.concat([header, *(tf.reshape(part, [-1]) for part in parts)], axis=0)
 
-    signature = [tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")]
-
-    @tf.function(input_signature=signature, autograph=False)
-    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
-        initial = packed(tf.constant(0), streaming.initial_state(model))
-        known = tf.cond(tf.size(state) > 0, lambda: state, lambda: initial)
-        header = tf.cast(known[: 1 + len(specs)], tf.int32)
-        flat = tf.split(known[1 + len(specs) :], header[1:], num=len(specs))
-        parts = [
-            tf.reshape(values, [-1 if size is None else size for size in spec.shape])
-            for values, spec in zip(flat, specs, strict=True)
-        ]
-        log_probs, parts = streaming.advance(model, waveform, parts)
-        scores = log_probs[model.main_head]
-        path = tf.concat([header[:1], tf.argmax(scores, axis=-1, output_type=tf.int32)], axis=0)
-        text = _spelled(path[None], spellings)[0]
-        return {"text": text, "log_probs": scores, "state": packed(path[-1], parts)}
-
-    return stream
+    initial = packed(tf.constant(0), streaming.initial_state(model))
+    known = tf.concat([state, initial], axis=0)[tf.cast(tf.size(state) == 1, tf.int32) :]
+    header, parts = tf.cast(known[: 1 + len(specs)], tf.int32), []
+    start = 1 + len(specs)
+    for size, spec in zip(tf.unstack(header[1:], len(specs)), specs, strict=True):
+        values, start = known[start : start + size], start + size
+        if spec.shape.rank == 3:
+            values = tf.reshape(values, [1, size // spec.shape[2], spec.shape[2]])
+        parts.append(values)
+    log_probs, parts = streaming.advance(model, waveform, parts)
+    scores = log_probs[model.main_head]
+    path = tf.concat([header[:1], tf.argmax(scores, axis=-1, output_type=tf.int32)], axis=0)
+    return scores, path, packed(path[-1], parts)

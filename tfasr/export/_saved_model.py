@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
+from tfasr.export._checks import FLOAT_TOLERANCE, check_stream, check_whole
 from tfasr.export._dnn import dnn_signatures, enhancer_signatures
 from tfasr.export._recognizer import recognizer_signatures
 from tfasr.models import load_model
@@ -25,32 +27,46 @@ _SIGNATURES: dict[str, Any] = {
 def export_saved_model(model: PathLike, output: PathLike) -> None:
     """Writes the model in a directory, with its front end, in place of any SavedModel at `output`.
 
-    Other files in that directory stay. The signatures are described in docs/export.md.
+    It is first run and compared with the model. Other files in that directory stay. The
+    signatures are described in docs/deployment.md.
     """
     target = storage.join(output)
     storage.remove_abandoned(target)
     if storage.names(target) and not storage.exists(storage.join(output, _GRAPH)):
         raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
     network = load_model(model)
-    module = tf.Module()
-    module.weights = [weight.value for weight in network.weights]
-    signatures = _SIGNATURES[network.kind](network)
     if storage.is_remote(target):
         with tempfile.TemporaryDirectory() as local:  # Saving straight to S3 can crash its client.
-            _save(module, Path(local), signatures, target)
+            _save(network, Path(local), target)
             _upload(Path(local), target)
         return
     with storage.staging_folder(target) as staging:
-        _save(module, staging, signatures, target)
+        _save(network, staging, target)
         _move_into_place(staging, Path(target).resolve())
 
 
-def _save(module: tf.Module, folder: Path, signatures: dict[str, Any], target: str) -> None:
+def _save(network: Any, folder: Path, target: str) -> None:
+    module = tf.Module()
+    module.weights = [weight.value for weight in network.weights]
     try:
-        tf.saved_model.save(module, str(folder), signatures)
+        tf.saved_model.save(module, str(folder), _SIGNATURES[network.kind](network))
     except tf.errors.OpError as error:
         reason = error.message.split("; ")[-1].split(" [Op:")[0].splitlines()[0]
         raise InputError(f"Cannot write {target}: {reason}. Is the disk full?") from None
+    _check(network, tf.saved_model.load(str(folder)))
+
+
+def _check(network: Any, exported: Any) -> None:
+    serve = exported.signatures["serving_default"]
+    main = {"acoustic": "log_probs", "enhancer": "waveform"}.get(network.kind)
+
+    def run(batch: np.ndarray) -> tf.Tensor:
+        inputs = {"features" if batch.ndim == 3 else "waveform": tf.constant(batch)}
+        return serve(**inputs, lengths=tf.constant(batch.shape[1:2]))[main or network.heads[0].name]
+
+    check_whole(network, run, FLOAT_TOLERANCE)
+    if "stream" in exported.signatures:
+        check_stream(network, exported.signatures["stream"], FLOAT_TOLERANCE)
 
 
 def _move_into_place(staging: Path, target: Path) -> None:

@@ -49,7 +49,7 @@ def add_deltas(frames: tf.Tensor, *, order: int = 2, window: int = 2) -> tf.Tens
         taps = np.convolve(taps, slope)
         spliced = splice(frames, left=level * window, right=level * window)
         shifted = tf.split(spliced, len(taps), axis=1)
-        parts.append(tf.add_n([float(tap) * part for tap, part in zip(taps, shifted, strict=True)]))
+        parts.append(sum(float(tap) * part for tap, part in zip(taps, shifted, strict=True)))
     return tf.concat(parts, axis=1)
 
 

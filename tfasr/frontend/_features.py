@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfasr.ops._spectra import mel_energies, power, spectrum
+from tfasr.ops._spectra import filtered, mel_energies, power, spectrum
 
 FLOAT_EPSILON = float(np.finfo(np.float32).eps)
 INT16_SCALE = 32768.0
@@ -68,7 +68,7 @@ def mfcc(
     cosines = np.cos(np.pi / num_mel_bins * np.outer(np.arange(num_mel_bins) + 0.5, order))
     norms = np.sqrt(np.where(order == 0, 1, 2) / num_mel_bins)
     lifter = 1 + _LIFTER / 2 * np.sin(np.pi * order / _LIFTER)
-    cepstra = tf.matmul(log_mel, (cosines * norms * lifter).astype(np.float32))
+    cepstra = filtered(log_mel, (cosines * norms * lifter).astype(np.float32))
     if not use_energy:
         return cepstra
     return tf.concat([log_energy[:, None], cepstra[:, 1:]], axis=1)

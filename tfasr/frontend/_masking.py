@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.frontend._normalization import normalize
-from tfasr.ops._spectra import power, spectrum
+from tfasr.ops._spectra import filtered, inverse_spectrum, power, spectrum
 
 _FRAME_SECONDS = 0.032
 _BAND_GROWTH = 0.035  # A band is one bin wide, or this share of its frequency.
@@ -37,12 +37,12 @@ class Stft:
 
     def invert(self, spectra: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
         """The waveform of so many samples that `spectra` stand for."""
-        frames = tf.signal.irfft(spectra, [2 * self.hop]) * self._window()
+        frames = inverse_spectrum(spectra, 2 * self.hop) * self._window()
         return tf.reshape(frames[:-1, self.hop :] + frames[1:, : self.hop], [-1])[:samples]
 
     def features(self, spectra: tf.Tensor) -> tf.Tensor:
         """Log band energies less their mean over time. They do not depend on the level."""
-        energies = tf.matmul(power(spectra), self._bands())
+        energies = filtered(power(spectra), self._bands())
         return normalize(tf.math.log(energies + _DYNAMIC_RANGE * tf.reduce_mean(energies) + 1e-30))
 
     def _window(self) -> np.ndarray:

@@ -1,6 +1,27 @@
 """Chooses between the native ops, which run only on a CPU, and ordinary TensorFlow ops."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import tensorflow as tf
+
+_FOR_LITERT = ContextVar("for_litert", default=False)
+
+
+@contextmanager
+def tracing_for_litert() -> Iterator[None]:
+    """Functions that are traced in the block use only what LiteRT has built in."""
+    token = _FOR_LITERT.set(True)
+    try:
+        yield
+    finally:
+        _FOR_LITERT.reset(token)
+
+
+def for_litert() -> bool:
+    """Whether this is inside `tracing_for_litert`."""
+    return _FOR_LITERT.get()
 
 
 def under_xla() -> bool:
@@ -10,7 +31,7 @@ def under_xla() -> bool:
 
 def native_ops_serve() -> bool:
     """XLA cannot compile them, and on a GPU they would copy each step's tensors to the host."""
-    return not (under_xla() or tf.config.get_visible_devices("GPU"))
+    return not (under_xla() or for_litert() or tf.config.get_visible_devices("GPU"))
 
 
 def sum_over_replicas(values: tf.Tensor) -> tf.Tensor:

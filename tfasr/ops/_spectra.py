@@ -1,7 +1,9 @@
 """Power spectra and mel energies. Like the layers, those have a native form and a plain twin."""
 
+import numpy as np
 import tensorflow as tf
 
+from tfasr.ops._backend import for_litert
 from tfasr.ops._library import run
 
 _PREEMPHASIS = 0.97
@@ -9,8 +11,33 @@ _PREEMPHASIS = 0.97
 
 def spectrum(frames: tf.Tensor, fft_size: int) -> tf.Tensor:
     """The real FFT of `[time, size]`. Unlike TensorFlow's, it takes a `time` of 0."""
-    padding = [[0, 1], [0, fft_size - frames.shape[1]]]
-    return tf.signal.rfft(tf.pad(frames, padding), [fft_size])[:-1]
+    missing = [0, fft_size - frames.shape[1]]
+    if for_litert():  # It cannot slice complex values, and needs no spare frame.
+        return tf.signal.rfft(tf.pad(frames, [[0, 0], missing]), [fft_size])
+    return tf.signal.rfft(tf.pad(frames, [[0, 1], missing]), [fft_size])[:-1]
+
+
+def inverse_spectrum(spectra: tf.Tensor, fft_size: int) -> tf.Tensor:
+    """Undoes `spectrum`. LiteRT has no inverse FFT, but the Hartley transform is its own."""
+    if not for_litert():
+        return tf.signal.irfft(spectra, [fft_size])
+
+    def hartley(values: tf.Tensor) -> tf.Tensor:
+        real, imaginary = tf.math.real(values), tf.math.imag(values)
+        return tf.concat([real - imaginary, tf.reverse((real + imaginary)[:, 1:-1], [1])], axis=1)
+
+    return (
+        hartley(spectrum(tf.ensure_shape(hartley(spectra), [None, fft_size]), fft_size)) / fft_size
+    )
+
+
+def filtered(rows: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
+    """`rows @ filters`. LiteRT would round both sides of that to 8 bits, which no spectrum fits."""
+    if not for_litert():
+        return tf.matmul(rows, filters)
+    columns = np.argsort(filters.T == 0, kind="stable")[:, : np.count_nonzero(filters, 0).max()]
+    weights = np.take_along_axis(filters.T, columns, axis=1)
+    return tf.reduce_sum(tf.gather(rows, columns.astype(np.int32), axis=1) * weights, axis=2)
 
 
 def power(values: tf.Tensor) -> tf.Tensor:
@@ -42,7 +69,7 @@ def mel_energies(
     frames -= tf.reduce_mean(frames, axis=1, keepdims=True)
     previous = tf.concat([frames[:, :1], frames[:, :-1]], axis=1)
     spectra = spectrum((frames - _PREEMPHASIS * previous) * window, 2 * (filters.shape[0] - 1))
-    return tf.matmul(power(spectra), filters), tf.reduce_sum(tf.square(frames), axis=1)
+    return filtered(power(spectra), filters), tf.reduce_sum(tf.square(frames), axis=1)
 
 
 @tf.RegisterGradient("TfasrMelEnergies")

@@ -1,0 +1,78 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from ai_edge_litert.interpreter import Interpreter
+
+import tfasr
+from tests.support import RATE, run, speak
+from tfasr import InputError
+from tfasr.config import EncoderConfig, FrontendConfig
+from tfasr.export import _checks, export_litert
+from tfasr.inference import Enhancer
+
+STORED = Path(__file__).parent / "stored/2"
+GUIDE = (Path(__file__).parents[1] / "docs/deployment.md").read_text()
+
+
+def test_the_guide_transcribes_and_streams_without_tensorflow(trained, tmp_path):
+    flags = f"--model={trained}", "--format=litert", "--weights=int8", "--output=model.tflite"
+    run("export", *flags, cwd=tmp_path)
+    soundfile.write(tmp_path / "speech.wav", speak("bad ab cd"), RATE)
+    blocks = re.findall(r"```python\n(.*?)```", GUIDE.split("## SavedModel")[0], re.DOTALL)
+    code = "import sys\nsys.modules['tensorflow'] = sys.modules['tfasr'] = None\n" + "".join(blocks)
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.splitlines() == ["bad ab cd"] * 2
+
+
+def test_the_guide_runs_a_saved_model(trained, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run("export", f"--model={trained}", "--output=exp/served/1")
+    soundfile.write("speech.wav", speak("bad ab cd"), RATE)
+    exec(re.search(r"## SavedModel.*?```python\n(.*?)```", GUIDE, re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "bad ab cd\n"
+
+
+def test_a_conformer_on_cepstra_takes_any_length(corpus, tmp_path):
+    frontend = FrontendConfig(feature_type="mfcc", delta_order=2)
+    tfasr.data.prepare_corpus(corpus, tmp_path / "data", frontend=frontend)
+    encoder = EncoderConfig(encoder="conformer", num_layers=1, num_units=16)
+    model = tfasr.models.build_model(tmp_path / "data", encoder=encoder)
+    tfasr.models.save_model(model, tmp_path)
+    export_litert(tmp_path, tmp_path / "a.tflite")
+    serve = Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()
+    for size in (200, 60 * RATE, 801):
+        samples = np.resize(speak("bad ab"), size)
+        found = serve(waveform=samples[None])["log_probs"][0]
+        np.testing.assert_allclose(found, _checks._wanted(model, samples), atol=2e-3)
+    assert serve(waveform=np.zeros((1, 5), "f"))["log_probs"].shape == (1, 0, 6)
+    assert json.loads((tmp_path / "a.tflite.json").read_text())["symbols"] == ["", *" abcd"]
+
+
+def test_the_enhancer_gives_the_same_waveform(tmp_path):
+    export_litert(STORED / "enhancer", tmp_path / "a.tflite")
+    samples = speak("bad ab")[:7777]
+    found = Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()(waveform=samples[None])
+    wanted = Enhancer(STORED / "enhancer").enhance(samples, sample_rate=RATE)
+    np.testing.assert_allclose(found["waveform"][0], wanted, atol=1e-4)
+
+
+def test_what_has_no_litert_form_is_refused_and_no_other_file_is_replaced(trained, tmp_path):
+    with pytest.raises(InputError, match="takes features"):
+        export_litert(STORED / "dnn", tmp_path / "a.tflite")
+    (tmp_path / "notes").write_text("My own notes.")
+    with pytest.raises(InputError, match="is no LiteRT file"):
+        export_litert(trained, tmp_path / "notes")
+
+
+def test_an_export_that_differs_from_its_model_is_not_written(tmp_path, monkeypatch):
+    right = _checks._wanted
+    monkeypatch.setattr(_checks, "_wanted", lambda *arguments: 1.01 * right(*arguments))
+    with pytest.raises(InputError, match="differ from the model's"):
+        tfasr.export.export_saved_model(STORED / "dnn", tmp_path / "saved")
+    assert not (tmp_path / "saved").exists()

@@ -1,0 +1,102 @@
+"""Finding speech, live recognition, and the alignment of a long recording."""
+
+import json
+import select
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+from praatio import textgrid
+
+from tests.support import LEXICON, RATE, command_line, run, speak
+from tfasr.decoding._speech_finder import SpeechFinder
+from tfasr.formats._corpora import read_corpus
+from tfasr.inference import Recognizer
+from tfasr.inference._listener import SegmentingListener
+
+
+def recording(count, words=3):
+    """The samples, and each utterance's text, start and end, with pauses of 1 to 3 s."""
+    random, parts, utterances = np.random.default_rng(0), [], []
+    for number in range(count):
+        parts.append(random.normal(0, 0.003, random.integers(RATE, 3 * RATE)).astype("f"))
+        start = sum(map(len, parts)) / RATE
+        parts.append(speak(text := " ".join(random.choice(list(LEXICON), words)), number))
+        utterances.append((text, start, start + len(parts[-1]) / RATE))
+    return np.concatenate(parts), utterances
+
+
+def in_pieces(listener, samples, size):
+    pieces = np.split(samples, range(size, len(samples), size))
+    return [result for piece in pieces for result in listener.accept(piece)] + listener.finish()
+
+
+@pytest.mark.parametrize("gain", [1, 0.03])
+def test_speech_is_found_at_any_level_and_in_pieces_of_any_size(gain):
+    samples, utterances = recording(6)
+    found = [in_pieces(SpeechFinder(RATE, len), gain * samples, n) for n in (77, 10**6)]
+    for (start, speech), other, (_, first, last) in zip(*found, utterances, strict=True):
+        assert start == other.start and np.array_equal(speech, other.samples)
+        assert np.array_equal(speech, gain * samples[start : start + len(speech)])
+        assert (
+            -0.3 < start / RATE - first < 0.1 and -0.1 < (start + len(speech)) / RATE - last < 0.3
+        )
+
+
+def test_sound_without_a_pause_is_cut_where_the_network_says_and_none_is_lost():
+    samples = np.tile(speak("bad")[1000:-1000], 170)
+    found = in_pieces(SpeechFinder(RATE, lambda _: 20 * RATE), samples, 5000)
+    assert [start for start, _ in found] == [0, 20 * RATE, 40 * RATE]
+    assert np.array_equal(np.concatenate([speech for _, speech in found]), samples)
+
+
+@pytest.mark.parametrize("looks_ahead", [False, True])
+def test_live_results_come_at_each_pause_with_the_words_of_the_whole_file(looks_ahead, trained):
+    (samples, utterances), recognizer = recording(5), Recognizer(trained)
+
+    def listener():
+        parts = recognizer._network, recognizer._searcher, 1
+        return SegmentingListener(*parts) if looks_ahead else recognizer.listen()
+
+    results = in_pieces(listener(), samples, 801)
+    assert [result.text for result in results] == [text for text, _, _ in utterances]
+    for result, (_, start, end) in zip(results, utterances, strict=True):
+        assert start < result.words[0].start < result.words[-1].end < end + 0.1
+    assert " ".join(result.text for result in results) == recognizer.transcribe(samples)
+    live, (text, _, end) = listener(), utterances[0]
+    assert live.accept(samples[: int((end + 0.2) * RATE)]) == [] and live.partial() == text
+
+
+def test_standard_input_is_answered_while_it_is_still_open(trained, tmp_path):
+    samples, utterances = recording(4)
+    soundfile.write(tmp_path / "a.wav", samples, RATE)
+    content, command = (tmp_path / "a.wav").read_bytes(), ("transcribe", f"--model={trained}")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command_line(*command, "--format=json", "-"), **pipes) as process:
+        process.stdin.write(content[: (cut := 2 * int(RATE * utterances[2][1]))])
+        assert select.select([process.stdout], [], [], 120)[0]
+        lines = process.communicate(content[cut:], timeout=120)[0].splitlines()
+    assert [json.loads(line)["text"] for line in lines] == [text for text, _, _ in utterances]
+
+
+def test_a_book_is_aligned_around_its_mismatches_and_becomes_a_corpus(trained, tmp_path):
+    samples, utterances = recording(20, words=6)
+    soundfile.write(tmp_path / "book.wav", samples, RATE)
+    sentences = [f'"{text.capitalize()}."' for text, _, _ in utterances]
+    sentences[14] += " Zzz qqq xxx."
+    del sentences[6]
+    (tmp_path / "book.txt").write_text("\n\n".join(sentences))
+    flags = f"--model={trained}", "--transcript=book.txt", "--output_dir=out"
+    run("align", *flags, "book.wav", cwd=tmp_path)
+
+    grid = textgrid.openTextgrid(tmp_path / "out/textgrids/book.TextGrid", False)
+    words, marks = (grid.getTier(name).entries for name in ("words", "unmatched"))
+    assert "Zzz qqq xxx." in [mark.label for mark in marks] and len(words) >= 19 * 6 - 3
+    assert [mark for mark in marks if mark.start < utterances[6][2] and mark.end > utterances[6][1]]
+    openings = [word.start for word in words if word.label[0] == '"']
+    starts = np.array([start for _, start, _ in utterances]) + 0.15
+    assert sum(np.abs(starts - time).min() < 0.1 for time in openings) >= 18
+    cut = read_corpus(tmp_path / "out").splits["train"]
+    assert " ".join(u.text for u in cut).split() == [word.label for word in words]
+    assert Recognizer(trained).transcribe(cut[0].audio).split()[:6] == utterances[0][0].split()

@@ -1,0 +1,153 @@
+"""Import and fine-tuning. Needs transformers and PyTorch, which the bench extra has."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow as tf
+
+import tfasr
+from tests import tiny_transformers
+from tests.support import NO_AUGMENTATION, run, speak
+from tests.tiny_transformers import VARIANTS, WAVEFORM
+from tfasr import InputError
+from tfasr.config import FineTuneConfig, TrainConfig
+from tfasr.formats._corpora import read_corpus
+from tfasr.inference import Aligner, Recognizer
+from tfasr.models import load_model
+from tfasr.models._weight_names import named_weights
+from tfasr.pretrained import import_model
+from tfasr.recipes._workdir import DEMO_CORPUS
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("transformers is not installed")
+    folder = tmp_path_factory.mktemp("sources")
+    subprocess.run([sys.executable, tiny_transformers.__file__, folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def imported(sources):
+    run("import", sources / "xls_r", f"--output={sources / 'imported'}")
+    return sources / "imported"
+
+
+def outputs(model, waveforms, lengths):
+    inputs = tf.constant(waveforms), tf.constant(lengths)
+    if model.heads:
+        logits, lengths = model(inputs)
+        return tf.nn.log_softmax(logits["text"])[0, : lengths[0]]
+    encoded = model.encoder(inputs)
+    return encoded.frames[0, : encoded.lengths[0]]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_each_variant_gives_the_outputs_of_transformers_in_any_batch(name, sources, tmp_path):
+    import_model(sources / name, tmp_path)
+    model, wanted = load_model(tmp_path), np.load(sources / name / "outputs.npy")
+    np.testing.assert_allclose(outputs(model, WAVEFORM[None], [len(WAVEFORM)]), wanted, atol=1e-4)
+    batch = np.stack([np.append(WAVEFORM, np.full(999, np.nan, "f")), np.ones(21010, "f")])
+    np.testing.assert_allclose(outputs(model, batch, [len(WAVEFORM), 21010]), wanted, atol=1e-4)
+
+
+def edit_config(folder, **changes):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+
+
+def edit_weights(folder, edit):
+    weights = safetensors.numpy.load_file(folder / "model.safetensors")
+    edit(weights)
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda f: edit_config(f, model_type="whisper"), "model_type whisper"),
+        (lambda f: edit_config(f, num_hidden_layers=3), "lacks the weight encoder.layers.2"),
+        (lambda f: edit_config(f, num_hidden_layers=1), "would not use: encoder.layers.1"),
+        (lambda f: edit_weights(f, lambda w: w.pop("lm_head.bias")), "lm_head.bias"),
+        (lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"), "save_pretrained"),
+        (lambda f: (f / "model.safetensors").write_bytes(b"cut"), "model.safetensors"),
+    ],
+)
+def test_a_source_that_cannot_be_imported_says_why(damage, message, sources, tmp_path):
+    damage(shutil.copytree(sources / "base", tmp_path / "source"))
+    with pytest.raises(InputError, match=message):
+        import_model(tmp_path / "source", tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_an_import_does_not_replace_a_trained_model(sources, trained):
+    with pytest.raises(InputError, match=r"model\.json"):
+        import_model(sources / "base", trained)
+
+
+def test_an_imported_model_transcribes_aligns_and_exports(imported, tmp_path):
+    recognizer = Recognizer(imported)
+    assert recognizer.transcribe(np.zeros(3, "f")) == ""
+    words = Aligner(imported).align(WAVEFORM, "Abe, a cab!").words
+    assert [word.label for word in words] == ["Abe,", "a", "cab!"]
+    tfasr.export.export_saved_model(imported, tmp_path)
+    serve = tf.saved_model.load(str(tmp_path)).signatures["serving_default"]
+    served = serve(waveform=tf.constant(WAVEFORM[None]), lengths=tf.constant([len(WAVEFORM)]))
+    assert served["text"].numpy()[0].decode() == recognizer.transcribe(WAVEFORM) != ""
+
+
+def changed_weights(before, after):
+    old, new = (named_weights(load_model(folder).encoder) for folder in (before, after))
+    return {name for name in old.keys() & new.keys() if np.any(old[name].numpy() != new[name])}
+
+
+def test_a_recipe_learns_a_new_letter_on_frozen_layers(imported, corpus, tmp_path):
+    flags = (f"--corpus={corpus}", f"--workdir={tmp_path}", f"--init_model={imported}")
+    more = ("--epochs=8", "--new_layers=1", "--batch_seconds=3", "--heads=text", "--speed_range=0")
+    log = run("recipe", *flags, *more, "--time_masks_per_second=0", "--frequency_masks=0").stderr
+    assert "will take about" in log and "4 of the text head's 5 symbols keep their weights" in log
+    assert list((tmp_path / "ctc/frozen").glob("train-*.tfrecord"))
+    assert changed_weights(imported, tmp_path / "model") == {"norm/scale", "norm/shift"}  # On top.
+    assert Recognizer(tmp_path / "model").transcribe(speak("bad cd", 5)) == "bad cd"
+
+
+def test_the_full_recipe_trains_the_blocks_but_not_the_convolutions(imported, data, tmp_path):
+    tfasr.training.train_ctc(
+        data,
+        tmp_path,
+        init_model=imported,
+        fine_tune=FineTuneConfig(keep_layers=1),
+        config=TrainConfig(epochs=2, batch_size=4, accumulate=2),
+        augment=NO_AUGMENTATION,
+    )
+    changed = changed_weights(imported, tmp_path)
+    assert "blocks/0/expand/kernel" in changed and not [n for n in changed if "convolutions" in n]
+    assert len(load_model(tmp_path).encoder.blocks) == 1
+
+
+def test_one_of_our_models_keeps_its_frozen_layer_and_what_it_knew(trained, data, tmp_path):
+    flags = (f"--data={data}", f"--save_dir={tmp_path}", f"--init_model={trained}")
+    run("train_ctc", *flags, "--epochs=1", "--frozen_layers=1", "--learning_rate=0.0005")
+    assert {name.split("/")[1] for name in changed_weights(trained, tmp_path)} == {"1"}
+    assert Recognizer(tmp_path).transcribe(speak("bad cd", 5)) == "bad cd"
+
+
+@pytest.mark.skipif(not os.environ.get("TFASR_TEST_HUB"), reason="TFASR_TEST_HUB is not set")
+def test_the_real_base_model_hears_synthetic_digits(tmp_path):
+    try:
+        import_model("facebook/wav2vec2-base-960h", tmp_path)
+    except InputError as error:
+        if "Cannot download" not in str(error):
+            raise
+        pytest.skip(str(error))
+    utterances = read_corpus(DEMO_CORPUS).splits["test"][:8]
+    heard = dict(Recognizer(tmp_path).transcribe_all({u.id: u.audio for u in utterances}))
+    assert tfasr.decoding.score({u.id: u.text for u in utterances}, heard).cer < 30
