@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-QUICK = ("ctc", "full_sum", "pipeline", "step", "dnn", "prune", "start_up", "growth")
+QUICK = (
+    "ctc",
+    "full_sum",
+    "pipeline",
+    "step",
+    "dnn",
+    "prune",
+    "start_up",
+    "growth",
+    "pretrained",
+    "litert",
+)
 SLOW = ("large_graph", "scaling")
 
 if unknown := set(sys.argv[1:]) - {*QUICK, *SLOW}:

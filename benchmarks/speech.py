@@ -9,6 +9,7 @@ import soundfile
 
 import tfasr
 from benchmarks.harness import RUN
+from tfasr.data._dataset import Dataset, read_waveform
 from tfasr.formats._corpora import read_corpus
 from tfasr.recipes._workdir import DEMO_CORPUS
 
@@ -50,3 +51,35 @@ def read_speech(scratch: str) -> Path:
     write_manifest(Path(scratch, "train.jsonl"), durations.tolist())
     tfasr.data.prepare_corpus(scratch, Path(scratch, "data"))
     return Path(scratch, "data")
+
+
+def utterance_of(seconds: float) -> np.ndarray:
+    """The utterance of `TFASR_BENCH_RUN` that is nearest in length, or synthetic speech."""
+    if not RUN:
+        return synthetic(seconds)[0]
+    split = Dataset(Path(RUN, "data")).train
+    return np.asarray(read_waveform(split.rows[np.abs(split.lengths - seconds * RATE).argmin()]))
+
+
+def room_tone(speech: np.ndarray, rate: int, count: int, seed: int = 0) -> np.ndarray:
+    """Noise with the spectrum and level of an utterance's quietest tenth of a second."""
+    pieces = speech[: len(speech) // (rate // 10) * (rate // 10)].reshape(-1, rate // 10)
+    quiet = pieces[pieces.std(axis=1).argmin()]
+    response = (quiet - quiet.mean()) * np.hanning(len(quiet))
+    noise = np.random.default_rng(seed).normal(size=count + len(quiet) - 1)
+    tone = np.convolve(noise, response, "valid")
+    return (tone * quiet.std() / (tone.std() + 1e-12)).astype(np.float32)
+
+
+def utterances_of(workdir: str, split: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The waveforms and the texts of a recipe's set, by id."""
+    rows = Dataset(Path(workdir, "data")).split(split).rows
+    return {u.id: np.asarray(read_waveform(u)) for u in rows}, {u.id: u.text for u in rows}
+
+
+def with_pauses(waveforms: list[np.ndarray], rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """One recording with 0.3 to 3 s of room tone before each, and their `[count, 2]` times."""
+    random, parts = np.random.default_rng(0), []
+    for seed, samples in enumerate(waveforms):
+        parts += [room_tone(samples, rate, int(rate * random.uniform(0.3, 3)), seed), samples]
+    return np.concatenate(parts), np.cumsum(list(map(len, parts))).reshape(-1, 2) / rate

@@ -18,6 +18,7 @@ COMMANDS = [name.removeprefix("tfasr_") for name in SCRIPTS]
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_needs_no_tensorflow_and_wrong_use_gets_one_line(name, tmp_path):
     result = run_process(name, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert ".;" not in result.stdout
     assert f"Usage: tfasr_{name} " in result.stdout and "tensorflow" not in result.stderr
     for arguments in ((), ("--no_such_flag=1",)):
         (line,) = run(name, *arguments, status=2, cwd=tmp_path).stderr.splitlines()

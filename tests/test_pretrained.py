@@ -145,7 +145,7 @@ def test_the_real_base_model_hears_synthetic_digits(tmp_path):
     try:
         import_model("facebook/wav2vec2-base-960h", tmp_path)
     except InputError as error:
-        if "Cannot download" not in str(error):
+        if "cannot be downloaded" not in str(error):
             raise
         pytest.skip(str(error))
     utterances = read_corpus(DEMO_CORPUS).splits["test"][:8]

@@ -1,11 +1,15 @@
 """Needs the io extra and SeaweedFS's `weed`, which serves S3 on loopback."""
 
+import contextlib
 import importlib.util
 import json
 import os
+import select
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -98,11 +102,41 @@ def test_shards_checkpoints_and_models_live_on_s3(s3, corpus, tmp_path):
     assert result.stdout.startswith("test0")
 
 
-def test_many_small_reads_neither_hang_nor_fail(s3, corpus):
+@contextlib.contextmanager
+def counting_relay(endpoint):
+    """Gives another address for the test's server, and a list of the sizes of its answers."""
+    sizes = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(endpoint.split(":")[-1]))) as server:
+                while True:
+                    source = select.select([server, self.request], [], [])[0][0]
+                    if not (content := source.recv(1 << 16)):
+                        return
+                    sizes.append(len(content) * (source is server))
+                    (self.request if source is server else server).sendall(content)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{relay.server_address[1]}", sizes
+        relay.shutdown()
+
+
+def test_an_epoch_fetches_about_the_size_of_the_data_and_an_empty_shard_is_named(s3, corpus):
     run_process("prepare", f"--corpus={corpus}", "--output=s3://speech/reads", env=s3)
     code = "from tfasr.data._dataset import Dataset, read_waveform\n"
     code += "for row in 10 * Dataset('s3://speech/reads').train.rows: read_waveform(row)\n"
-    run_python(code, s3)
+    with counting_relay(s3["S3_ENDPOINT"]) as (endpoint, sizes):
+        run_python(code, {**s3, "S3_ENDPOINT": endpoint})
+    size = sum(path.stat().st_size for path in corpus.glob("wav/train*"))
+    assert size < sum(sizes) < 1.3 * 10 * size
+
+    shard = "s3://speech/reads/train/00000.tfrecord"
+    run_python(f"import tfasr._storage as s; s.write(s.join('{shard}'), b'')\n", s3)
+    flags = "--data=s3://speech/reads", "--save_dir=s3://speech/empty"
+    assert shard in run_process(*TRAINERS["ctc"], *flags, env=s3, status=1).stderr
 
 
 def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):

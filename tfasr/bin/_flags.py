@@ -82,6 +82,7 @@ class Flags:
         if isinstance(default, tuple):
             default = list(map(str, default))
         define(name, default, doc, flag_values=self._values)
+        self._values[name].help = doc  # absl appends a garbled line to some.
 
     def parse(self, arguments: Sequence[str]) -> list[str]:
         """Sets the flags, and returns the positional arguments."""
@@ -137,12 +138,7 @@ class Flags:
                 suffix = " (required)" if flag.name in self._required else suffix
                 lines.append(f"  --{flag.name}{suffix}")
                 lines += [" " * 6 + line for line in textwrap.wrap(flag.help or "", width - 6)]
-        return "\n".join(
-            [
-                *lines,
-                _FOOTER,
-            ]
-        )
+        return "\n".join([*lines, _FOOTER])
 
 
 def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[str]:

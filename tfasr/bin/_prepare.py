@@ -28,9 +28,7 @@ _FOR_CORPORA = (
 def main() -> None:
     flags = Flags(FrontendConfig, PrepareConfig, JobConfig)
     flags.add("output", "The data directory to write.", required=True, check=check.output_directory)
-    flags.add(
-        "corpus", "A SphinxTrain, Kaldi, manifest or LibriSpeech corpus.", check=check.existing
-    )
+    flags.add("corpus", "A corpus in any layout of docs/data.md.", check=check.existing)
     flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
     flags.add("features", "In place of --corpus: an rspecifier of frames.", check=check.rspecifier)
     flags.add(

@@ -1,0 +1,39 @@
+"""Prints the seconds and the texts of an export for some waveforms, as JSON.
+
+Usage: python run_export.py EXPORT WAVEFORMS.npz
+"""
+
+import itertools
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+if Path(sys.argv[1]).is_dir():
+    import tensorflow as tf
+
+    model = tf.saved_model.load(sys.argv[1])
+
+    def transcribe(samples: np.ndarray) -> str:
+        inputs = {"waveform": tf.constant(samples[None]), "lengths": tf.constant([len(samples)])}
+        return model.signatures["serving_default"](**inputs)["text"].numpy()[0].decode()
+
+else:
+    sys.modules["tensorflow"] = None  # Any import of it now fails.
+    from ai_edge_litert.interpreter import Interpreter
+
+    serve = Interpreter(sys.argv[1], num_threads=1).get_signature_runner("serving_default")
+    symbols = json.loads(Path(f"{sys.argv[1]}.json").read_bytes())["symbols"]
+
+    def transcribe(samples: np.ndarray) -> str:
+        path = serve(waveform=samples[None])["log_probs"][0].argmax(axis=1)
+        return " ".join("".join(symbols[k] for k, _ in itertools.groupby(path)).split())
+
+
+waveforms = dict(np.load(sys.argv[2]))
+transcribe(np.zeros(8000, np.float32))
+start = time.perf_counter()
+texts = {key: transcribe(samples) for key, samples in waveforms.items()}
+print(json.dumps([time.perf_counter() - start, texts]))
