@@ -39,6 +39,4 @@ for _ in range(60):  # The same minute each time, so that their costs can be com
     for piece in np.split(np.resize(recording, 60 * rate), 600):
         listener.accept(piece)
     minutes.append(time.process_time() - start)
-print(
-    f"In pieces of 0.1 s, an hour's first minute costs {minutes[0]:.2f} s, its last {minutes[-1]:.2f} s."
-)
+print(f"An hour's first minute costs {minutes[0]:.2f} s, and its last {minutes[-1]:.2f} s.")

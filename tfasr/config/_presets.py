@@ -3,7 +3,6 @@
 from typing import Any
 
 _SHARED = {
-    "mmi": True,
     "optimizer": "muon",
     "silence_share": 0.3,
     "gain_db": 10.0,
@@ -11,7 +10,7 @@ _SHARED = {
     "no_speech_share": 0.06,
     "reverb_share": 0.1,
 }
-_LARGER = {**_SHARED, "weight_decay": 0.05, "dropout": 0.1, "no_speech_share": 0.03}
+_LARGER = {**_SHARED, "mmi": True, "weight_decay": 0.05, "dropout": 0.1, "no_speech_share": 0.03}
 _CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "subwords"}
 
 # By hours of training speech.

@@ -59,8 +59,7 @@ def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0
     config = plain_defaults(demo=demo)
     if task != "ctc":
         return config
-    # The demo's short utterances of ten words gain nothing from MMI.
-    changes = {"batch_seconds": 16.0, "mmi": False} if demo else {}
+    changes = {"batch_seconds": 16.0} if demo else {}
     return with_changes(config, task, {**preset_for(hours), "punctuation": "auto", **changes})
 
 

@@ -37,11 +37,12 @@ class SequenceTask(Task):
 
     model: SpeechModel
     frozen_layers: int = 0
+    is_fine_tuning: bool = False
     _named: set[str] = field(default_factory=set, init=False)
 
     @property
     def leading_metric(self) -> str:
-        return "cost" if self.model.heads[self.model.main_head].units.spaced else "cer"
+        return "cer" if self._metric(self.model.heads[self.model.main_head]) == "cer" else "cost"
 
     @property
     def loss_calls_python(self) -> bool:
@@ -74,16 +75,20 @@ class SequenceTask(Task):
             if head.criterion:
                 head.criterion.check()
             if head.topology:
-                metric = (
-                    "per" if not head.units.writes_words else "wer" if head.units.spaced else "cer"
-                )
-                errors = _greedy_errors(head, split, observed[f"path/{name}"], observed)
+                metric = self._metric(head)
+                errors = _greedy_errors(head, metric, split, observed[f"path/{name}"], observed)
                 sums[f"{name}_{metric}" if metric in sums else metric] = errors
         return sums
 
+    def _metric(self, head: Head) -> str:
+        """In fine-tuning, the dev cost soon rises from overconfidence while errors still fall."""
+        if not head.units.writes_words:
+            return "per"
+        return "wer" if head.units.spaced and not self.is_fine_tuning else "cer"
+
 
 def _greedy_errors(
-    head: Head, split: Split, paths: np.ndarray, observed: dict[str, np.ndarray]
+    head: Head, metric: str, split: Split, paths: np.ndarray, observed: dict[str, np.ndarray]
 ) -> list[float]:
     """The errors of a batch, times 100, and the length of its references."""
     units, errors, total = head.units, 0, 0
@@ -92,7 +97,7 @@ def _greedy_errors(
         if row >= 0 and has_words and (symbols := first_variant(units, split.rows[row])):
             reference = "".join(map(units.spelling, symbols)).split()
             found = "".join(map(units.spellings.__getitem__, collapse(path[:length]))).split()
-            if not units.spaced:
+            if metric == "cer":
                 reference, found = list("".join(reference)), list("".join(found))
             errors, total = errors + edit_distance(reference, found), total + len(reference)
     return [100.0 * errors, total]
@@ -145,7 +150,7 @@ def fit_speech_model(
     if model.lexicon:
         model.lexicon.log_guesses()
     hours = float(train.split.lengths.sum() / model.frontend.rate / 3600)
-    epochs = config.epochs or default_epochs(hours, config.optimizer)
+    epochs = config.epochs or default_epochs(hours, config.optimizer) // (2 if fine_tuning else 1)
     batching = {
         "batch_size": config.batch_size,
         "batch_seconds": config.batch_seconds,
@@ -165,6 +170,7 @@ def fit_speech_model(
         {**settings, **batching, "seed": run.seed, "averaging": config.averaging > 0},
         {**dataclasses.asdict(config), **dataclasses.asdict(augment), "epochs": epochs},
         frozen,
+        is_fine_tuning=bool(fine_tuning),
     )
     with strategy.scope():
         optimizer = AdamW.for_model(
