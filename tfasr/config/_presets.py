@@ -7,7 +7,7 @@ _SHARED = {
     "silence_share": 0.3,
     "gain_db": 10.0,
     "noise_share": 0.15,
-    "no_speech_share": 0.06,
+    "no_speech_share": 0.1,
     "reverb_share": 0.1,
 }
 _LARGER = {**_SHARED, "mmi": True, "weight_decay": 0.05, "dropout": 0.1, "no_speech_share": 0.03}

@@ -89,9 +89,11 @@ class Frontend:
         return normalize(frames, mean=mean, deviation=tf.constant(self.deviation))
 
     def _log_energies(self, frames: tf.Tensor) -> tf.Tensor:
+        """Those of the lower half of the bands, since pre-emphasis makes faint hiss look loud."""
         if self.config.feature_type == "mfcc":
             return frames[:, 0]
-        return tf.reduce_logsumexp(frames[:, : self.dim // (1 + self.config.delta_order)], axis=1)
+        bands = self.dim // (1 + self.config.delta_order)
+        return tf.reduce_logsumexp(frames[:, : (bands + 1) // 2], axis=1)
 
     def __call__(
         self,
