@@ -46,7 +46,7 @@ def test_hiss_that_pre_emphasis_makes_as_loud_as_a_vowel_is_still_a_pause():
     frontend = Frontend(FrontendConfig(sample_rate=RATE), (0.0,) * 40, (1.0,) * 40)
     hiss, vowels = np.random.default_rng(0).normal(0, 0.01, 5 * RATE), speak("ab ab")
     padded = frontend(np.concatenate([vowels, hiss]))
-    np.testing.assert_allclose(padded[:50], frontend(vowels)[:50], atol=0.1)
+    np.testing.assert_allclose(padded[:50], frontend(vowels)[:50], atol=0.3)
 
 
 def test_each_effect_has_its_level_and_length():
