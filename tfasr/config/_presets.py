@@ -18,8 +18,9 @@ PRESETS: dict[int, dict[str, Any]] = {
     1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004},
     10: {
         **_LARGER,
-        **{"num_layers": 8, "num_units": 192, "input_channels": 16, "time_masks_per_second": 1.5},
-        **{"frequency_mask_share": 0.18, "batch_seconds": 100.0, "learning_rate": 0.005},
+        **{"num_layers": 8, "num_units": 192, "input_channels": 16, "kernel_size": 7},
+        **{"dropout": 0.15, "weight_decay": 0.1, "frequency_mask_share": 0.2},
+        **{"batch_seconds": 100.0, "learning_rate": 0.005},
     },
     100: {
         **_CONFORMER,

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Indel
 
-# For a graph search and for the others, where no dev set has been seen. Fitted on LibriSpeech.
-GRAPH_WEIGHTS = (0.0, 0.6, 0.0, 0.1, 0.1, 0.0)
-GREEDY_WEIGHTS = (0.0, 0.6, 0.0, 0.1, 0.1, 0.0)
+# For a graph search and for the others, where no dev set has been seen. Fitted on dev speakers
+# of LibriSpeech, under wav2vec2-base-960h and, for the graph, also the recipe's model.
+GRAPH_WEIGHTS = (0.55, 0.97, 0.09, 0.07, 0.02, -0.24)
+GREEDY_WEIGHTS = (0.83, 1.46, 0.01, 0.31, -0.2, 0.25)
 
 _SUREST = 1e-4
 _PULL_TO_THE_START = 4.0

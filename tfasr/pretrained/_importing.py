@@ -22,7 +22,7 @@ _LOG = logging.getLogger(__name__)
 
 _ORIGIN = "imported_from.txt"
 # Chosen for wav2vec2-base-960h and a trigram model, on LibriSpeech's dev-clean.
-_SEARCH = DecodeConfig(lm_weight=0.6, word_penalty=0.0, open_vocabulary=True)
+_SEARCH = DecodeConfig(lm_weight=0.36, open_vocabulary=True)
 
 
 def import_model(source: PathLike, output: PathLike) -> None:
