@@ -206,3 +206,17 @@ def test_files_of_one_name_in_two_sets_are_different_utterances(tmp_path):
     write_manifest(tmp_path / "dev.jsonl", [{"key": "train/1.wav", "text": "go"}])
     with pytest.raises(InputError, match="share the ids 1"):
         check_sets_apart(read_corpus(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '"client_id"\t"path"\t"sentence"\n"anna"\t"a.mp3"\t"Yes, ""no"""\n',
+        'sep=\t\nClient ID\tPath\tSentence\nanna\ta.mp3\tYes, "no"\n',
+    ],
+)
+def test_a_common_voice_table_that_a_spreadsheet_saved(tmp_path, table):
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "train.tsv").write_text(table)
+    (found,) = read_corpus(tmp_path).splits["train"]
+    assert (found.id, found.speaker, found.text) == ("a", "anna", 'Yes, "no"')

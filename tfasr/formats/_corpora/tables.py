@@ -70,6 +70,8 @@ def _rows(table: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row by the names in the header. In Common Voice's TSV, a quote is only a character."""
     lines = read_lines(table)
     where, header = next(lines, (str(table), ""))
+    if header.startswith("sep="):  # A hint for Excel.
+        where, header = next(lines, (str(table), ""))
     delimiter = max("\t,;", key=header.count)
 
     def texts() -> Iterator[str]:
@@ -78,12 +80,13 @@ def _rows(table: Path) -> Iterator[tuple[str, dict[str, str]]]:
         for where, line in lines:  # noqa: B007
             yield f"{line}\n"
 
-    quoting: Literal[0, 3] = csv.QUOTE_NONE if table.suffix == ".tsv" else csv.QUOTE_MINIMAL
+    has_quoting = table.suffix != ".tsv" or header.startswith('"')
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
     reader = csv.reader(
         texts(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )
     try:
-        names = [_unquoted(name).strip('"').lower() for name in next(reader)]
+        names = ["_".join(name.lower().split()) for name in next(reader)]
         for fields in reader:
             if any(fields[len(names) :]):
                 raise InputError(
