@@ -46,7 +46,7 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(
     common = (*TRAINERS[trainer], *PLAIN[trainer], f"--data={source}")
     run(*common, f"--save_dir={tmp_path}/one")
     mirrored = (*common, f"--save_dir={tmp_path}/devices", "--distribute=mirrored")
-    mirrored += ("--jit_compile",) if trainer == "ctc" else ()
+    mirrored += ("--jit_compile",) if trainer == "dnn" else ()
     Process(mirrored, devices=2).finish()
     assert_same_state(tmp_path / "one", tmp_path / "devices", atol=1e-3)
     for process in workers((*common, f"--save_dir={tmp_path}/workers")):

@@ -12,7 +12,7 @@ from praatio import textgrid
 from tests.support import LEXICON, RATE, command_line, run, speak
 from tfasr.decoding._speech_finder import SpeechFinder
 from tfasr.formats._corpora import read_corpus
-from tfasr.inference import Recognizer
+from tfasr.inference import Aligner, Recognizer
 from tfasr.inference._listener import SegmentingListener
 
 
@@ -95,8 +95,11 @@ def test_a_book_is_aligned_around_its_mismatches_and_becomes_a_corpus(trained, t
     assert "Zzz qqq xxx." in [mark.label for mark in marks] and len(words) >= 19 * 6 - 3
     assert [mark for mark in marks if mark.start < utterances[6][2] and mark.end > utterances[6][1]]
     openings = [word.start for word in words if word.label[0] == '"']
-    starts = np.array([start for _, start, _ in utterances]) + 0.15
-    assert sum(np.abs(starts - time).min() < 0.1 for time in openings) >= 18
+    aligner, starts = Aligner(trained), []
+    for text, start, end in utterances:
+        alone = aligner.align(samples[int(start * RATE) : int(end * RATE)], text)
+        starts.append(start + alone.words[0].start)
+    assert sum(np.abs(np.array(starts) - time).min() < 0.1 for time in openings) >= 18
     cut = read_corpus(tmp_path / "out").splits["train"]
     assert " ".join(u.text for u in cut).split() == [word.label for word in words]
     assert Recognizer(trained).transcribe(cut[0].audio).split()[:6] == utterances[0][0].split()

@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak, write_tone_corpus
+from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak
 from tests.test_graph_search import ARPA
 from tfasr import InputError
 from tfasr._errors import Interrupted
 from tfasr.config import (
     AugmentConfig,
+    DecodeConfig,
     DnnConfig,
     DnnTrainConfig,
     PrepareConfig,
@@ -69,7 +70,8 @@ def test_mmi_starts_again_when_the_stage_before_it_has_trained_on(tmp_path):
         config = RecipeConfig(
             encoder=TINY, train=TrainConfig(epochs=epochs), augment=NO_AUGMENTATION
         )
-        return train_stages(tmp_path, Dataset(STORED / "audio"), "hmm", config)["mmi"].history
+        stages = train_stages(tmp_path, Dataset(STORED / "audio"), "hmm", config, None)
+        return stages["mmi"].history
 
     (before,), (first, _) = train(2), train(4)
     assert first["train"]["cost"] != before["train"]["cost"]
@@ -143,23 +145,16 @@ def test_each_piped_recording_runs_once_in_any_order_of_its_segments(tmp_path):
     assert sorted((tmp_path / "log").read_text().split()) == list("xyz")
 
 
-def test_another_lexicon_keeps_the_language_model_which_may_come_from_a_pipe(tmp_path, caplog):
-    corpus = write_tone_corpus(tmp_path / "corpus")
-    (corpus / "lexicon.txt").write_text("ab A B\ncd C D\nseedy C D\nbad B A D\n")
+def test_another_lexicon_keeps_the_language_model_which_may_come_from_a_pipe(
+    corpus, trained, tmp_path, caplog
+):
     os.mkfifo(lm := tmp_path / "lm")
     threading.Thread(target=lm.write_bytes, args=(gzip.compress(ARPA.encode()),)).start()
-    small = "--num_layers=1 --num_units=32 --epochs=20 --batch_size=4 --learning_rate=0.01"
-    small += " --speed_range=0 --frequency_masks=0 --time_masks_per_second=0"
-    arguments = (
-        f"--corpus={corpus}",
-        f"--lm={lm}",
-        "--heads=phones",
-        "--dropout=0",
-        *small.split(),
-    )
-    run("recipe", f"--workdir={tmp_path}/exp", *arguments)
-    (tmp_path / "more").write_text((corpus / "lexicon.txt").read_text() + "dab B A D\n")
-    recognizer = Recognizer(tmp_path / "exp/model", lexicon=tmp_path / "more")
+    inputs = f"--corpus={corpus}", f"--lm={lm}", f"--init_model={trained}"
+    run("recipe", f"--workdir={tmp_path}/exp", *inputs, "--epochs=1", "--learning_rate=1e-5")
+    (tmp_path / "more").write_text("ab A B\ncd C D\nseedy C D\ndab B A D\n")
+    config = DecodeConfig(search="graph", head="phones")
+    recognizer = Recognizer(tmp_path / "exp/model", lexicon=tmp_path / "more", config=config)
     assert recognizer.transcribe(speak("cd ab cd bad")) == "cd ab seedy dab"
     Recognizer(shutil.copytree(STORED / "recognizer", tmp_path / "old"), lexicon=tmp_path / "more")
     assert "only inside its graph" in caplog.text

@@ -67,9 +67,12 @@ def _signatures(model: SpeechModel | MaskingDnn) -> dict[str, Any]:
     def whole(waveform: tf.Tensor) -> Outputs:
         if isinstance(model, MaskingDnn):
             return {"waveform": model.enhance(waveform[0])[None]}
-        frames = model.frontend(waveform[0])
+        # Some of LiteRT's kernels refuse an empty tensor, so there is always a frame to work on.
+        missing = tf.maximum(model.frontend.geometry[0] - tf.size(waveform), 0)
+        frames = model.frontend(tf.pad(waveform[0], [[0, missing]]))
         logits, lengths = model.on_padded(frames[None], tf.shape(frames)[:1])
-        return {"log_probs": tf.nn.log_softmax(logits[model.main_head])[:, : lengths[0]]}
+        count = tf.where(missing > 0, 0, lengths[0])
+        return {"log_probs": tf.nn.log_softmax(logits[model.main_head][0])[:count][None]}
 
     @tf.function(input_signature=[_WAVEFORM, _STATE], autograph=False)
     def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
