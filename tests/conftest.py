@@ -8,6 +8,10 @@ from tfasr.bin._command import import_tensorflow
 
 # Small models run faster on one thread, and the test processes already use the cores.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+# XLA would spend longer on optimising their code than they run.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
 import_tensorflow()
 
 import tfasr  # noqa: E402

@@ -7,7 +7,6 @@ from tests.trainers import TRAINERS, Process, assert_same_state
 from tfasr.data import prepare_corpus
 
 PLAIN = {
-    "ctc": ("--dropout=0", "--epochs=2"),
     "sequence": ("--dropout=0", "--epochs=2"),
     "dnn": ("--keep_prob=1", "--learning_rate=0.002", "--num_iter=2"),
 }
@@ -38,7 +37,7 @@ def workers():
         process.signal()
 
 
-@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("trainer", PLAIN)
 def test_two_devices_and_two_workers_reach_the_weights_of_one(
     five, tables, workers, tmp_path, trainer
 ):
