@@ -140,14 +140,26 @@ def test_one_of_our_models_keeps_its_frozen_layer_and_what_it_knew(trained, data
     assert Recognizer(tmp_path).transcribe(speak("bad cd", 5)) == "bad cd"
 
 
+BASE = "facebook/wav2vec2-base-960h"
+IN_TRANSFORMERS = f"""
+import sys, numpy, transformers
+recognize = transformers.pipeline("automatic-speech-recognition", "{BASE}")
+for samples in numpy.load(sys.argv[1]).values():
+    print(recognize(samples)["text"])
+"""
+
+
 @pytest.mark.skipif(not os.environ.get("TFASR_TEST_HUB"), reason="TFASR_TEST_HUB is not set")
-def test_the_real_base_model_hears_synthetic_digits(tmp_path):
+def test_the_real_base_model_hears_what_it_hears_in_transformers(tmp_path):
     try:
-        import_model("facebook/wav2vec2-base-960h", tmp_path)
+        import_model(BASE, tmp_path / "model")
     except InputError as error:
         if "cannot be downloaded" not in str(error):
             raise
         pytest.skip(str(error))
     utterances = read_corpus(DEMO_CORPUS).splits["test"][:8]
-    heard = dict(Recognizer(tmp_path).transcribe_all({u.id: u.audio for u in utterances}))
-    assert tfasr.decoding.score({u.id: u.text for u in utterances}, heard).cer < 30
+    waveforms = [tfasr.formats.read_audio(u.audio, sample_rate=16000) for u in utterances]
+    np.savez(tmp_path / "audio.npz", *waveforms)
+    command = [sys.executable, "-c", IN_TRANSFORMERS, tmp_path / "audio.npz"]
+    wanted = subprocess.check_output(command, text=True).splitlines()
+    assert list(map(Recognizer(tmp_path / "model").transcribe, waveforms)) == wanted
