@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-import tfasr
 from benchmarks.harness import header, row, seconds, use_threads
+
+use_threads(1, with_torch=False)
+
+import tfasr
 from benchmarks.speech import RATE, synthetic, write_manifest
 from tfasr.config import DecodeConfig, EncoderConfig, FrontendConfig, TrainConfig
 from tfasr.formats._audio import AudioSource
@@ -97,12 +100,9 @@ def in_a_process(*arguments: object) -> list[float]:
 
 if sys.argv[2:]:
     job = JOBS[sys.argv[2]][0]
-    if job not in (scoring, reading):
-        use_threads(1, with_torch=False)
     elapsed = seconds(job(Path(sys.argv[1]), int(sys.argv[3])))
     print(elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 elif sys.argv[1:]:
-    use_threads(1, with_torch=False)
     train_model(Path(sys.argv[1]))
 else:
     header("Job", "Size", "Seconds", "MB", "At ten times the size: seconds", "MB")
