@@ -176,6 +176,17 @@ def test_the_space_after_the_last_word_takes_no_frame():
     assert graph_search(graph, certain([2, 3, 1, 3, 0], 4), DecodeConfig()) == ["ab", "b"]
 
 
+def test_a_narrow_search_finds_the_best_of_many_characters_that_score_alike():
+    characters = list(map(chr, range(0x4E00, 0x4E00 + 2000)))
+    units, random = Characters(characters, spaced=False), np.random.default_rng(0)
+    graph = search_graph(units.topology, uniform_model(characters), units.pronunciations)
+    scores = random.normal(-7.6, 0.1, (40, 2001))
+    scores[:, 0] = -30
+    best = [characters[k - 1] for k, _ in itertools.groupby(scores.argmax(axis=1))]
+    config = DecodeConfig(lm_weight=0.01, word_penalty=0, max_active=50)
+    assert graph_search(graph, scores, config) == best
+
+
 def test_a_damaged_graph_is_refused_or_searched_without_a_crash():
     graph = decoding_graph(
         CTC, random_model(np.random.default_rng(0), list(LEXICON)).values(), LEXICON

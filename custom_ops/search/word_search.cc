@@ -7,6 +7,7 @@ namespace tfasr {
 namespace {
 
 constexpr float kNever = std::numeric_limits<float>::infinity();
+constexpr auto kByCost = [](const auto& a, const auto& b) { return a.cost < b.cost; };
 
 }  // namespace
 
@@ -62,7 +63,7 @@ void WordSearch::Advance(const float* scores) {
       if (token.label != 0) EndWords(token, token.node, cutoff);
     }
   }
-  for (const Token& token : word_ends_.tokens) LeaveRoot(token);
+  BeginWords();
   std::swap(current_, next_);
   if (lattice_.size() > collect_at_) {
     std::vector<int32_t*> live;
@@ -75,8 +76,7 @@ void WordSearch::Advance(const float* scores) {
 // Makes costs relative to the best token, which it puts first. Returns the highest cost to keep.
 float WordSearch::Prune() {
   std::vector<Token>& tokens = current_.tokens;
-  const auto cheaper = [](const Token& a, const Token& b) { return a.cost < b.cost; };
-  std::iter_swap(tokens.begin(), std::min_element(tokens.begin(), tokens.end(), cheaper));
+  std::iter_swap(tokens.begin(), std::min_element(tokens.begin(), tokens.end(), kByCost));
   const float best = tokens[0].cost;
   costs_.clear();
   for (Token& token : tokens) costs_.push_back(token.cost -= best);
@@ -129,10 +129,20 @@ void WordSearch::LeaveNode(const Token& token) {
   }
 }
 
-void WordSearch::LeaveRoot(const Token& token) {
+// The i-th best word end and the j-th best first node are beaten by i * j - 1 other pairs, before
+// the language model. So few pairs need trying, even if thousands of classes score alike.
+void WordSearch::BeginWords() {
+  std::vector<Token>& ends = word_ends_.tokens;
+  std::sort(ends.begin(), ends.end(), kByCost);
+  const size_t most = std::max<size_t>(options_.max_active, first_nodes_.size());
+  for (size_t i = 0; i < ends.size(); ++i) LeaveRoot(ends[i], 1 + most / (i + 1));
+}
+
+void WordSearch::LeaveRoot(const Token& token, size_t most_nodes) {
   Emit(token, 0);
   const float penalty = options_.weights.word_penalty;
-  for (const auto& [cost, node] : first_nodes_) {
+  for (size_t j = 0; j < std::min(most_nodes, first_nodes_.size()); ++j) {
+    const auto [cost, node] = first_nodes_[j];
     if (token.cost + std::min(penalty, 0.0f) + cost > next_cutoff_) break;
     Token begun = token;
     if (node < graph_.arrays().first_fragment_node) begun.cost += penalty;

@@ -4,6 +4,7 @@
 #ifndef TFASR_SEARCH_WORD_SEARCH_H_
 #define TFASR_SEARCH_WORD_SEARCH_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -62,7 +63,8 @@ class WordSearch {
   void Emit(Token token, int32_t label);
   void Enter(Token token, int32_t node);
   void LeaveNode(const Token& token);
-  void LeaveRoot(const Token& token);
+  void BeginWords();
+  void LeaveRoot(const Token& token, size_t most_nodes);
   void EndWords(const Token& token, int32_t node, float cutoff);
   void Charge(Token& token, float lm_cost) const;
 
