@@ -77,11 +77,20 @@ def test_pruning_keeps_what_predicts_new_text(tmp_path):
     assert perplexity(pruned, held_out) < 0.5 * perplexity(unigrams, held_out)
 
 
+@pytest.mark.parametrize("max_ngrams", [0, 200])
+def test_words_outside_the_lexicon_take_no_ngram_and_no_probability(tmp_path, max_ngrams):
+    (tmp_path / "lexicon").write_text("".join(f"w{n} A\n" for n in range(25)))
+    model = estimated(tmp_path, markov_text(1, 300), tmp_path / "lexicon", max_ngrams=max_ngrams)
+    words = [(f"w{n}",) for n in range(25)] + [("</s>",)]
+    assert {ngram[-1:] for ngram in model if ngram[1:]} <= set(words)
+    assert [ngram for ngram in model if "<unk>" in ngram] == [("<unk>",)]
+    for history in (ngram for ngram in model if ngram[-1] != "</s>"):
+        assert 0.99 < sum(probability(model, history + word) for word in words) < 1.0001
+
+
 def test_prose_gives_the_model_of_its_words(tmp_path):
     plain = estimated(tmp_path, ["it's late anna said", "go home"])
     assert estimated(tmp_path, ['"It\'s late," Anna said.', "", "[noise] GO--home!"]) == plain
-    (tmp_path / "lexicon").write_text("go G OW\n")
-    assert ("go", "<unk>") in estimated(tmp_path, ["Go home"], tmp_path / "lexicon")
     assert ("荷", "物") in estimated(tmp_path, ["その荷物はわたしが持ちましょう。"])
 
 

@@ -16,7 +16,7 @@ def main() -> None:
         "text", "A sentence on each line; it may be gzipped.", required=True, check=check.existing
     )
     flags.add("output", "It is gzipped if it ends in .gz.", required=True, check=check.output_file)
-    flags.add("lexicon", "Words that it lacks become <unk>.", check=check.existing)
+    flags.add("lexicon", "The model has only its words.", check=check.existing)
 
     def action(_: list[str]) -> None:
         flags.check_paths()

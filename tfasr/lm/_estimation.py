@@ -75,20 +75,24 @@ def estimate_ngrams(
     extra_words: Iterable[str] = (),
     by_character: bool = False,
 ) -> NgramModel:
-    """Words outside `only` count as `<unk>`. `extra_words` share its smoothing mass with it."""
+    """Estimates a model in which `<unk>` and `extra_words` are as likely as any unseen word.
+
+    N-grams with a word outside `only` are left out.
+    """
     numbers = {BEGIN: _BEGIN, END: _END, _UNKNOWN: _UNKNOWN_NUMBER}
     text = _numbered(sentences, numbers, only, by_character, config.max_words)
     for word in extra_words:
         if without_markers(word):
             numbers.setdefault(word, len(numbers))
     orders = _count(text, len(numbers), config.order)
-    kept = [np.ones(len(order.counts), bool) for order in orders]
+    kept = _without_unknown_words(orders)
     discounts = list(map(_discounts, _adjusted(orders, kept)))
     probabilities, weights = _smoothed(orders, kept, discounts)
-    if 0 < config.max_ngrams < sum(map(len, kept)):
+    if 0 < config.max_ngrams < sum(map(np.sum, kept)):
         if config.max_ngrams < len(numbers):
             raise InputError(f"max_ngrams must be at least the {len(numbers)} words of the text.")
-        kept = _most_useful(orders, probabilities, weights, config.max_ngrams - len(numbers))
+        gains = _gains(orders, kept, probabilities, weights)
+        kept = _most_useful(orders, gains, config.max_ngrams - len(numbers))
         probabilities, weights = _smoothed(orders, kept, discounts)
     probabilities[0][_BEGIN] = 10**NEVER
     result, words = [], np.zeros((1, 0), np.int32)
@@ -164,7 +168,17 @@ def _count(text: np.ndarray, size: int, highest: int) -> list[_Counts]:
         )
         ending_here = np.full(len(text), -1)
         ending_here[places] = inverse
+    for order in orders:
+        order.counts[order.words == _UNKNOWN_NUMBER] = 0
     return orders
+
+
+def _without_unknown_words(orders: list[_Counts]) -> list[np.ndarray]:
+    """Marks all unigrams, and the longer n-grams that have no `<unk>`."""
+    known = [np.ones(1, bool)]
+    for order in orders:
+        known.append(known[-1][order.prefixes] & (order.words != _UNKNOWN_NUMBER))
+    return [np.ones_like(known[1]), *known[2:]]
 
 
 def _adjusted(orders: list[_Counts], kept: list[np.ndarray]) -> list[np.ndarray]:
@@ -205,23 +219,32 @@ def _smoothed(
     return probabilities[1:], [*weights[1:], np.ones(len(orders[-1].counts))]
 
 
-def _most_useful(
-    orders: list[_Counts], probabilities: list[np.ndarray], weights: list[np.ndarray], room: int
+def _gains(
+    orders: list[_Counts],
+    kept: list[np.ndarray],
+    probabilities: list[np.ndarray],
+    weights: list[np.ndarray],
 ) -> list[np.ndarray]:
-    """All unigrams, and the `room` longer n-grams that gain most, each with its start and end."""
+    """What each n-gram adds to the log-likelihood of new text, compared with backing off."""
     gains = [np.full(len(orders[0].counts), np.inf)]
     for n, order in enumerate(orders[1:], 1):
         backed_off = weights[n - 1][order.prefixes] * probabilities[n - 1][order.suffixes]
-        # Less one, since what is seen once mostly fits the text and not the language.
-        gains.append((order.counts - 0.9) * np.log(probabilities[n] / backed_off))
+        # What is rare or long mostly fits the text and not the language. These figures gave the
+        # least perplexity on other books than the text's.
+        expected = (order.counts - (0.6 if n == 1 else 1)) * 0.5**n
+        gains.append(np.where(kept[n], expected * np.log(probabilities[n] / backed_off), -np.inf))
+    return gains
+
+
+def _most_useful(orders: list[_Counts], gains: list[np.ndarray], room: int) -> list[np.ndarray]:
+    """All unigrams, and the `room` longer n-grams that gain most, each with its start and end."""
     for n in range(len(orders) - 1, 1, -1):
         for parts in (orders[n].prefixes, orders[n].suffixes):
             np.maximum.at(gains[n - 1], parts, gains[n])
     longer = np.concatenate(gains[1:])
+    best_first = np.argsort(-longer, kind="stable")  # Of equal gains, lower orders go first.
     chosen = np.zeros(len(longer), bool)
-    chosen[np.argsort(-longer, kind="stable")[:room]] = (
-        True  # Of equal gains, lower orders go first.
-    )
+    chosen[best_first[:room]] = True
     return [
         gains[0] > 0,
         *np.split(chosen, np.cumsum([len(part) for part in gains[1:-1]], dtype=int)),

@@ -29,7 +29,7 @@ def build_lm(
         text: A sentence on each line. Letter case, punctuation and markers are dropped. In a script
             without spaces, each character is a word.
         output: It is gzipped if its name ends in `.gz`.
-        lexicon: Words that it lacks become `<unk>`.
+        lexicon: The model has only its words.
         config: The order, and the size to prune to.
     """
     with protecting_inputs():
