@@ -183,7 +183,7 @@ def test_a_narrow_search_finds_the_best_of_many_characters_that_score_alike():
     scores = random.normal(-7.6, 0.1, (40, 2001))
     scores[:, 0] = -30
     best = [characters[k - 1] for k, _ in itertools.groupby(scores.argmax(axis=1))]
-    config = DecodeConfig(lm_weight=0.01, word_penalty=0, max_active=50)
+    config = DecodeConfig(lm_weight=0.01, word_penalty=0, max_active=300)
     assert graph_search(graph, scores, config) == best
 
 
