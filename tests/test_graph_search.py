@@ -169,6 +169,19 @@ def test_searching_and_rescoring_equal_trying_every_sentence_under_random_backof
     ):
         costs, found = acoustic + language @ pair, tuple(graph.words[label] for label in labels)
         assert costs[sentences.index(found)] == pytest.approx(costs.min(), abs=1e-3)
+    costs = acoustic + language[:, 0]
+    best = {sentences.index(tuple(graph.spell(k))): -score for k, score in search.best(20)}
+    np.testing.assert_allclose(list(best.values()), np.sort(costs)[:20], atol=1e-3)
+    np.testing.assert_allclose(list(best.values()), costs[list(best)], atol=1e-3)
+
+
+def test_a_long_row_of_homophones_gives_alternatives_though_all_of_them_tie():
+    graph = decoding_graph(CTC, uniform_model(["cd", "seedy"]), LEXICON)
+    search = WordSearch(graph, DecodeConfig(), lattice_beam=10)
+    search.advance(certain([3, 4, 0] * 200))
+    sentences, scores = zip(*search.best(500), strict=True)
+    assert len(set(map(tuple, sentences))) == 500 and set(map(len, sentences)) == {200}
+    assert np.ptp(scores) < 1e-3
 
 
 def test_the_space_after_the_last_word_takes_no_frame():

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
+#include <queue>
 #include <random>
+#include <set>
+#include <tuple>
 #include <utility>
 
 namespace tfasr {
@@ -28,50 +32,57 @@ double Lattice::Cost(int32_t point, int link, const Weights& weights) const {
          (points_[point].has_penalty ? weights.word_penalty : 0);
 }
 
-std::vector<int32_t> Lattice::Rescored(int32_t point, const Weights& weights) const {
-  std::vector<double> costs(point + 1);
-  const auto via = [&](int32_t p, int i) {
-    return costs[points_[p].links[i].from] + Cost(p, i, weights);
-  };
-  for (int32_t p = 1; p <= point; ++p) costs[p] = std::min(via(p, 0), via(p, 1));
-  return Trace(point, [&](int32_t p) { return via(p, 1) < via(p, 0); });
+std::vector<Lattice::Costs> Lattice::LeastCosts(int32_t point, const Weights& weights) const {
+  std::vector<Costs> costs(point + 1);
+  for (int32_t p = 1; p <= point; ++p) {
+    for (int i = 0; i < 2; ++i) {
+      const Costs& before = costs[points_[p].links[i].from];
+      costs[p][i] = std::min(before[0], before[1]) + Cost(p, i, weights);
+    }
+  }
+  return costs;
 }
 
+std::vector<int32_t> Lattice::Rescored(int32_t point, const Weights& weights) const {
+  const std::vector<Costs> costs = LeastCosts(point, weights);
+  return Trace(point, [&](int32_t p) { return costs[p][1] < costs[p][0]; });
+}
+
+// An A* search from the end, which knows the exact cost of what is left. Of equal costs it takes the
+// earliest point, so each way runs straight to the start, or into a better one with the same words.
 std::vector<Sentence> Lattice::NBest(int32_t point, const Weights& weights, const int32_t* words,
                                      size_t count) const {
-  using History = std::pair<int32_t, int32_t>;  // The history before, and the last word.
-  std::vector<History> histories{{0, 0}};
-  std::map<History, int32_t> numbers;
-  std::vector<std::vector<std::pair<double, int32_t>>> best(point + 1);
-  best[0] = {{0, 0}};
-  for (int32_t p = 1; p <= point; ++p) {
-    const int32_t entry = points_[p].entry;
-    std::map<int32_t, double> costs;
-    for (int i = 0; i < (entry == kNoWord ? 2 : 1); ++i) {
-      for (auto [cost, history] : best[points_[p].links[i].from]) {
-        if (entry != kNoWord) {
-          const auto next = static_cast<int32_t>(histories.size());
-          const auto [place, is_new] = numbers.insert({{history, words[entry]}, next});
-          if (is_new) histories.push_back(place->first);
-          history = place->second;
-        }
-        cost += Cost(p, i, weights);
-        double& least = costs.insert({history, cost}).first->second;
-        least = std::min(least, cost);
-      }
-    }
-    for (const auto& [history, cost] : costs) best[p].emplace_back(cost, history);
-    std::sort(best[p].begin(), best[p].end());
-    best[p].resize(std::min(best[p].size(), count));
-  }
+  using Ending = std::pair<int32_t, int32_t>;        // A word, and the ending that follows it.
+  using Way = std::tuple<double, int32_t, int32_t>;  // Its whole cost, a point, and the ending.
+  const std::vector<Costs> costs = LeastCosts(point, weights);
+  std::vector<Ending> endings{{0, 0}};
+  std::map<Ending, int32_t> numbers;
+  std::set<std::pair<int32_t, int32_t>> visited;
+  std::priority_queue<Way, std::vector<Way>, std::greater<>> ways;
+  ways.emplace(std::min(costs[point][0], costs[point][1]), point, 0);
 
   std::vector<Sentence> sentences;
-  for (auto [cost, history] : best[point]) {
-    std::vector<int32_t> entries;
-    for (; history != 0; history = histories[history].first) {
-      entries.push_back(histories[history].second);
+  while (!ways.empty() && sentences.size() < count) {
+    auto [cost, p, ending] = ways.top();
+    ways.pop();
+    if (!visited.emplace(p, ending).second) continue;
+    const Point& here = points_[p];
+    if (p == 0) {
+      Sentence& sentence = sentences.emplace_back(Sentence{{}, cost});
+      for (; ending != 0; ending = endings[ending].second) {
+        sentence.entries.push_back(endings[ending].first);
+      }
+    } else if (here.entry == kNoWord) {
+      const double least = std::min(costs[p][0], costs[p][1]);
+      for (int i = 0; i < 2; ++i) {
+        ways.emplace(cost + (costs[p][i] - least), here.links[i].from, ending);
+      }
+    } else {
+      const auto next = static_cast<int32_t>(endings.size());
+      const auto [place, is_new] = numbers.insert({{words[here.entry], ending}, next});
+      if (is_new) endings.push_back(place->first);
+      ways.emplace(cost, here.links[0].from, place->second);
     }
-    sentences.push_back({{entries.rbegin(), entries.rend()}, cost});
   }
   return sentences;
 }

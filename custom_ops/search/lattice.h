@@ -2,6 +2,7 @@
 #ifndef TFASR_SEARCH_LATTICE_H_
 #define TFASR_SEARCH_LATTICE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -65,6 +66,10 @@ class Lattice {
   };
 
   double Cost(int32_t point, int link, const Weights& weights) const;
+
+  // For each point up to `point`, the least cost from the start through each of its links.
+  using Costs = std::array<double, 2>;
+  std::vector<Costs> LeastCosts(int32_t point, const Weights& weights) const;
 
   int32_t Add(const Point& point) {
     points_.push_back(point);
