@@ -41,6 +41,6 @@ Schedule = WarmupDecay | Halving
 
 def default_epochs(hours: float, optimizer: str) -> int:
     """Small corpora need many passes and can afford them: 95 for an hour under AdamW, and 30 for
-    100 hours. Muon takes 63 for an hour, and 18 for 10 hours."""
-    scale, exponent = (63, -0.55) if optimizer == "muon" else (95, -0.25)
+    100 hours. Muon takes 69 for an hour, and 31 for 10 hours."""
+    scale, exponent = (69, -0.35) if optimizer == "muon" else (95, -0.25)
     return min(max(round(scale * max(hours, 1e-3) ** exponent), 15), 120)
