@@ -1,6 +1,5 @@
-"""The filterbank and the whole input pipeline, beside Kaldi's filterbank on the same audio."""
+"""The filterbank and an epoch of the input pipeline, beside Kaldi's filterbank."""
 
-import dataclasses
 import os
 import shutil
 import subprocess
@@ -24,7 +23,6 @@ from tfasr.frontend import fbank
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 RECIPE = recipe_defaults(hours=10)
-UTTERANCES = 120
 
 
 def on_cores(count: int, call):
@@ -38,9 +36,11 @@ def on_cores(count: int, call):
     return confined
 
 
-def batches_of(dataset: Dataset, split, augment: AugmentConfig) -> SequenceBatches:
+def batches_of(dataset: Dataset, augment: AugmentConfig) -> SequenceBatches:
     seconds = RECIPE.train.batch_seconds
-    return SequenceBatches(split, dataset.frontend, batch_seconds=seconds, augment=augment, seed=0)
+    return SequenceBatches(
+        dataset.train, dataset.frontend, batch_seconds=seconds, augment=augment, seed=0
+    )
 
 
 def epoch(source: SequenceBatches, cores: int):
@@ -60,9 +60,8 @@ if not (kaldi := shutil.which("compute-fbank-feats", path=os.environ.get("TFASR_
 with tempfile.TemporaryDirectory() as folder:
     dataset = Dataset(read_speech(folder))
     rate, rows = dataset.frontend.rate, dataset.train.rows
-    part = dataclasses.replace(dataset.train, rows=rows[:: len(rows) // UTTERANCES])
-    paths = [f"{folder}/{number}.wav" for number in range(len(part.rows))]
-    for path, utterance in zip(paths, part.rows, strict=True):
+    paths = [f"{folder}/{number}.wav" for number in range(len(rows))]
+    for path, utterance in zip(paths, rows, strict=True):
         soundfile.write(path, read_waveform(utterance), rate)
     Path(folder, "wav.scp").write_text("".join(f"u{n} {p}\n" for n, p in enumerate(paths)))
     command = [kaldi, "--dither=0", "--num-mel-bins=40", f"scp:{folder}/wav.scp", "ark:/dev/null"]
@@ -81,14 +80,14 @@ with tempfile.TemporaryDirectory() as folder:
     for name, augment in augmentations.items():
         for cores in (1, 2):
             calls[f"Pipeline with {name} augmentation, on {cores}"] = epoch(
-                batches_of(dataset, part, augment), cores
+                batches_of(dataset, augment), cores
             )
     os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
-    times, duration = milliseconds(calls), part.lengths.sum() / rate
+    times, duration = milliseconds(calls, rounds=3), dataset.train.lengths.sum() / rate
     header(f"{duration / 60:.0f} minutes of audio", "ms", "Times real time", "Time / Kaldi's")
     for name, time in times.items():
         row(name, time, 1000 * duration / time, time / times["Kaldi's filterbank"])
     print()
     for name, augment in augmentations.items():
-        share = padding(batches_of(dataset, dataset.train, augment))
+        share = padding(batches_of(dataset, augment))
         print(f"With {name} augmentation, {share:.1%} of the frames are padding.")
