@@ -134,11 +134,11 @@ class _Loader:
         self, frontend: Frontend, lexicon: Lexicon | None, uppercase: bool, config: PrepareConfig
     ) -> None:
         self._rate, self._widths = frontend.config.sample_rate, dict[str, int]()
-        self._features = tf.function(
-            functools.partial(frontend.features, native=True),
-            input_signature=[tf.TensorSpec([None])],
-            autograph=False,
-        )
+        if self._rate:  # A concrete function saves milliseconds of dispatch for each utterance.
+            features = tf.function(
+                lambda waveform: frontend.features(waveform, native=True), autograph=False
+            )
+            self._features = features.get_concrete_function(tf.TensorSpec([None]))
         self._lexicon, self._uppercase, self._config = lexicon, uppercase, config
 
     def entries(self, utterances: Sequence[Utterance], split: str) -> list[Entry]:
@@ -181,7 +181,7 @@ class _Loader:
         """The waveform, if the corpus has audio, and the features."""
         if not source.is_features:
             waveform = read_audio(source, sample_rate=self._rate, max_seconds=max_seconds)
-            return waveform, self._features(waveform).numpy()
+            return waveform, self._features(tf.constant(waveform, tf.float32)).numpy()
         frames = as_matrix(
             source.location, read_location("features", source.location, source.allow_pipes)
         )
