@@ -2,17 +2,19 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tfasr.decoding._speech_finder import Speech, SpeechFinder
 from tfasr.formats._results import Transcript
-from tfasr.inference._network import Network, checked_samples
+from tfasr.inference._network import Network, checked_samples, peek
 from tfasr.inference._searcher import Searcher
 from tfasr.inference._transcriber import Transcriber, results_of, text_of
 from tfasr.models import _streaming as streaming
 
+_LONGEST_WHOLE_SECONDS = 36
 _UNSURE_END_SECONDS = 1.0
 
 
@@ -79,6 +81,26 @@ class SegmentingListener(Listener):
             log_probs = self._network.log_probs(samples, self._mean)
             results += results_of(self._searcher, log_probs, self._nbest, start / rate)
         return results
+
+
+def recording_results(
+    network: Network,
+    searcher: Searcher,
+    blocks: Iterator[np.ndarray],
+    nbest: int,
+    mean: Sequence[float],
+) -> Iterator[Transcript]:
+    """The results for the consecutive parts of a whole recording."""
+    frontend = network.model.frontend
+    is_long, blocks = peek(blocks, _LONGEST_WHOLE_SECONDS * frontend.rate)
+    if is_long and searcher.config.find_speech and frontend.takes_audio and not network.can_stream:
+        listener = SegmentingListener(network, searcher, nbest, mean)
+        yield from itertools.chain.from_iterable(map(listener.accept, blocks))
+        yield from listener.finish()
+    else:
+        transcriber, outputs = Transcriber(searcher, nbest), network.outputs(blocks, mean)
+        yield from itertools.chain.from_iterable(map(transcriber.advance, outputs))
+        yield from transcriber.finish()
 
 
 def speech_finder(network: Network, head: str) -> SpeechFinder:

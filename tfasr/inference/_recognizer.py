@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,17 +18,20 @@ from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.formats._results import Transcript, joined
 from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
 from tfasr.inference._hotwords import Hotwords, extended, read_hotwords
-from tfasr.inference._listener import CausalListener, Listener, SegmentingListener
-from tfasr.inference._network import Network, peek
+from tfasr.inference._listener import (
+    CausalListener,
+    Listener,
+    SegmentingListener,
+    recording_results,
+)
+from tfasr.inference._network import Network
 from tfasr.inference._searcher import Searcher, head_for_words
-from tfasr.inference._transcriber import Transcriber
 from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
 from tfasr.models._directory import load_speech_model
 
 _LOG = logging.getLogger(__name__)
 
-_LONGEST_WHOLE_SECONDS = 36
 _LONGEST_NBEST = 1000
 
 
@@ -155,26 +157,8 @@ class Recognizer:
         on_read: Callable[[float], object] = lambda seconds: None,
     ) -> Transcript:
         blocks = _reported(self._network.blocks(audio), self._model.frontend.rate, on_read)
-        return joined(self._results(blocks, nbest, mean), self._searcher.space, nbest)
-
-    def _results(
-        self, blocks: Iterator[np.ndarray], nbest: int, mean: Sequence[float]
-    ) -> Iterator[Transcript]:
-        network, searcher, frontend = self._network, self._searcher, self._model.frontend
-        is_long, blocks = peek(blocks, _LONGEST_WHOLE_SECONDS * frontend.rate)
-        if (
-            is_long
-            and searcher.config.find_speech
-            and frontend.takes_audio
-            and not network.can_stream
-        ):
-            listener = SegmentingListener(network, searcher, nbest, mean)
-            yield from itertools.chain.from_iterable(map(listener.accept, blocks))
-            yield from listener.finish()
-        else:
-            transcriber, outputs = Transcriber(searcher, nbest), network.outputs(blocks, mean)
-            yield from itertools.chain.from_iterable(map(transcriber.advance, outputs))
-            yield from transcriber.finish()
+        results = recording_results(self._network, self._searcher, blocks, nbest, mean)
+        return joined(results, self._searcher.space, nbest)
 
     def _means(
         self, recordings: Mapping[str, Audio | np.ndarray], speakers: Mapping[str, str] | None
