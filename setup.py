@@ -8,10 +8,10 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 
-def _library(name: str, *folders: str) -> Extension:
+def _library(name: str, *globs: str) -> Extension:
     return Extension(
         name,
-        sources=sorted(str(path) for folder in folders for path in Path(folder).glob("*.cc")),
+        sources=sorted(str(path) for glob in globs for path in Path("custom_ops").glob(glob)),
         depends=sorted(map(str, Path("custom_ops").rglob("*.h"))),
         language="c++",
         extra_compile_args=[
@@ -39,8 +39,10 @@ class _Wheel(bdist_wheel):
 setup(
     ext_modules=[
         # TensorFlow is not linked: its symbols are found when the library is loaded.
-        _library("tfasr.ops.libtfasr", "custom_ops", "custom_ops/tensorflow"),
-        _library("tfasr.decoding.libsearch", "custom_ops/search"),
+        _library("tfasr.ops.libtfasr", "*.cc", "tensorflow/*.cc"),
+        _library(
+            "tfasr.decoding.libsearch", "search/*.cc", "automaton.cc", "parallel.cc", "viterbi.cc"
+        ),
     ],
     cmdclass={"build_ext": _BuildLibrary, "bdist_wheel": _Wheel},
 )

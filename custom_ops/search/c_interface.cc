@@ -1,8 +1,9 @@
-// The word search for ctypes. This library needs no TensorFlow. No exception leaves it: a call that
-// fails returns nothing, and TfasrSearchError then says why.
+// The word search and the Viterbi search for ctypes. This library needs no TensorFlow. No exception
+// leaves it: a call that fails returns nothing, and TfasrSearchError then says why.
 #include <exception>
 #include <string>
 
+#include "../viterbi.h"
 #include "word_search.h"
 
 #define TFASR_EXPORT extern "C" __attribute__((visibility("default")))
@@ -93,6 +94,23 @@ TFASR_EXPORT const int32_t* TfasrSamples(WordSearch* search, float scale, int32_
   return Guarded([&] {
     const Lattice lattice = search->Finished();
     return Flat(lattice.Samples(lattice.size() - 1, search->weights(), scale, count));
+  });
+}
+
+// `scores` is [frames, classes]. Writes and returns `path` [frames], as Viterbi does.
+TFASR_EXPORT int32_t* TfasrViterbi(const PackedAutomata* automaton, const float* scores,
+                                   int32_t frames, int64_t classes, int64_t max_active,
+                                   int64_t max_cells, int32_t* path) {
+  return Guarded([&] {
+    Require(automaton && scores && path, "The automaton, the scores and the path must be given.");
+    Require(frames > 0 && classes > 0, "The scores have ", frames, " frames and ", classes,
+            " classes; both must be positive.");
+    Require(max_active >= 0, "max_active must not be negative; got ", max_active, ".");
+    const Batch batch{scores, &frames, 1, frames, classes};
+    const AutomatonBatch checked(*automaton, batch, max_cells, max_active);
+    float cost;
+    Viterbi(Cpu{}, batch, checked, path, &cost, max_active);
+    return path;
   });
 }
 

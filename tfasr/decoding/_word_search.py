@@ -1,18 +1,16 @@
 """The native beam search for words, through a prefix tree and an n-gram model."""
 
 import ctypes
-import functools
 import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_float, c_int32, c_int64, c_void_p
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
+from tfasr.decoding._native import call, library
 
 _LEAST_SCORE = -1e4
 _FRAMES_AT_ONCE = 500  # Between calls, Python can notice Ctrl-C.
@@ -46,8 +44,8 @@ class WordSearch:
         self._graph = graph
         beam, most = config.graph_beam * max(config.lm_weight, 1), min(config.max_active, 1 << 30)
         options = _Options(config.lm_weight, config.word_penalty, beam, lattice_beam, most)
-        self._search = _call("NewSearch", _native(graph), ctypes.byref(options))
-        weakref.finalize(self, _library().TfasrDeleteSearch, self._search)
+        self._search = call("NewSearch", _native(graph), ctypes.byref(options))
+        weakref.finalize(self, library().TfasrDeleteSearch, self._search)
 
     def advance(self, log_probs: np.ndarray) -> None:
         if log_probs.shape[1:] != (self._graph.num_classes,):
@@ -58,25 +56,25 @@ class WordSearch:
         for start in range(0, len(log_probs), _FRAMES_AT_ONCE):
             part = np.fmax(log_probs[start : start + _FRAMES_AT_ONCE], _LEAST_SCORE)
             part = np.ascontiguousarray(np.minimum(part, -_LEAST_SCORE), np.float32)
-            _call("Advance", self._search, part.ctypes.data, *part.shape)
+            call("Advance", self._search, part.ctypes.data, *part.shape)
 
     def labels(self) -> list[int]:
-        return _sentences(_call("Best", self._search))[0]
+        return _sentences(call("Best", self._search))[0]
 
     def rescored(self, weights: Sequence[tuple[float, float]]) -> list[list[int]]:
         """The best labels in the lattice under each LM weight and word penalty."""
         pairs = np.array(weights, np.float32)
-        return _sentences(_call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
+        return _sentences(call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
 
     def best(self, count: int) -> list[tuple[list[int], float]]:
         """At most `count` results that differ in their words, each with its log score."""
         costs, words = np.zeros(count), self._graph.first_entries
-        address = _call("NBest", self._search, words.ctypes.data, count, costs.ctypes.data)
+        address = call("NBest", self._search, words.ctypes.data, count, costs.ctypes.data)
         return list(zip(_sentences(address), (-costs).tolist(), strict=False))
 
     def samples(self, count: int, scale: float) -> list[list[int]]:
         """Results drawn from the lattice by their scores times `scale`; the same each time."""
-        return _sentences(_call("Samples", self._search, scale, count))
+        return _sentences(call("Samples", self._search, scale, count))
 
 
 def _sentences(address: int) -> list[list[int]]:
@@ -94,36 +92,7 @@ def _native(graph: SearchGraph) -> int:
             *(graph.start_state, graph.num_classes, graph.separator, graph.is_ctc),
             graph.first_fragment_node or len(graph.nodes) - 1,
         )
-        handle = _call("NewGraph", ctypes.byref(arrays))
-        weakref.finalize(graph, _library().TfasrDeleteGraph, handle)
+        handle = call("NewGraph", ctypes.byref(arrays))
+        weakref.finalize(graph, library().TfasrDeleteGraph, handle)
         _NATIVE_GRAPHS[graph] = handle
     return _NATIVE_GRAPHS[graph]
-
-
-def _call(name: str, *arguments: Any) -> int:
-    if not (result := getattr(_library(), f"Tfasr{name}")(*arguments)):
-        raise InputError(f"The search failed: {_library().TfasrSearchError().decode()}")
-    return int(result)
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    path = Path(__file__).with_name("libsearch.so")
-    if not path.exists():
-        raise ImportError(f"{path} is missing. Build it with `pip install .` in tfasr's folder.")
-    library = ctypes.CDLL(str(path))
-    for name, arguments in {
-        "NewGraph": (c_void_p,),
-        "DeleteGraph": (c_void_p,),
-        "NewSearch": (c_void_p, c_void_p),
-        "DeleteSearch": (c_void_p,),
-        "Advance": (c_void_p, c_void_p, c_int64, c_int64),
-        "Best": (c_void_p,),
-        "Rescored": (c_void_p, c_void_p, c_int64),
-        "NBest": (c_void_p, c_void_p, c_int64, c_void_p),
-        "Samples": (c_void_p, c_float, c_int32),
-    }.items():
-        function = getattr(library, f"Tfasr{name}")
-        function.argtypes, function.restype = arguments, c_void_p
-    library.TfasrSearchError.restype = ctypes.c_char_p
-    return library

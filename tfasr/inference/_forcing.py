@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfasr.automata._topology import expand, graph_for
-from tfasr.ops._paths import best_edges
+from tfasr.decoding._viterbi import best_path
 from tfasr.units import Units
 from tfasr.units._units import Variants
 
@@ -39,8 +39,8 @@ def force(scores: np.ndarray, words: Sequence[Variants], units: Units) -> Path |
         parts = [part for variants in parts for part in (((separator,),), variants)][1:]
     graph = graph_for(parts, units.topology)
     automaton, nodes = expand(graph, units.topology)
-    edges = best_edges(scores[None], [len(scores)], automaton, max_active=_MAX_ACTIVE_STATES)
-    if not len(edges := edges[0].numpy()) or edges[0] < 0:
+    edges = best_path(scores, automaton, max_active=_MAX_ACTIVE_STATES)
+    if edges is None:
         return None
     positions = np.array([*graph.words, -1])[nodes[edges]]
     if separator:  # Every other part is a word.
