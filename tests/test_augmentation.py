@@ -11,12 +11,22 @@ from tfasr.config import AugmentConfig, FrontendConfig
 from tfasr.data._batches import Position, Replica
 from tfasr.data._dataset import Dataset
 from tfasr.data._sequences import SequenceBatches
-from tfasr.data._surroundings import Effects, Surroundings
+from tfasr.data._surroundings import Effects, Surroundings, draw_effects
 from tfasr.frontend._frontend import Frontend
 from tfasr.models._targets import LabelSource
 from tfasr.units import Characters
 
-NOTHING = Effects(before=0, after=0, no_speech=0, reverb=0, room_tone=0.0, noise=0.0, gain=1.0)
+NOTHING = Effects(
+    before=0,
+    after=0,
+    no_speech=0,
+    reverb=0,
+    room_tone=0.0,
+    noise=0.0,
+    gain=1.0,
+    sudden_sound=0.0,
+    level_step=1.0,
+)
 SHARES = {"silence_share": 0.5, "noise_share": 0.5, "no_speech_share": 0.3, "reverb_share": 0.5}
 SPEECH = speak("bad ab")
 
@@ -58,6 +68,33 @@ def test_each_effect_has_its_level_and_length():
     assert decibels(changed(config, noise=0.1) - SPEECH) == pytest.approx(-20, abs=5)
     replaced = changed(config, no_speech=len(SPEECH))
     assert abs(np.corrcoef(replaced, SPEECH)[0, 1]) < 0.1
+
+
+def test_the_level_steps_in_a_pause_in_either_direction():
+    surroundings = Surroundings(AugmentConfig(gain_db=10), RATE)
+    speech, first_gains = speak("ab cd ab cd"), set()
+    for seed in range(8):
+        gains = surroundings(speech, NOTHING._replace(level_step=0.1), [seed, 0]).numpy() / speech
+        between = (gains > 0.101) & (gains < 0.999)
+        assert sorted(gains[[0, -1]]) == pytest.approx([0.1, 1], abs=1e-4)
+        assert 0 < between.sum() <= RATE // 100 and np.abs(speech[between]).max() < 0.02
+        first_gains.add(round(float(gains[0]), 1))
+    assert first_gains == {0.1, 1}
+
+
+def test_a_sudden_sound_has_its_level_and_stays_in_the_padding():
+    padded = changed(AugmentConfig(**SHARES), before=RATE, after=RATE, sudden_sound=10.0)
+    np.testing.assert_array_equal(padded[RATE:-RATE], SPEECH)
+    padding = np.concatenate([padded[:RATE], padded[-RATE:]])
+    assert decibels(padding[padding != 0]) == pytest.approx(20, abs=0.1)
+
+
+@pytest.mark.parametrize(("hears_level", "least_db"), [(False, -10), (True, -30)])
+def test_a_model_that_does_not_normalise_the_level_trains_on_quiet_speech(hears_level, least_db):
+    config, random = AugmentConfig(gain_db=10), np.random.default_rng(0)
+    effects = draw_effects(config, np.full(1000, RATE), RATE, random, hears_level=hears_level)
+    gains_db = 20 * np.log10(effects.gain)
+    assert [gains_db.min(), gains_db.max()] == pytest.approx([least_db, 10], abs=0.5)
 
 
 def test_a_users_own_noise_and_impulse_response_are_used(tmp_path):

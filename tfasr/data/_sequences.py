@@ -135,7 +135,11 @@ class SequenceBatches(Batches):
         )
         speeds = np.round(random.uniform(1 - spread, 1 + spread, count), 2)
         effects = draw_effects(
-            augment, self.split.lengths, rate, np.random.default_rng([self.seed or 0, epoch, 1])
+            augment,
+            self.split.lengths,
+            rate,
+            np.random.default_rng([self.seed or 0, epoch, 1]),
+            hears_level=self._hears_level,
         )
         lengths = keys = effects.lengths(self.split.lengths / speeds)
         in_order = self.seed is None or self.sortagrad_epochs < 0 or epoch < self.sortagrad_epochs
@@ -190,6 +194,11 @@ class SequenceBatches(Batches):
     @functools.cached_property
     def _buckets(self) -> Buckets:
         return Buckets(shortest=self.frontend.rate // self.frontend.geometry[1])
+
+    @property
+    def _hears_level(self) -> bool:
+        is_fixed = self.frontend.config.normalization in ("global", "none")
+        return is_fixed and bool(self.frontend.frame_shape)
 
     @property
     def _by_speaker(self) -> bool:

@@ -1,4 +1,4 @@
-"""Puts training utterances into other surroundings: silence, room tone, noise and reverberation."""
+"""Puts training utterances into other surroundings: silence, noise, reverberation and levels."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,12 @@ _LONGEST_NO_SPEECH_SECONDS = 4.0
 _SHARE_OF_ZEROS = 0.35  # Of the padded utterances; the others get room tone.
 _ROOM_TONE_DB = (-55.0, -18.0)  # Relative to the utterance.
 _SNR_RANGE_DB = 25.0
+_SHARE_OF_SUDDEN_SOUNDS = 0.2  # Of the padded utterances.
+_SUDDEN_SOUND_DB = (0.0, 25.0)  # Relative to the utterance.
+_SHARE_OF_LEVEL_STEPS = 0.25
+_LARGEST_LEVEL_STEP_DB = 30.0
+_STEP_SEARCH_FRAMES = 40  # Of 10 ms. The step comes at the quietest of so many frames.
+_FURTHER_ATTENUATION_DB = 20.0
 
 
 class Effects(NamedTuple):
@@ -29,6 +35,8 @@ class Effects(NamedTuple):
         before, after: The samples of padding.
         no_speech: If not 0, so many samples of noise take the utterance's place.
         reverb: 1 if it gets an impulse response.
+        sudden_sound: The amplitude of a noise that fills part of the padding.
+        level_step: The gain of the part before or after some point; 1 is no step.
     """
 
     before: Any
@@ -38,19 +46,30 @@ class Effects(NamedTuple):
     room_tone: Any
     noise: Any
     gain: Any
+    sudden_sound: Any
+    level_step: Any
 
     def lengths(self, samples: np.ndarray) -> np.ndarray:
         """The lengths that utterances of so many samples will have."""
         return np.where(self.no_speech, self.no_speech, samples) + self.before + self.after
 
 
-EFFECTS_SPEC = Effects(*[tf.TensorSpec([None], tf.int32)] * 4, *[tf.TensorSpec([None])] * 3)
+EFFECTS_SPEC = Effects(*[tf.TensorSpec([None], tf.int32)] * 4, *[tf.TensorSpec([None])] * 5)
 
 
 def draw_effects(
-    config: AugmentConfig, lengths: np.ndarray, sample_rate: int, random: np.random.Generator
+    config: AugmentConfig,
+    lengths: np.ndarray,
+    sample_rate: int,
+    random: np.random.Generator,
+    *,
+    hears_level: bool = False,
 ) -> Effects:
-    """The effects of one epoch, for utterances of these lengths."""
+    """The effects of one epoch, for utterances of these lengths.
+
+    `hears_level` says that the front end does not normalise a recording's level, as in a causal
+    model. The network must then learn quiet speech, so the gain reaches further down.
+    """
 
     def some(share: float) -> np.ndarray:
         return random.random(len(lengths)) < share
@@ -65,6 +84,7 @@ def draw_effects(
     no_speech = some(config.no_speech_share) * np.minimum(
         lengths, _LONGEST_NO_SPEECH_SECONDS * sample_rate
     )
+    least_gain_db = -config.gain_db - (_FURTHER_ATTENUATION_DB if hears_level else 0)
     return Effects(
         before.astype(np.int32),
         after.astype(np.int32),
@@ -73,7 +93,9 @@ def draw_effects(
         padded * ~some(_SHARE_OF_ZEROS) * amplitudes(*_ROOM_TONE_DB),
         some(config.noise_share)
         * amplitudes(-config.least_snr_db - _SNR_RANGE_DB, -config.least_snr_db),
-        amplitudes(-config.gain_db, config.gain_db),
+        amplitudes(least_gain_db, config.gain_db),
+        padded * some(_SHARE_OF_SUDDEN_SOUNDS) * amplitudes(*_SUDDEN_SOUND_DB),
+        np.where(some(_SHARE_OF_LEVEL_STEPS), amplitudes(-_LARGEST_LEVEL_STEP_DB, 0), 1.0),
     )
 
 
@@ -99,7 +121,7 @@ class Surroundings:
     """Applies `Effects` in the graph. It makes or reads only the sounds that `config` needs."""
 
     def __init__(self, config: AugmentConfig, sample_rate: int) -> None:
-        self._config = config
+        self._config, self._frame_samples = config, sample_rate // 100
         if config.silence_share:
             self._room_tones = _Bank(synthetic.room_tones(sample_rate))
         if config.noise_share or config.no_speech_share:
@@ -119,7 +141,7 @@ class Surroundings:
 
     def __call__(self, waveform: tf.Tensor, effects: Effects, seed: tf.Tensor) -> tf.Tensor:
         """Changes `[samples]` by one utterance's effects. `seed` is two integers."""
-        config, draws = self._config, tf.random.stateless_uniform([4, 8], seed)
+        config, draws = self._config, tf.random.stateless_uniform([6, 8], seed)
         if config.silence_share or config.noise_share or config.no_speech_share:
             level = tf.sqrt(tf.reduce_mean(tf.square(waveform)))
         if config.no_speech_share:
@@ -127,6 +149,13 @@ class Surroundings:
                 effects.no_speech > 0,
                 lambda: level * self._mixed_noise(effects.no_speech, draws[0]),
                 waveform,
+            )
+        if config.gain_db:
+            even = waveform
+            waveform = _where(
+                effects.level_step < 1,
+                lambda: _with_level_step(even, effects.level_step, self._frame_samples, draws[4]),
+                even,
             )
         if config.reverb_share:
             dry = waveform
@@ -143,6 +172,13 @@ class Surroundings:
                 return tf.concat([tone[: effects.before], spoken, tone[effects.before :]], axis=0)
 
             waveform = _where(count > 0, padded, waveform)
+        if config.silence_share and config.noise_share:
+            calm = waveform
+            waveform = _where(
+                effects.sudden_sound > 0,
+                lambda: calm + level * self._sudden_sound(tf.size(calm), effects, draws[5]),
+                calm,
+            )
         if config.noise_share:
             clean = waveform
             waveform = _where(
@@ -161,6 +197,17 @@ class Surroundings:
             lambda: recorded.stretch(count, draws),
         )
 
+    def _sudden_sound(self, total: tf.Tensor, effects: Effects, draws: tf.Tensor) -> tf.Tensor:
+        """`total` samples that are 0 but for a noise in the padding before or after the speech."""
+        comes_first = draws[4] < 0.5
+        room = tf.where(comes_first, effects.before, effects.after)
+        count = _share_of(room, draws[5])
+        start = tf.where(comes_first, 0, total - room) + _share_of(room - count, draws[6])
+        unit_power = tf.math.l2_normalize(self._noise(count, draws)) * tf.sqrt(
+            tf.cast(count, tf.float32)
+        )
+        return tf.pad(effects.sudden_sound * unit_power, [[start, total - start - count]])
+
     def _mixed_noise(self, count: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         """Two noises, the louder at another speed, so that none is learnt by heart."""
         louder = change_speed(self._noise(3 * count // 2 + 2, draws), 1.3 ** (2 * draws[3] - 1))
@@ -169,6 +216,24 @@ class Surroundings:
 
 def _where(condition: tf.Tensor, changed: Any, unchanged: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.cond(condition, changed, lambda: unchanged), [None])
+
+
+def _share_of(count: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+    return tf.cast(share * tf.cast(count, tf.float32), tf.int32)
+
+
+def _with_level_step(
+    waveform: tf.Tensor, gain: tf.Tensor, frame_samples: int, draws: tf.Tensor
+) -> tf.Tensor:
+    """Applies `gain` before or after a quiet moment, as if the speaker changed there."""
+    padded = tf.pad(waveform, [[0, frame_samples - tf.size(waveform) % frame_samples]])
+    energies = tf.reduce_sum(tf.square(tf.reshape(padded, [-1, frame_samples])), axis=1)
+    first = _share_of(tf.maximum(tf.size(energies) - _STEP_SEARCH_FRAMES, 0), draws[0])
+    quietest = first + tf.argmin(energies[first : first + _STEP_SEARCH_FRAMES], 0, tf.int32)
+    since_step = tf.cast(tf.range(tf.size(waveform)) - quietest * frame_samples, tf.float32)
+    rise = tf.clip_by_value(since_step / frame_samples, 0, 1)
+    share_of_gain = tf.where(draws[1] < 0.5, rise, 1 - rise)
+    return waveform * (1 + (gain - 1) * share_of_gain)
 
 
 def _reverberated(waveform: tf.Tensor, response: tf.Tensor) -> tf.Tensor:
