@@ -1,4 +1,4 @@
-"""Finding speech, live recognition, and the alignment of a long recording."""
+"""Voice activity detection, live recognition, and the alignment of a long recording."""
 
 import json
 import select
@@ -10,7 +10,7 @@ import soundfile
 from praatio import textgrid
 
 from tests.support import LEXICON, RATE, command_line, run, speak
-from tfasr.decoding._speech_finder import SpeechFinder
+from tfasr.decoding._voice_activity import Segmenter
 from tfasr.formats._corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
 from tfasr.inference._listener import SegmentingListener
@@ -35,7 +35,7 @@ def in_pieces(listener, samples, size):
 @pytest.mark.parametrize("gain", [1, 0.03])
 def test_speech_is_found_at_any_level_and_in_pieces_of_any_size(gain):
     samples, utterances = recording(6)
-    found = [in_pieces(SpeechFinder(RATE, len), gain * samples, n) for n in (77, 10**6)]
+    found = [in_pieces(Segmenter(RATE, len), gain * samples, n) for n in (77, 10**6)]
     for (start, speech), other, (_, first, last) in zip(*found, utterances, strict=True):
         assert start == other.start and np.array_equal(speech, other.samples)
         assert np.array_equal(speech, gain * samples[start : start + len(speech)])
@@ -44,9 +44,26 @@ def test_speech_is_found_at_any_level_and_in_pieces_of_any_size(gain):
         )
 
 
+@pytest.mark.parametrize("decibels", [30, 45])
+def test_faint_speech_just_after_loud_speech_is_kept(decibels):
+    loud, faint = 3 * speak("bad ab"), 3 * speak("cd ab bad") * 10 ** (-decibels / 20)
+    samples = np.concatenate([loud, faint, np.zeros(2 * RATE, "f")])
+    segments = in_pieces(Segmenter(RATE, len), samples, 1000)
+    assert len(segments) == 1 and segments[0].start == 0
+    assert len(segments[0].samples) >= len(loud) + len(faint)
+
+
+def test_speech_under_a_loud_steady_tone_is_kept():
+    samples, utterances = recording(2)
+    tone = np.sin(2 * np.pi * 1000 * np.arange(len(samples)) / RATE).astype("f")
+    segments = in_pieces(Segmenter(RATE, len), tone + 0.1 * samples, 1000)
+    for (start, speech), (_, first, last) in zip(segments, utterances, strict=True):
+        assert start / RATE < first + 0.15 and (start + len(speech)) / RATE > last - 0.15
+
+
 def test_sound_without_a_pause_is_cut_where_the_network_says_and_none_is_lost():
     samples = np.tile(speak("bad")[1000:-1000], 170)
-    found = in_pieces(SpeechFinder(RATE, lambda _: 20 * RATE), samples, 5000)
+    found = in_pieces(Segmenter(RATE, lambda _: 20 * RATE), samples, 5000)
     assert [start for start, _ in found] == [0, 20 * RATE, 40 * RATE]
     assert np.array_equal(np.concatenate([speech for _, speech in found]), samples)
 
@@ -66,6 +83,8 @@ def test_live_results_come_at_each_pause_with_the_words_of_the_whole_file(looks_
     assert " ".join(result.text for result in results) == recognizer.transcribe(samples)
     live, (text, _, end) = listener(), utterances[0]
     assert live.accept(samples[: int((end + 0.2) * RATE)]) == [] and live.partial() == text
+    assert [result.text for result in live.finish()] == [text]
+    assert live.finish() == [] and live.partial() == ""
 
 
 def test_standard_input_is_answered_while_it_is_still_open(trained, tmp_path):

@@ -6,9 +6,9 @@ import numpy as np
 
 
 class Rule(NamedTuple):
-    """Once a stretch has lasted so many seconds, a pause of so many ends it."""
+    """Once a segment has lasted so many seconds, a pause of so many ends it."""
 
-    stretch_seconds: tuple[float, ...]
+    segment_seconds: tuple[float, ...]
     pause_seconds: tuple[float, ...]
 
 
@@ -39,4 +39,6 @@ class Endpointer:
             self._frames * self._frame_seconds,
             self._silent_frames * self._frame_seconds,
         )
-        return seconds >= self._rule[0][0] and bool(pause >= np.interp(seconds, *self._rule))
+        return seconds >= self._rule.segment_seconds[0] and bool(
+            pause >= np.interp(seconds, *self._rule)
+        )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfasr.decoding._speech_finder import Speech, SpeechFinder
+from tfasr.decoding._voice_activity import Segment, Segmenter
 from tfasr.formats._results import Transcript
 from tfasr.inference._network import Network, checked_samples, peek
 from tfasr.inference._searcher import Searcher
@@ -35,7 +35,7 @@ class Listener(abc.ABC):
 
     @abc.abstractmethod
     def finish(self) -> list[Transcript]:
-        """Ends the recording, and returns its last results."""
+        """Ends the recording, and returns its last results. A second call returns none."""
 
 
 class CausalListener(Listener):
@@ -57,27 +57,28 @@ class CausalListener(Listener):
 
 
 class SegmentingListener(Listener):
-    """For a model that looks ahead: each stretch of speech is recognised once it has ended."""
+    """For a model that looks ahead: each segment of speech is recognised once it has ended."""
 
     def __init__(
         self, network: Network, searcher: Searcher, nbest: int, mean: Sequence[float] = ()
     ) -> None:
         self._network, self._searcher, self._nbest, self._mean = network, searcher, nbest, mean
-        self._finder = speech_finder(network, searcher.head)
+        self._segmenter = speech_finder(network, searcher.head)
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
-        return self._recognized(self._finder.accept(checked_samples(samples)))
+        return self._recognized(self._segmenter.accept(checked_samples(samples)))
 
     def partial(self) -> str:
-        outputs = (self._network.log_probs(s.samples, self._mean) for s in self._finder.pending())
+        pending = self._segmenter.pending()
+        outputs = (self._network.log_probs(segment.samples, self._mean) for segment in pending)
         return "".join(text_of(self._searcher, log_probs) for log_probs in outputs)
 
     def finish(self) -> list[Transcript]:
-        return self._recognized(self._finder.finish())
+        return self._recognized(self._segmenter.finish())
 
-    def _recognized(self, stretches: list[Speech]) -> list[Transcript]:
+    def _recognized(self, segments: list[Segment]) -> list[Transcript]:
         results, rate = [], self._network.model.frontend.rate
-        for start, samples in stretches:
+        for start, samples in segments:
             log_probs = self._network.log_probs(samples, self._mean)
             results += results_of(self._searcher, log_probs, self._nbest, start / rate)
         return results
@@ -103,11 +104,9 @@ def recording_results(
         yield from transcriber.finish()
 
 
-def speech_finder(network: Network, head: str) -> SpeechFinder:
+def speech_finder(network: Network, head: str) -> Segmenter:
     """Where the audio has no pause, as in noise, the network says where to cut."""
-    return SpeechFinder(
-        network.model.frontend.rate, functools.partial(_between_words, network, head)
-    )
+    return Segmenter(network.model.frontend.rate, functools.partial(_between_words, network, head))
 
 
 def _between_words(network: Network, head: str, samples: np.ndarray) -> int:

@@ -1,5 +1,6 @@
 """Runs an acoustic model on recordings of any length."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,20 +9,27 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError
+from tfasr.decoding._level_changes import level_changes
 from tfasr.formats._audio import Audio, AudioSource, read_blocks
 from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.frontend._normalization import Moments
-from tfasr.inference._windows import windows
+from tfasr.inference._windows import run_in_parts, windows
 from tfasr.models import SpeechModel
 from tfasr.models import _streaming as streaming
 
 LogProbs = dict[str, np.ndarray]  # `[time, classes]` for each head.
 
 _BLOCK_SECONDS = 60
+# How far below the level of its input a model still hears speech well.
+_FEATURE_TOLERANCE_DB = 1.0
+_WAVEFORM_TOLERANCE_DB = 12.0
 
 
 class Network:
-    """A long recording goes through in windows, with margins whose outputs are thrown away."""
+    """A long recording goes through in windows, with margins whose outputs are thrown away.
+
+    If the model normalises its input, then parts with different levels go through one by one.
+    """
 
     def __init__(self, model: SpeechModel) -> None:
         self.model = model
@@ -81,14 +89,27 @@ class Network:
             yield log_probs
 
     def _windowed(self, blocks: Iterable[np.ndarray], mean: np.ndarray) -> Iterator[LogProbs]:
-        model = self.model
+        model, run = self.model, functools.partial(self._run_once, mean=mean)
         for samples, first, end in windows(
             blocks, model.frontend.rate, model.hop, model.window_seconds
         ):
-            yield {
-                name: scores.numpy()[first:end]
-                for name, scores in self._whole(samples, mean).items()
-            }
+            cuts = self._level_changes(samples, has_speaker_mean=len(mean) > 0)
+            log_probs = run_in_parts(run, samples, cuts, model.hop)
+            yield {name: scores[first:end] for name, scores in log_probs.items()}
+
+    def _level_changes(self, samples: np.ndarray, *, has_speaker_mean: bool) -> list[int]:
+        """There are none for a model that treats a part alone as it does in the whole."""
+        frontend = self.model.frontend
+        if not frontend.takes_audio or has_speaker_mean:
+            return []
+        if not frontend.frame_shape:
+            return level_changes(samples, frontend.rate, _WAVEFORM_TOLERANCE_DB)
+        if frontend.config.normalization in ("global", "none"):
+            return []
+        return level_changes(samples, frontend.rate, _FEATURE_TOLERANCE_DB)
+
+    def _run_once(self, samples: np.ndarray, mean: np.ndarray) -> LogProbs:
+        return {name: scores.numpy() for name, scores in self._whole(samples, mean).items()}
 
     def _run(self, waveform: tf.Tensor, mean: tf.Tensor) -> dict[str, tf.Tensor]:
         frontend = self.model.frontend
@@ -103,7 +124,7 @@ class Network:
 
 
 def joined(parts: Iterable[LogProbs]) -> LogProbs:
-    """Puts the outputs for consecutive stretches together."""
+    """Puts the outputs for consecutive parts together."""
     parts = list(parts)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

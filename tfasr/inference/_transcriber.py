@@ -26,7 +26,8 @@ class Transcriber:
         scores, finals = log_probs[self._searcher.head], []
         cuts = self._endpointer.cuts(is_pause(self._searcher, scores))
         for number, part in enumerate(np.split(scores, cuts)):
-            finals += self.finish() if number else []
+            if number:
+                finals += self.finish()
             self._stretch.advance(part)
             self._frames += len(part)
         return finals
@@ -52,7 +53,7 @@ def is_pause(searcher: Searcher, log_probs: np.ndarray) -> np.ndarray:
 def results_of(
     searcher: Searcher, log_probs: LogProbs, nbest: int = 0, start: float = 0.0
 ) -> list[Transcript]:
-    """The results for all frames of a recording, or of a stretch of speech in one."""
+    """The results for all frames of a recording, or of a segment of speech in one."""
     transcriber = Transcriber(searcher, nbest, start)
     return transcriber.advance(log_probs) + transcriber.finish()
 

@@ -1,6 +1,7 @@
-"""Cuts a recording of any length into overlapping windows."""
+"""Cuts a recording into pieces for the network: overlapping windows, and parts of one level."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -25,3 +26,31 @@ def windows(
             yield waiting[: (lead + core + margin) * hop], lead, lead + core
             waiting, lead = waiting[(lead + core - margin) * hop :], margin
     yield waiting, lead, None
+
+
+def run_in_parts(
+    run: Callable[[np.ndarray], dict[str, np.ndarray]],
+    samples: np.ndarray,
+    cuts: list[int],
+    hop: int,
+) -> dict[str, np.ndarray]:
+    """Calls `run` on the samples between the cuts, and joins each head's `[time, classes]`.
+
+    The cuts move to the nearest frame, and every frame keeps its time. Frames are `hop` apart.
+    """
+    frames = {round(cut / hop) for cut in cuts}
+    starts = [0, *sorted(frame for frame in frames if 0 < frame * hop < len(samples))]
+    parts = []
+    for first, end in itertools.pairwise(starts):
+        log_probs = run(samples[first * hop : end * hop])
+        parts.append({name: _of_length(scores, end - first) for name, scores in log_probs.items()})
+    parts.append(run(samples[starts[-1] * hop :]))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:
+    """Repeats the last frame to fill the time. If there is none, no class is favoured."""
+    if not len(log_probs):
+        classes = log_probs.shape[1]
+        return np.full((frames, classes), -np.log(classes), log_probs.dtype)
+    return log_probs[np.minimum(np.arange(frames), len(log_probs) - 1)]

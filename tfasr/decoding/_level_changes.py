@@ -1,0 +1,165 @@
+"""Finds where the level of a recording changes: at a new speaker, a beep or a sudden noise.
+
+A front end normalises its input by the loud frames, so speech that lies far below them is lost.
+The recording is divided at its dips in energy into syllables. A syllable has a cost if it is voiced
+and lies below the level of its part, and a cut has a cost, which is least in a pause. Dynamic
+programming finds the cheapest parts. An ordinary utterance stays whole.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_FRAMES_PER_SECOND = 50
+_LOWEST_HERTZ = 120
+_HIGHEST_HERTZ = 4000
+_LEAST_ENERGY = 1e-12
+_LOWEST_PITCH_HERTZ = 70
+_HIGHEST_PITCH_HERTZ = 400
+_LEAST_PERIODICITY = 0.25
+_LEAST_PROMINENCE_DB = 8.0
+_PROMINENCE_FRAMES = 25
+_NUCLEUS_DB = 6.0  # A syllable's nucleus is its frames within so much of its peak.
+_DIP_FRAMES = 3  # A dip is the lowest of so many frames on each side.
+_PAUSE_FRAMES = 4  # A dip's depth is the mean of so many frames on each side.
+_SHORTEST_PART_FRAMES = 8
+
+_TONE_FRAMES = 6  # A tone keeps its spectrum for so long, as no voice does.
+_TONE_SIMILARITY = 0.998
+_TONE_FLUCTUATION_DB = 0.5
+_TONE_EMPHASIS_DB = 20.0
+
+# Costs are in dB times seconds of voiced speech.
+_LARGEST_SHORTFALL_DB = 15.0
+_CUT_COST = 0.3
+_SHALLOW_CUT_COST = 1.0  # What is added for a cut that is as loud as the speech beside it.
+_DEPTH_SCALE_DB = 10.0  # A dip of so much divides that by e.
+
+
+class _Syllables(NamedTuple):
+    """`[count]` for each, but `bounds` and `dips_db` are `[count + 1]`."""
+
+    bounds: np.ndarray
+    dips_db: np.ndarray
+    peaks_db: np.ndarray
+    voiced_seconds: np.ndarray
+    amplitudes: np.ndarray  # Summed over the frames.
+    weighted_db: np.ndarray  # The sum of each frame's level times its amplitude.
+
+
+def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[int]:
+    """The samples at which to cut up to a minute of audio, so that each part has one level.
+
+    Speech may lie `tolerance_db` below the level of its part at no cost.
+    """
+    hop = rate // _FRAMES_PER_SECOND
+    if len(samples) < (2 * _SHORTEST_PART_FRAMES + 2) * hop:
+        return []
+    syllables = _syllables(_power_spectra(samples, rate, hop))
+    return [(frame + 1) * hop for frame in _cheapest_cuts(syllables, tolerance_db)]
+
+
+def _power_spectra(samples: np.ndarray, rate: int, hop: int) -> np.ndarray:
+    """`[time, bins]` from 0 Hz to the top of the speech band, with nothing below that band."""
+    frames = sliding_window_view(samples, 2 * hop)[::hop]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    bin_hertz = rate / (2 * hop)
+    spectra = np.fft.rfft(frames * np.hanning(2 * hop))[:, : round(_HIGHEST_HERTZ / bin_hertz) + 1]
+    spectra[:, : round(_LOWEST_HERTZ / bin_hertz)] = 0
+    return (spectra.real**2 + spectra.imag**2 + _LEAST_ENERGY) / hop**2
+
+
+def _syllables(powers: np.ndarray) -> _Syllables:
+    levels_db = 10 * np.log10(powers.sum(axis=1) + _LEAST_ENERGY)
+    is_tone = _is_tone(powers, levels_db)
+    is_voiced = _is_periodic(powers) & _is_prominent(levels_db) & ~is_tone
+    bounds = np.concatenate([[0], _dips(levels_db), [len(levels_db)]])
+    pauses_db = _around(levels_db, _PAUSE_FRAMES, _PAUSE_FRAMES).mean(axis=1)
+    dips_db = np.concatenate([[-np.inf], pauses_db[bounds[1:-1]], [-np.inf]])
+
+    # A tone's spectrum spoils the mean frame even if it is no louder than the speech.
+    levels_db = levels_db + _TONE_EMPHASIS_DB * is_tone
+    starts = bounds[:-1]
+    peaks_db = np.maximum.reduceat(levels_db, starts)
+    is_nucleus = levels_db > np.repeat(peaks_db, np.diff(bounds)) - _NUCLEUS_DB
+    amplitudes = 10 ** (levels_db / 20)
+    return _Syllables(
+        bounds,
+        dips_db,
+        peaks_db,
+        np.add.reduceat((is_voiced & is_nucleus) / _FRAMES_PER_SECOND, starts),
+        np.add.reduceat(amplitudes, starts),
+        np.add.reduceat(amplitudes * levels_db, starts),
+    )
+
+
+def _around(values: np.ndarray, before: int, after: int) -> np.ndarray:
+    """`[time, before + 1 + after]`: each value with its neighbours."""
+    return sliding_window_view(np.pad(values, (before, after), "edge"), before + 1 + after)
+
+
+def _dips(levels_db: np.ndarray) -> np.ndarray:
+    """The frames at local minima. A run of digital silence has one at each end."""
+    smooth = _around(levels_db, 1, 1).mean(axis=1)
+    nearby = _around(smooth, _DIP_FRAMES, _DIP_FRAMES)
+    dips = np.flatnonzero((smooth == nearby.min(axis=1)) & (smooth < nearby.max(axis=1)))
+    return dips[dips > 0]
+
+
+def _is_periodic(powers: np.ndarray) -> np.ndarray:
+    """By the autocorrelation of the magnitudes, in which a single resonance counts for less."""
+    correlations = np.fft.irfft(np.sqrt(powers))
+    lags_per_second = correlations.shape[1] * _FRAMES_PER_SECOND // 2
+    lags = slice(lags_per_second // _HIGHEST_PITCH_HERTZ, lags_per_second // _LOWEST_PITCH_HERTZ)
+    return correlations[:, lags].max(axis=1) > _LEAST_PERIODICITY * correlations[:, 0]
+
+
+def _is_prominent(levels_db: np.ndarray) -> np.ndarray:
+    """Whether a frame stands above a floor on both sides, as a hum does not."""
+    before = _around(levels_db, _PROMINENCE_FRAMES, 0).min(axis=1)
+    after = _around(levels_db, 0, _PROMINENCE_FRAMES).min(axis=1)
+    return levels_db > np.maximum(before, after) + _LEAST_PROMINENCE_DB
+
+
+def _is_tone(powers: np.ndarray, levels_db: np.ndarray) -> np.ndarray:
+    """Whether a frame is in a run whose level and spectrum do not change."""
+    shapes = np.sqrt(powers / powers.sum(axis=1, keepdims=True))
+    similarities = (shapes[: 1 - _TONE_FRAMES] * shapes[_TONE_FRAMES - 1 :]).sum(axis=1)
+    fluctuations_db = np.ptp(sliding_window_view(levels_db, _TONE_FRAMES), axis=1)
+    begins_run = (similarities > _TONE_SIMILARITY) & (fluctuations_db < _TONE_FLUCTUATION_DB)
+    return np.convolve(begins_run, np.ones(_TONE_FRAMES)) > 0
+
+
+def _cheapest_cuts(syllables: _Syllables, tolerance_db: float) -> list[int]:
+    """The first frame of each part but the first."""
+    count = len(syllables.peaks_db)
+    totals, best_starts = np.zeros(count + 1), np.zeros(count + 1, int)
+    for end in range(1, count + 1):
+        candidates = totals[:end] + _part_costs(syllables, end, tolerance_db)
+        best_starts[end] = candidates.argmin()
+        totals[end] = candidates.min()
+    cuts, start = [], best_starts[count]
+    while start > 0:
+        cuts.append(int(syllables.bounds[start]))
+        start = best_starts[start]
+    return cuts[::-1]
+
+
+def _part_costs(syllables: _Syllables, end: int, tolerance_db: float) -> np.ndarray:
+    """`[end]`: the cost of a part from each syllable up to `end`, with half of each of its cuts."""
+    # As in the front end, a part's level is a mean in which each frame counts by its amplitude.
+    levels_db = _tail_sums(syllables.weighted_db[:end]) / _tail_sums(syllables.amplitudes[:end])
+    voiced = np.flatnonzero(syllables.voiced_seconds[:end])
+    shortfalls_db = levels_db[:, None] - syllables.peaks_db[voiced] - tolerance_db
+    is_inside = voiced >= np.arange(end)[:, None]
+    shortfalls_db = shortfalls_db.clip(0, _LARGEST_SHORTFALL_DB) * is_inside
+    costs = shortfalls_db @ syllables.voiced_seconds[voiced] + _CUT_COST
+    for dips_db in (syllables.dips_db[:end], syllables.dips_db[end]):
+        costs += _SHALLOW_CUT_COST * np.exp(np.minimum(dips_db - levels_db, 0) / _DEPTH_SCALE_DB)
+    frames = syllables.bounds[end] - syllables.bounds[:end]
+    return np.where(frames < _SHORTEST_PART_FRAMES, np.inf, costs)
+
+
+def _tail_sums(values: np.ndarray) -> np.ndarray:
+    return np.cumsum(values[::-1])[::-1]
