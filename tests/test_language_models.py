@@ -116,3 +116,24 @@ def test_kaldi_compiles_what_the_command_writes(kaldi, tmp_path):
     assert (
         "its own input" in run("lm", "--text=text", "--output=text", cwd=tmp_path, status=1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ("19-198-{0:04} {1}", "begin with ids, such as `19-198-0000`"),
+        ("LJ{0}|{1}", "begin with ids"),
+        ("{1} (spk_{0})", "end with ids"),
+        ('{{"text": "{1}"}}', "holds JSON"),
+        ("path,text\nx,{1}", "is a table"),
+    ],
+)
+def test_ids_and_columns_do_not_become_words(tmp_path, form, message):
+    lines = [form.format(*pair) for pair in enumerate(markov_text(1, 20))]
+    with pytest.raises(InputError, match=message):
+        estimated(tmp_path, lines)
+
+
+def test_prose_that_begins_like_a_table_or_with_numbers_is_read(tmp_path):
+    lines = ["Text, audio, and more", "1984 was a year", "it is late", "go home"]
+    assert ("1984", "was") in estimated(tmp_path, lines)

@@ -1,7 +1,9 @@
 """absl flags, made from the fields of the configuration classes."""
 
 import dataclasses
+import io
 import re
+import shlex
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -17,8 +19,9 @@ from tfasr.formats._text import find_file, read_lines
 
 C = TypeVar("C", bound=Config)
 _MAX_FLAGFILE_DEPTH = 10
+_FLAG = re.compile(r"--?[A-Za-z_]\w*(=.*)?")
 _FOOTER = (
-    "\n--flagfile=FILE reads flags from a file, one on each line. --version gives the version."
+    "\n--flagfile=FILE reads flags from a file, quoted as in a shell. --version gives the version."
 )
 
 
@@ -159,13 +162,33 @@ def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[st
 
 def _read_flag_file(path: Path) -> Iterator[str]:
     for where, line in read_lines(path):
-        if line.startswith(("#", "//")):
+        if line.startswith("//"):
             continue
-        if not (match := re.fullmatch(r"(--?\w+)(?:(?:\s*=\s*|\s+)(.*?))?(?:\s+#.*)?", line)):
-            raise UsageError(f"{where}: write `--name=value`; got `{line}`.")
-        name, value = match.groups()
-        if value is None or value.startswith("#"):
-            yield name
-        else:
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-            yield f"{name}={value[1:-1] if quoted else value}"
+        arguments: list[str] = []
+        for word in _shell_words(where, line):
+            if _FLAG.fullmatch(word):
+                arguments.append(word)
+            elif arguments and "=" not in arguments[-1] and not word.startswith(("=", "--")):
+                arguments[-1] += f"={word}"
+            else:
+                raise UsageError(
+                    f"{where}: write `--name=value`, with quotes around a value that holds "
+                    f"spaces; got `{line}`."
+                )
+        yield from arguments
+
+
+def _shell_words(where: str, line: str) -> Iterator[str]:
+    """Splits a line as a shell does. Nothing is expanded."""
+    stream = io.StringIO(line.removesuffix("\\"))  # Lines may be pasted from a long command.
+    lexer = shlex.shlex(stream, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""  # shlex would begin a comment inside a word too, which no shell does.
+    try:
+        while not line[stream.tell() :].lstrip().startswith("#"):
+            word = lexer.get_token()
+            if word is None:
+                return
+            yield word
+    except ValueError as error:
+        raise UsageError(f"{where}: {error}. Quote `{line}` as in a shell.") from None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.formats._g2p import G2p
-from tfasr.formats._text import ascii_split, read_lines
+from tfasr.formats._text import ascii_split, check_separator, read_lines
 from tfasr.formats._words import Vocabulary, bare, fold, is_punctuation, without_markers
 
 Pronunciation = tuple[str, ...]
@@ -24,6 +24,7 @@ _LEAST_WORDS_TO_GUESS_FROM = 1000
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|E[HRY]|I[HXY]|O[WY]|U[HW]|AXR)[012]", re.IGNORECASE)
 _NUMBERED_PHONE = re.compile(r"[a-z]+\d", re.IGNORECASE)
 _DECIMAL = re.compile(r"\d*\.\d+(e-?\d+)?|\de-\d+")
+_HEADER = re.compile(r"(word|spelling)s? (phone|phoneme|pronunciation)s?", re.IGNORECASE)
 _COMMENT_OR_DISAMBIGUATOR = re.compile(r"\s+#(?:\s.*|\d*)$")
 
 
@@ -104,6 +105,9 @@ def read_lexicon(path: PathLike) -> Lexicon:
     )
     if not entries:
         raise InputError(f"The lexicon {path} holds no words.")
+    check_separator(path, {entry.word for entry in entries}, "word")
+    if _HEADER.fullmatch(" ".join([entries[0].word, *entries[0].fields])):
+        _LOG.info("%s: this line is a header, and no entry.", entries.pop(0).where)
     while _drop_probabilities(entries):
         pass
     lexicon = Lexicon()

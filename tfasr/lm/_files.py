@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from tfasr._storage import PathLike, check_output, open_output, protecting_inputs
 from tfasr.config import LmConfig
 from tfasr.formats import read_lexicon
-from tfasr.formats._text import read_lines
 from tfasr.formats._words import is_unspaced
 from tfasr.lm._estimation import estimate_ngrams
+from tfasr.lm._sentences import read_sentences
 
 _LOG = logging.getLogger(__name__)
 _LINES_TO_TELL_THE_SCRIPT = 1000
@@ -34,7 +34,7 @@ def build_lm(
     """
     with protecting_inputs():
         known = read_lexicon(lexicon) if lexicon else None
-        lines = (line for _, line in read_lines(text))
+        lines = read_sentences(text)
         first = list(itertools.islice(lines, _LINES_TO_TELL_THE_SCRIPT))
         check_output(output)
         model = estimate_ngrams(

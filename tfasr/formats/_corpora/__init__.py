@@ -18,19 +18,19 @@ _LOG = logging.getLogger(__name__)
 # In the order in which a corpus is tried.
 _LAYOUTS = (
     *(lhotse.LAYOUT, manifests.LAYOUT, sphinx.LAYOUT, kaldi.LAYOUT, librispeech.LAYOUT),
-    *(tables.COMMON_VOICE, tables.FOLDERS, sidecars.LAYOUT),
+    *(tables.COMMON_VOICE, tables.FOLDERS, sidecars.LAYOUT, tables.NAMED_TABLES),
 )
 _CHOOSE = "Choose the sets with --train_sets, --dev_sets and --test_sets."
 
 
 def read_corpus(
-    path: PathLike, *, allow_pipes: bool = True, sets: Mapping[str, Sequence[str]] | None = None
+    path: PathLike, *, allow_pipes: bool = False, sets: Mapping[str, Sequence[str]] | None = None
 ) -> Corpus:
     """Reads the lists of a corpus, but no audio.
 
     Args:
         path: A folder of sets. A single manifest or Kaldi data directory is a training set.
-        allow_pipes: Whether Kaldi's commands may be run when the audio is read.
+        allow_pipes: Whether the lists may hold commands, which run when the audio is read.
         sets: For train, dev or test, the names or paths of its parts. The others are chosen
             by their names.
     """
@@ -89,7 +89,7 @@ def _find_sets(
     if any(named.values()):
         return layout, candidates, choose_sets(root, candidates, named, layout.name)
     raise InputError(
-        f"{root} is no corpus that tfasr knows. It needs train.jsonl (manifests), train/wav.scp "
+        f"{root} is no corpus that tfasr knows. It needs train.jsonl or train.csv, train/wav.scp "
         "(Kaldi), etc/*_train.fileids (SphinxTrain), train*/*/*/*.trans.txt (LibriSpeech), clips/ "
         "(Common Voice), metadata.csv (LJSpeech, Hugging Face), Lhotse's manifests, or a .txt or "
         f".lab file beside each recording.{f' {_CHOOSE}' if candidates else ''}"
@@ -104,9 +104,8 @@ def _read_parts(paths: list[Path], allow_pipes: bool) -> list[list[Utterance]]:
 
 
 def _layout_of(path: Path) -> Layout:
-    for layout in sorted(
-        _LAYOUTS, key=lambda layout: layout is manifests.LAYOUT
-    ):  # Any file suits it.
+    others = [layout for layout in _LAYOUTS if layout is not manifests.LAYOUT]
+    for layout in (*others, manifests.LAYOUT):  # Any file suits the last.
         if layout.is_set(path):
             return layout
     raise InputError(f"{path} is not a set in any layout that tfasr knows.")

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
+from tfasr._errors import InputError
 from tfasr.formats._audio import AudioSource
 
 
@@ -44,7 +46,7 @@ class Layout:
     Attributes:
         candidates: Lists the sets in a corpus. It may give the corpus itself.
         is_set: Whether a path is one set.
-        read: Gives the utterances of each of some sets. Its flag allows Kaldi's commands.
+        read: Gives the utterances of each of some sets. Its flag allows commands in the lists.
         resources: Finds the corpus's lexicon and language model.
         global_ids: Whether equal ids mean the same utterance. Not so for ids made of file names.
         name: The name of a set, which says whether it is for training.
@@ -56,6 +58,14 @@ class Layout:
     resources: Callable[[Path], tuple[Path | None, Path | None]] = lambda _: (None, None)
     global_ids: bool = False
     name: Callable[[Path], str] = lambda path: path.stem
+
+
+def refuse_command(where: object, command: str) -> NoReturn:
+    """For a command in a file, which a downloaded corpus must not be able to run unasked."""
+    raise InputError(
+        f"{where} holds the command `{command.strip()}`, and commands are off. "
+        "If you trust the file, pass --allow_pipes."
+    )
 
 
 def first_file(folder: Path, *patterns: str) -> Path | None:

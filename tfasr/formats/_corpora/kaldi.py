@@ -2,14 +2,17 @@
 
 import dataclasses
 import math
+import re
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
+from tfasr.formats._corpora.corpus import Layout, Utterance, first_file, refuse_command
 from tfasr.formats._kaldi_streams import split_offset
 from tfasr.formats._kaldi_tables import resolve
 from tfasr.formats._text import find_file, read_keyed
+
+_COMMAND = re.compile(r"(.*)\|(\[.*\])?")  # In feats.scp, a range of rows may follow.
 
 
 def read_wav_scp(path: Path, *, allow_pipes: bool) -> dict[str, AudioSource]:
@@ -23,7 +26,15 @@ def read_wav_scp(path: Path, *, allow_pipes: bool) -> dict[str, AudioSource]:
             entry = str(find_file(name, Path(), path.parent, path.parent.parent))
             entry += f":{offset}" if offset else ""
         sources[key] = AudioSource(entry, extended=True, allow_pipes=allow_pipes)
+    _check_commands(path, sources)
     return sources
+
+
+def _check_commands(path: Path, sources: dict[str, AudioSource]) -> None:
+    for source in sources.values():
+        command = _COMMAND.fullmatch(source.location)
+        if command and not source.allow_pipes:
+            refuse_command(path, command[1])
 
 
 def read_segments(path: Path, recordings: dict[str, AudioSource]) -> dict[str, AudioSource]:
@@ -48,6 +59,7 @@ def _read(folder: Path, allow_pipes: bool) -> list[Utterance]:
             )
             for key, location in locations.items()
         }
+        _check_commands(listing, audio)
     else:
         audio = read_wav_scp(listing, allow_pipes=allow_pipes)
         if (folder / "segments").exists():

@@ -8,8 +8,8 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
-from tfasr.formats._corpora.manifests import json_object
+from tfasr.formats._corpora.corpus import Layout, Utterance, first_file, refuse_command
+from tfasr.formats._delimited import json_object
 from tfasr.formats._text import as_id, find_file, read_lines
 
 _NAME = re.compile(r"(?:.*[-_.])?(supervisions|cuts)(?:[-_.](.+?))?\.jsonl(?:\.gz)?")
@@ -23,10 +23,23 @@ def set_name(path: Path) -> str | None:
 
 
 def _sets(root: Path) -> list[Path]:
-    """Where a set has both, its supervisions serve. One manifest alone is a training set."""
+    """Where a set has both supervisions and cuts, its supervisions serve."""
     paths = [root] if root.is_file() else sorted((*root.glob("*.jsonl*"), *root.glob("*/*.jsonl*")))
-    by_name = {set_name(path): path for path in paths if set_name(path)}
-    return list(by_name.values())
+    one_of_each = {str(path).removesuffix(".gz"): path for path in paths if _is_set(path)}
+    supervisions = [path for path in one_of_each.values() if "supervisions" in path.name]
+    cuts = [
+        path
+        for path in one_of_each.values()
+        if path not in supervisions and not any(_is_cut_from(path, s) for s in supervisions)
+    ]
+    return supervisions + cuts
+
+
+def _is_cut_from(cuts: Path, supervisions: Path) -> bool:
+    """Whether the two name the same set of the same corpus. Cuts may leave the corpus unnamed."""
+    corpus = supervisions.name.partition("supervisions")[0]
+    is_same_corpus = cuts.name.partition("cuts")[0] in (corpus, "")
+    return is_same_corpus and set_name(cuts) == set_name(supervisions)
 
 
 def _read(path: Path, allow_pipes: bool) -> list[Utterance]:
@@ -42,7 +55,10 @@ def _read(path: Path, allow_pipes: bool) -> list[Utterance]:
             for part in cut["supervisions"]:
                 audio = _source(recording, cut["start"] + part["start"], part, path, allow_pipes)
                 key, speaker = as_id(part["id"]), as_id(str(part.get("speaker") or ""))
-                utterances.append(Utterance(key, speaker or key, part["text"].strip(), audio))
+                text = (part.get("text") or "").strip()
+                utterances.append(Utterance(key, speaker or key, text, audio))
+        except InputError:
+            raise
         except (
             KeyError,
             TypeError,
@@ -52,7 +68,7 @@ def _read(path: Path, allow_pipes: bool) -> list[Utterance]:
             StopIteration,
         ) as error:
             raise InputError(
-                f"{where}: this is no plain cut, or supervision with a text and a recording "
+                f"{where}: this is no plain cut, or supervision with a recording "
                 f"({error!r}). Use manifests from before any augmentation or mixing."
             ) from None
     return utterances
@@ -70,6 +86,8 @@ def _source(
     wanted = supervision.get("channel", 0)
     channel = wanted[0] if isinstance(wanted, list) else wanted
     source = next(s for s in recording["sources"] if channel in s["channels"])
+    if source["type"] == "command" and not allow_pipes:
+        refuse_command(path, source["source"])
     location = {"file": source["source"], "command": f"{source['source']} |"}[source["type"]]
     return AudioSource(
         location if source["type"] == "command" else str(find_file(location, Path(), path.parent)),
@@ -83,7 +101,9 @@ def _source(
 
 
 def _objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    return ((where, json_object(where, line)) for where, line in read_lines(path))
+    for where, line in read_lines(path):
+        entry = json_object(where, line)
+        yield where, {name: value for name, value in entry.items() if value is not None}
 
 
 def _is_set(path: Path) -> bool:
@@ -94,7 +114,7 @@ def _is_set(path: Path) -> bool:
 
 
 LAYOUT = Layout(
-    candidates=lambda root: list(filter(_is_set, _sets(root))),
+    candidates=_sets,
     is_set=_is_set,
     read=lambda paths, allow_pipes: [_read(path, allow_pipes) for path in paths],
     resources=lambda root: (first_file(root, "lexicon.txt"), None),

@@ -1,35 +1,28 @@
 """JSON-lines manifests, as Deep Speech and NeMo write them."""
 
 import dataclasses
+import functools
 import itertools
-import json
-import math
+import logging
 import os
-import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from tfasr._errors import InputError
-from tfasr.formats._audio import AudioSource
+from tfasr._errors import some_of
 from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
+from tfasr.formats._corpora.listings import read_listing, sets_in
 from tfasr.formats._corpora.sets import choose_sets
 from tfasr.formats._lexicon import clean_phones
-from tfasr.formats._text import as_id, find_file, read_lines
+from tfasr.formats._text import as_id
 
-_NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff]")
+_LOG = logging.getLogger(__name__)
 
 
 def _manifests(root: Path) -> list[Path]:
     if root.is_file():
-        return [root]
+        return sets_in(root) or [root]
     lines, plain = list(root.glob("*.jsonl")), list(root.glob("*.json"))
     return plain if choose_sets(root, plain, {}) and not choose_sets(root, lines, {}) else lines
-
-
-def read_manifest(path: Path) -> list[Utterance]:
-    """The utterances as written, which may still lack ids."""
-    return [_parse(where, line, path) for where, line in read_lines(path)]
 
 
 def with_ids(parts: list[list[Utterance]]) -> list[list[Utterance]]:
@@ -58,65 +51,24 @@ def _completed(utterances: list[Utterance]) -> list[Utterance]:
     return utterances
 
 
-def json_object(where: str, line: str) -> dict[str, Any]:
-    """One line of a manifest."""
-    try:
-        entry = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where}: not JSON ({error}). Put one object on each line.") from None
-    if not isinstance(entry, dict):
-        raise InputError(f"{where}: not a JSON object. Put one object on each line.")
-    return {key.strip().lower(): value for key, value in entry.items() if value is not None}
-
-
-def _parse(where: str, line: str, manifest: Path) -> Utterance:
-    entry = json_object(where, line)
-    audio, text = (
-        _string(entry, where, "audio_filepath", "key", "file_name"),
-        _string(entry, where, "text", "transcription", "sentence"),
-    )
-    if not audio or text is None:
-        missing = '"text"' if audio else '"key" or "audio_filepath"'
-        raise InputError(f"{where}: the field {missing} is missing.")
-    start, end, recording = 0.0, math.inf, None
-    if "offset" in entry:
-        recording = as_id(Path(audio.strip()).stem), "1"
-        start = _seconds(entry, where, "offset")
-        end = start + _seconds(entry, where, "duration") if "duration" in entry else end
-    phones = _string(entry, where, "arpabet")
-    return Utterance(
-        id=as_id(_string(entry, where, "id") or ""),
-        speaker=as_id(_string(entry, where, "speaker", "speaker_id") or ""),
-        text=text,
-        audio=AudioSource(
-            str(find_file(audio.strip(), manifest.parent)), start, end, recording=recording
-        ),
-        phones=tuple(phones.split()) if phones else None,
-    )
-
-
-def _string(entry: dict[str, Any], where: str, *names: str) -> str | None:
-    for name in filter(entry.__contains__, names):
-        if type(entry[name]) not in (str, int):
-            raise InputError(f'{where}: "{name}" must be a string; got {entry[name]!r}.')
-        if odd := _NOT_TEXT.search(str(entry[name])):
-            raise InputError(f'{where}: "{name}" holds the control code {odd[0]!r}. Remove it.')
-        return str(entry[name])
-    return None
-
-
-def _seconds(entry: dict[str, Any], where: str, name: str) -> float:
-    try:
-        if 0 <= (seconds := float(entry[name])) < math.inf:
-            return seconds
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f'{where}: "{name}" must be a number of seconds; got {entry[name]!r}.')
+def read_sets(paths: list[Path]) -> list[list[Utterance]]:
+    """Reads listings, or the parts of them that `sets_in` gave. Each file is read once."""
+    read = functools.cache(read_listing)
+    parts = []
+    for path in paths:
+        if path.is_file():
+            names = sorted({name for name, _ in read(path)})
+            if len(names) > 1:
+                _LOG.warning("%s is read as one set, but has rows for %s.", path, some_of(names))
+            parts.append([utterance for _, utterance in read(path)])
+        else:
+            parts.append([utterance for name, utterance in read(path.parent) if name == path.name])
+    return with_ids(parts)
 
 
 LAYOUT = Layout(
-    _manifests,
-    Path.is_file,
-    lambda paths, _: with_ids(list(map(read_manifest, paths))),
-    lambda root: (first_file(root, "lexicon.txt"), None),
+    candidates=_manifests,
+    is_set=lambda path: path.is_file() or path.parent.is_file(),
+    read=lambda paths, _: read_sets(paths),
+    resources=lambda root: (first_file(root, "lexicon.txt"), None),
 )

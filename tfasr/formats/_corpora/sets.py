@@ -6,7 +6,11 @@ from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 
-_WORDS = {"train": "train(ing)?", "dev": "dev|val|valid|validation", "test": "test|eval"}
+_WORDS = {
+    "train": "train(ing)?",
+    "dev": "dev|development|val|valid|validation",
+    "test": "test|testing|eval|evaluation",
+}
 _HELD_OUT = re.compile(rf".*[-_.]({_WORDS['dev']}|{_WORDS['test']})", re.IGNORECASE)
 
 
@@ -23,7 +27,12 @@ def choose_sets(
     """
     names_by_path = {path: name_of(path) for path in sorted(candidates)}
     chosen = {
-        split: [_resolve(root, names_by_path, name, split) for name in names if name != "none"]
+        split: [
+            path
+            for name in names
+            if name != "none"
+            for path in _resolve(root, names_by_path, name, split)
+        ]
         for split, names in named.items()
         if names
     }
@@ -37,6 +46,11 @@ def choose_sets(
     return {split: chosen[split] for split in _WORDS if chosen[split]}
 
 
+def split_named(name: str) -> str | None:
+    """Which of train, dev and test a name such as `valid` or `train-clean` stands for, if any."""
+    return next((split for split in _WORDS if _suiting(split, {Path(): name})), None)
+
+
 def _suiting(split: str, names: dict[Path, str]) -> list[Path]:
     words = _WORDS[split]
     if split == "train":  # Kaldi's train_dev is a dev set.
@@ -47,10 +61,11 @@ def _suiting(split: str, names: dict[Path, str]) -> list[Path]:
     return []
 
 
-def _resolve(root: Path, names: dict[Path, str], name: str, split: str) -> Path:
-    by_name = [path for path in names if name in (path.name, names[path])]
-    for path in (*by_name, root / name, Path(name)):
+def _resolve(root: Path, names: dict[Path, str], name: str, split: str) -> list[Path]:
+    if by_name := [path for path in names if name in (path.name, names[path])]:
+        return by_name
+    for path in (root / name, Path(name)):
         if path.exists():
-            return next((known for known in names if known.samefile(path)), path)
+            return [next((known for known in names if known.resolve() == path.resolve()), path)]
     known = f" It has {some_of([path.name for path in names], 20)}." if names else ""
     raise InputError(f"--{split}_sets names {name}, but {root} has no such set.{known}")
