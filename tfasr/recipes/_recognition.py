@@ -1,6 +1,5 @@
 """From a corpus to a scored and exported recogniser."""
 
-import itertools
 import logging
 from collections import deque
 from pathlib import Path
@@ -8,23 +7,20 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, write_file
-from tfasr.config import LmConfig
-from tfasr.data._dataset import Dataset
 from tfasr.decoding._scoring import aligned_errors, summary
 from tfasr.export import export_saved_model
 from tfasr.formats._arpa import ArpaFile, read_arpa
 from tfasr.formats._corpora import read_corpus
-from tfasr.formats._text import read_lines
-from tfasr.lm._estimation import estimate_ngrams
+from tfasr.lm._sentences import read_sentences
 from tfasr.models import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
+from tfasr.recipes._language_model import recipe_lm
 from tfasr.recipes._recognition_report import recognition_report
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._stages import train_stages
 from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
 
 _LOG = logging.getLogger(__name__)
-_MOST_NGRAMS = 10_000_000
 
 
 def recognition_recipe(
@@ -37,14 +33,16 @@ def recognition_recipe(
     settings: Settings,
 ) -> dict[str, Any]:
     """Prepares, trains, tunes the search, scores and exports."""
+    is_users_lm = bool(lm_path)
     if not (lm_path or lm_text):
-        sets = settings.before_preparing().prepare.sets
-        lm_path = read_corpus(corpus, sets=sets).language_model
+        preparing = settings.before_preparing().prepare
+        source = read_corpus(corpus, allow_pipes=preparing.allow_pipes, sets=preparing.sets)
+        lm_path = source.language_model
     if lm := ArpaFile.load(lm_path) if lm_path else None:
-        deque(read_arpa(lm), maxlen=0)  # A fault in it should show before training.
+        deque(read_arpa(lm), maxlen=0)  # A fault in it should show before preparing.
+    sentences = read_sentences(lm_text) if lm_text else ()
     dataset, config, scored_set, test = prepared(workdir, corpus, lexicon, settings)
-    if lm is None:
-        lm = _estimated_lm(dataset, lm_text)
+    lm = recipe_lm(dataset, lm, sentences, is_users_lm=is_users_lm)
     if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
         raise InputError("A model of phones alone needs --lexicon to recognise words.")
     stages = train_stages(workdir, dataset, task, config, settings.init_model)
@@ -75,17 +73,3 @@ def recognition_recipe(
         _LOG.info("%s: WER %.2f%%, CER %.2f%%", name, figures["wer"], figures["cer"])
     _LOG.info("%s set: %s", scored_set, summary(evaluation.score))
     return results
-
-
-def _estimated_lm(dataset: Dataset, text: PathLike | None) -> ArpaFile | None:
-    """A model of the user's text, if there is one, and the training transcripts."""
-    lines = [row.text for row in dataset.train.rows]
-    if not (text or any(lines)):
-        return None
-    _LOG.info("Estimating a language model from %s.", text or "the training transcripts")
-    sentences = itertools.chain((line for _, line in read_lines(text)) if text else (), lines)
-    is_unspaced = dataset.description.unspaced
-    config = LmConfig(order=5 if is_unspaced else 3, max_ngrams=_MOST_NGRAMS)
-    vocabulary = () if is_unspaced else list(dataset.lexicon or ())
-    model = estimate_ngrams(sentences, config, extra_words=vocabulary, by_character=is_unspaced)
-    return ArpaFile("the estimated model", b"".join(model.arpa_text()))
