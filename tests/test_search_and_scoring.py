@@ -113,3 +113,27 @@ def test_a_long_utterance_with_few_errors_is_aligned_exactly():
     hypothesis = [*reference[:700], *reference[1000:4000], *["x"] * 400, *reference[4000:-1], "y"]
     result = score({"a": " ".join(reference)}, {"a": " ".join(hypothesis)})
     assert (result.deletions, result.insertions, result.substitutions) == (300, 400, 1)
+
+
+def test_punctuation_counts_only_if_the_references_have_it():
+    heard = {"a": 'Well, "it\'s late."'}
+    assert score({"a": "WELL IT'S LATE"}, heard).errors == 0
+    assert score({"a": "{ well / so } it's late"}, heard).errors == 0
+    assert score({"a": "well it's late"}, heard, punctuation="keep").errors == 3
+    assert score({"a": "Well, it's late!"}, heard).errors == 2
+    assert score({"a": "well it's late", "b": "mr. " + "x " * 99}, heard).substitutions == 0
+    assert score({"a": "tell 'em"}, {"a": "tell em"}).errors == 1
+    assert score({"a": "その荷物は重い"}, {"a": "その荷物は、重い。"}).cer == 0
+
+
+def test_whispers_normalisers_apply_to_both_sides(tmp_path):
+    (tmp_path / "ref").write_text("a MISTER LEE'S COLOUR COSTS TWENTY FIVE DOLLARS\n")
+    (tmp_path / "hyp").write_text("a Mr. Lee's color, um, costs $25.\n")
+    arguments = "score", "--ref=ref", "--hyp=hyp"
+    assert "[0 / 6," in run(*arguments, "--normalize=english", cwd=tmp_path).stdout
+    assert "english or basic" in run(*arguments, "--normalize=x", cwd=tmp_path, status=1).stderr
+    texts = {"a": "Schöne Grüße, E-Mail!"}, {"a": "schone grüße e mail"}
+    assert score(*texts, normalize="basic").alignments["a"][0] == ("schöne", "schone")
+    assert score(*texts, normalize="basic").wer == 25
+    with pytest.raises(InputError, match="alternatives"):
+        score({"a": "{ a / b }"}, {"a": "a"}, normalize="basic")

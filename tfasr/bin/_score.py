@@ -1,8 +1,9 @@
 """Prints the word and character error rates of a whole set, with a 95% interval.
 
-Usage: tfasr_score --ref=FILE --hyp=FILE [--errors=FILE]
+Usage: tfasr_score --ref=FILE --hyp=FILE [--errors=FILE] [--normalize=english|basic]
 
-Each file has lines of `id words`, as in Kaldi, or of `words (id)`, as in sclite's trn form.
+Each file has lines of `id words`, as in Kaldi, or of `words (id)`, as in sclite's trn form. It may
+also be a CSV or TSV table with columns named id and text.
 """
 
 from tfasr._storage import write_file
@@ -24,12 +25,18 @@ def main() -> None:
         "-",
         check=check.output_file,
     )
-    flags.add("punctuation", "keep counts it as part of its word, and drop ignores it.", "keep")
+    flags.add(
+        "punctuation",
+        "keep counts it as part of its word, and drop ignores it. "
+        "auto counts it only if the references are punctuated.",
+        "auto",
+    )
+    flags.add("normalize", "english or basic: put both sides through that normaliser of Whisper's.")
 
     def action(_: list[str]) -> None:
         flags.check_paths()
         texts = map(read_transcripts, (flags.ref, flags.hyp))
-        result = score(*texts, punctuation=flags.punctuation)
+        result = score(*texts, punctuation=flags.punctuation, normalize=flags.normalize)
         if flags.errors:
             write_file(flags.errors, aligned_errors(result))
         print(summary(result))

@@ -10,6 +10,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from tfasr._errors import InputError, some_of
+from tfasr.decoding._normalizing import normalized, punctuation_rule
 from tfasr.decoding._word_alignment import Pair, Slot, align, first_choice, parse_alternatives
 from tfasr.formats._words import caseless, fold, is_unspaced, spoken, without_markers
 
@@ -44,20 +45,38 @@ class Score:
 
 
 def score(
-    references: Mapping[str, str], hypotheses: Mapping[str, str], *, punctuation: str = "keep"
+    references: Mapping[str, str],
+    hypotheses: Mapping[str, str],
+    *,
+    punctuation: str = "auto",
+    normalize: str | None = None,
 ) -> Score:
     """Scores texts by utterance id, ignoring letter case, Unicode form and markers such as <unk>.
 
     A missing hypothesis counts as empty, with a warning. One without a reference is an error.
-    A text may hold sclite's alternatives. `punctuation` is `keep` or `drop`.
+
+    Args:
+        references: What was said. A text may hold sclite's alternatives.
+        hypotheses: What was recognised.
+        punctuation: `keep` counts it as part of its word, and `drop` ignores it. `auto` counts it
+            only if the references are punctuated.
+        normalize: `english` or `basic` puts both sides through Whisper's normaliser of that name.
     """
-    if punctuation not in ("keep", "drop"):
-        raise InputError(f"punctuation must be one of keep, drop; got {punctuation!r}.")
+    if punctuation not in ("auto", "keep", "drop"):
+        raise InputError(f"punctuation must be one of auto, keep, drop; got {punctuation!r}.")
+    if normalize and punctuation != "auto":
+        raise InputError("Give normalize or punctuation, not both: a normaliser drops punctuation.")
     if not references:
         raise InputError("There are no references to score against.")
     hypotheses = _by_reference_id(hypotheses, references)
     if missing := [key for key in references if key not in hypotheses]:
         _LOG.warning("No hypothesis, so all words count as deleted: %s.", some_of(missing))
+    if normalize:
+        references = normalized(references, normalize)
+        hypotheses = normalized(hypotheses, normalize)
+        punctuation = "keep"
+    elif punctuation == "auto":
+        punctuation = punctuation_rule(references.values(), hypotheses.values())
     alignments = {
         key: _align_texts(text, hypotheses.get(key, ""), punctuation)
         for key, text in references.items()

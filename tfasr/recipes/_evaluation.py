@@ -83,7 +83,8 @@ def evaluate(directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | 
 
 def _score_rows(punctuation: str, rows: list[Row], hypotheses: dict[str, str]) -> Score:
     found = {row.id: hypotheses[row.id] for row in rows}
-    return score({row.id: row.text for row in rows}, found, punctuation=punctuation)
+    rule = "drop" if punctuation == "drop" else "auto"
+    return score({row.id: row.text for row in rows}, found, punctuation=rule)
 
 
 def _figures(result: Score) -> dict[str, Any]:
