@@ -41,6 +41,9 @@ def test_an_export_replaces_only_its_own_files_and_a_failed_one_none(tmp_path):
     (release / "variables").mkdir()
     for name in ("saved_model.pb", "notes.txt", "variables/notes.txt"):
         (release / name).write_text("mine")
+    with pytest.raises(InputError, match=r"saved_model\.pb, which tfasr did not write"):
+        export_saved_model(release, release)
+    (release / "saved_model.pb").write_text("")  # As an export that was killed leaves it.
     before = contents(release)
     with files_of_at_most(2000), pytest.raises(InputError, match=r"Cannot write .*release"):
         export_saved_model(release, release)
@@ -49,6 +52,8 @@ def test_an_export_replaces_only_its_own_files_and_a_failed_one_none(tmp_path):
     del before[Path("saved_model.pb")]
     assert before.items() < contents(release).items()
     assert "serving_default" in tf.saved_model.load(str(release)).signatures
+    (release / ".tfasr_written").unlink()  # As an earlier release left it.
+    export_saved_model(release, release)
 
 
 @pytest.mark.parametrize(
@@ -86,15 +91,21 @@ def test_no_command_replaces_its_input(tmp_path, command):
     [
         ("prepare --corpus={corpus} --output=.", "dataset.json"),
         ("recipe --corpus={corpus} --workdir=.", "results.json"),
+        ("prepare --corpus={corpus} --output=.", "train/00000.tfrecord"),
+        ("enhance --model={stored}/enhancer --output_dir=. {stored}/ab.wav", "ab.wav"),
+        ("transcribe --model={stored}/recognizer --output_dir=. {stored}/ab.wav", "ab.txt"),
+        ("export --model={stored}/ctc --format=litert --output=other/model", "other/model.json"),
         ("train_dnn --data={stored}/frames --save_dir=.", "log.txt"),
         ("align --model={stored}/hmm --corpus={corpus} --output_dir=.", "words.ctm"),
     ],
 )
 def test_a_users_file_in_an_output_folder_is_not_replaced(corpus, tmp_path, command, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
     arguments = [word.format(corpus=corpus, stored=STORED) for word in command.split()]
-    assert f"{name}, which tfasr did not write" in run(*arguments, cwd=tmp_path, status=1).stderr
-    assert (tmp_path / name).read_text() == "mine"
+    message = run(*arguments, cwd=tmp_path, status=1).stderr
+    assert f"{Path(name).name}, which tfasr did not write" in message
+    assert contents(tmp_path) == {Path(name): b"mine"}
 
 
 def test_what_a_killed_writer_left_is_removed_and_a_living_ones_is_not(tmp_path):

@@ -126,7 +126,7 @@ def test_failed_commands_are_tried_again_and_changed_audio_is_noticed(
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{tmp_path}/bin")
 
     def prepared():
-        prepare_corpus(corpus, "data", config=PrepareConfig(dev_fraction=0))
+        prepare_corpus(corpus, "data", config=PrepareConfig(dev_fraction=0, allow_pipes=True))
         return [len(read_waveform(row)) for row in Dataset("data").train.rows]
 
     assert prepared() == [4320]
@@ -141,7 +141,11 @@ def test_each_piped_recording_runs_once_in_any_order_of_its_segments(tmp_path):
     soundfile.write(tmp_path / "a.wav", speak("ab " * 9), RATE)
     commands = {r: f"echo {r} >> {tmp_path}/log; cat {tmp_path}/a.wav" for r in "xyz"}
     segments = {f"u{n}": f"{'xyz'[n % 3]} {n / 10} {n / 10 + 0.5}" for n in range(20)}
-    prepare_corpus(kaldi_directory(tmp_path / "train", commands, segments), tmp_path / "data")
+    prepare_corpus(
+        kaldi_directory(tmp_path / "train", commands, segments),
+        tmp_path / "data",
+        config=PrepareConfig(allow_pipes=True),
+    )
     assert sorted((tmp_path / "log").read_text().split()) == list("xyz")
 
 

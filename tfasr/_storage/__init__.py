@@ -16,17 +16,31 @@ from tfasr._storage._documents import (
     is_document,
     read_document,
 )
-from tfasr._storage._files import exists, join, names, read, remove, size, write
-from tfasr._storage._locks import locked
+from tfasr._storage._files import (
+    digest,
+    exists,
+    join,
+    move,
+    names,
+    read,
+    remove,
+    remove_empty_folder,
+    size,
+    write,
+)
+from tfasr._storage._locks import locked, taking_turns
+from tfasr._storage._output_folders import OutputFolder, model_folder, output_folder, reading
 from tfasr._storage._overwriting import check_output, claim, note_input, protecting_inputs
 from tfasr._storage._paths import PathLike, is_remote, safe_file_name
 
 __all__ = [
     "FORMAT_VERSIONS",
+    "OutputFolder",
     "PathLike",
     "check_output",
     "claim",
     "decode_document",
+    "digest",
     "encode_document",
     "exists",
     "find_data",
@@ -35,18 +49,24 @@ __all__ = [
     "is_remote",
     "join",
     "locked",
+    "model_folder",
+    "move",
     "names",
     "note_input",
     "open_output",
+    "output_folder",
     "protecting_inputs",
     "read",
     "read_document",
+    "reading",
     "remove",
     "remove_abandoned",
+    "remove_empty_folder",
     "replacing",
     "safe_file_name",
     "size",
     "staging_folder",
+    "taking_turns",
     "write",
     "write_file",
 ]

@@ -1,11 +1,12 @@
 """Local files that appear whole or not at all.
 
 Each is written under a hidden name, which its writer keeps locked. So what a killed process left
-can be told from what a living one is writing.
+can be told from what a living one is writing, and a second writer of the same file is refused.
 """
 
 import fcntl
 import functools
+import hashlib
 import os
 import re
 import shutil
@@ -16,7 +17,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tfasr._errors import InputError
-from tfasr._storage._overwriting import check_output
+from tfasr._storage._locks import holding, is_still_at
+from tfasr._storage._overwriting import check_output, guard_of
 from tfasr._storage._paths import PathLike, is_remote, shortened
 
 _PARTIAL = re.compile(r"\..+\.\d+\.partial", re.DOTALL)
@@ -28,19 +30,32 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with _reporting(path):
         check_output(path)
         target = Path(path).resolve()
-        with _partial(target, is_folder=False) as partial:
+        partial = _hidden_beside(target, 0)
+        with holding(partial, path):
+            os.truncate(partial, 0)  # A killed writer may have left it.
             yield partial
             check_output(path)  # The block may have read it.
             with partial.open("rb") as written:
                 os.fsync(written.fileno())
+                if guard := guard_of(path):
+                    guard.before_replacing(path, hashlib.file_digest(written, "sha256").hexdigest())
             partial.replace(target)
 
 
 @contextmanager
 def staging_folder(path: PathLike) -> Iterator[Path]:
     """Gives an empty hidden folder beside `path`, and removes what is left of it afterwards."""
-    with _reporting(path), _partial(Path(path).resolve(), is_folder=True) as partial:
-        yield partial
+    with _reporting(path):
+        partial = _hidden_beside(Path(path).resolve(), os.getpid())
+        _delete(partial)
+        partial.mkdir()
+        try:
+            with _opened(partial) as descriptor:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    fcntl.flock(descriptor, fcntl.LOCK_SH)
+                yield partial
+        finally:
+            _delete(partial)
 
 
 @contextmanager
@@ -69,27 +84,18 @@ def remove_abandoned(folder: PathLike) -> None:
         if _PARTIAL.fullmatch(path.name) and not path.is_symlink():
             with suppress(OSError), _opened(path) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _delete(path)
+                if is_still_at(descriptor, path):
+                    _delete(path)
 
 
 # Listing a folder for each file that is written to it would take quadratic time.
 _remove_abandoned_once = functools.lru_cache(maxsize=64)(remove_abandoned)
 
 
-@contextmanager
-def _partial(target: Path, *, is_folder: bool) -> Iterator[Path]:
+def _hidden_beside(target: Path, number: int) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_once(target.parent)
-    partial = target.with_name(f".{shortened(target.name)}.{os.getpid()}.partial")
-    _delete(partial)
-    (partial.mkdir if is_folder else partial.touch)()
-    try:
-        with _opened(partial) as descriptor:
-            with suppress(OSError):  # Some network file systems have no locks.
-                fcntl.flock(descriptor, fcntl.LOCK_SH)
-            yield partial
-    finally:
-        _delete(partial)
+    return target.with_name(f".{shortened(target.name)}.{number}.partial")
 
 
 @contextmanager

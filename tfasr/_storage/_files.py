@@ -1,9 +1,11 @@
 """Whole files, on local disks or wherever TensorFlow's file systems reach."""
 
 import functools
+import hashlib
 import importlib
 import os
 import posixpath
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage._atomic import write_file
-from tfasr._storage._overwriting import check_output
+from tfasr._storage._overwriting import check_output, guard_of
 from tfasr._storage._paths import PathLike, is_remote
 
 _EXTRA_SCHEMES = ("s3", "az", "hdfs", "viewfs", "http", "https")
@@ -70,19 +72,58 @@ def read(path: str) -> bytes:
             return bytes(file.read())
 
 
+def digest(path: str) -> str:
+    """The SHA-256 of a file's content, or nothing if there is no such file."""
+    with _reporting("read", path):
+        if is_remote(path):
+            return hashlib.sha256(read(path)).hexdigest() if exists(path) else ""
+        if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long.)
+            return ""
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write(path: str, content: bytes | str) -> None:
     """Writes a file, which appears whole or not at all."""
     if not is_remote(path):
         write_file(path, content)
         return
+    content = content.encode() if isinstance(content, str) else content
+    if guard := guard_of(path):
+        guard.before_replacing(path, hashlib.sha256(content).hexdigest())
     with _reporting("write", path):  # Object stores show an object only once it is complete.
         _tensorflow().io.gfile.makedirs(posixpath.dirname(path))
         with _tensorflow().io.gfile.GFile(path, "wb") as file:
             file.write(content)
 
 
+def move(source: str, path: str) -> None:
+    """Puts a finished file in the place of `path`. A local file may be moved to a URL."""
+    with _reporting("write", path):
+        if guard := guard_of(path):
+            guard.before_replacing(path, digest(source))
+        if is_remote(path):
+            _tensorflow().io.gfile.makedirs(posixpath.dirname(path))
+            _tensorflow().io.gfile.copy(source, path, overwrite=True)
+            remove(source)
+        else:
+            check_output(path)
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, path)
+
+
+def remove_empty_folder(path: str) -> None:
+    """Removes a local folder if nothing is in it. Object stores have no empty folders."""
+    if not is_remote(path):
+        with suppress(OSError):
+            Path(path).rmdir()
+
+
 def remove(path: str) -> None:
-    """Removes a file, if there is one."""
+    """Removes a file, if there is one, and if it is not a user's file in an output folder."""
+    guard = guard_of(path)
+    if guard and not guard.allows_removing(path):
+        return
     with _reporting("remove", path):
         if is_remote(path):
             with suppress(_tensorflow().errors.NotFoundError):

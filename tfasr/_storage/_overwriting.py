@@ -1,13 +1,20 @@
 """What a job may overwrite: never a file that it reads, and in a folder only what tfasr wrote."""
 
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage._paths import PathLike
 
+if TYPE_CHECKING:
+    from tfasr._storage._output_folders import OutputFolder
+
+# The output folders that this job has open, the last one first.
+GUARDS: ContextVar[tuple["OutputFolder", ...]] = ContextVar("guards", default=())
 # For each job under way, the files that it reads. Inodes, unlike paths, see through links.
 _INPUTS: list[set[tuple[int, int]]] = []
 
@@ -40,10 +47,20 @@ def check_output(path: PathLike) -> None:
 def claim(folder: PathLike, present: Iterable[str], outputs: Iterable[str]) -> None:
     """Refuses a folder that tfasr has not used, if names `present` in it are among `outputs`."""
     if taken := sorted(set(present) & set(outputs)):
-        raise InputError(
-            f"{folder} holds {some_of(taken)}, which tfasr did not write and would replace. "
-            "Name another directory."
-        )
+        raise not_written_by_tfasr(folder, taken)
+
+
+def not_written_by_tfasr(folder: PathLike, names: Collection[str]) -> InputError:
+    """The refusal to replace a user's files."""
+    return InputError(
+        f"{folder} holds {some_of(names)}, which tfasr did not write and would replace. "
+        "Move it away, or name another output."
+    )
+
+
+def guard_of(path: PathLike) -> "OutputFolder | None":
+    """The open output folder that must be asked before `path` is replaced or removed."""
+    return next((folder for folder in GUARDS.get() if folder.guards(path)), None)
 
 
 def _inode(path: PathLike) -> tuple[int, int] | None:

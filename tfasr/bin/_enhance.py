@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import tfasr
+from tfasr import _storage as storage
 from tfasr._errors import Failures
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
@@ -39,11 +40,19 @@ def main() -> None:
         for output in outputs.values():
             with suppress(OSError):  # A name that is too long fails in its turn.
                 check.output_file(str(output))
-        import_tensorflow()
-        enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()
-        for key, source in sources.items():
-            with failures.attempt(key):
-                enhancer.enhance_file(source.with_channel(flags.channel), outputs[key])
+        with storage.output_folder(flags.output_dir) as folder:
+            names = {key: output.name for key, output in outputs.items()}
+            folder.check(filter(folder.has_written, names.values()))
+            import_tensorflow()
+            enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()
+            # A file that is not listed as tfasr's is accepted only if it comes out the same again.
+            unlisted = {key for key in sources if not folder.may_replace(names[key])}
+            for key in sorted(unlisted):
+                enhancer.enhance_file(sources[key].with_channel(flags.channel), outputs[key])
+            for key, source in sources.items():
+                with failures.attempt(key):
+                    if key not in unlisted:
+                        enhancer.enhance_file(source.with_channel(flags.channel), outputs[key])
         failures.check()
 
     execute(__doc__, flags, action, positional=True)

@@ -56,7 +56,7 @@ def main() -> None:
             except SomeFailed as error:  # The others are worth keeping.
                 failed.append(error)
 
-        count = write_table(flags.output, finished(), allow_pipes=flags.allow_pipes)
+        count = write_table(flags.output, finished())
         if failed:
             raise failed[0]
         logging.getLogger(__name__).log(

@@ -6,19 +6,21 @@ Usage: tfasr_transcribe --model=DIR [--format=NAME] AUDIO...
 stored with the model, if it has any.
 """
 
+import importlib.metadata
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import tfasr
 from tfasr import _storage as storage
-from tfasr._errors import InputError, some_of
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
+from tfasr.bin._result_files import ResultFiles
 from tfasr.config import DecodeConfig
 from tfasr.config._decoding import changed_search
 from tfasr.formats._audio import AudioSource, live_blocks
@@ -36,7 +38,11 @@ def main() -> None:
     flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
     flags.add("format", "text: lines of `id words`. json, ctm, srt and vtt have times.", "text")
     flags.add("nbest", "For text and json: the alternatives to list.", 1)
-    flags.add("output_dir", "Write a file for each input here.", check=check.output_directory)
+    flags.add(
+        "output_dir",
+        "Write a file for each input here. A rerun makes those that are missing or out of date.",
+        check=check.output_directory,
+    )
     flags.add("raw_rate", "Standard input is mono 16-bit samples at this rate, with no header.", 0)
     add_input_flags(flags)
     flags.add(
@@ -51,41 +57,91 @@ def main() -> None:
         _check_together(flags, paths, inputs)
         speakers = read_keyed(flags.utt2spk) if flags.utt2spk else None
         flags.check_paths()
-        import_tensorflow()
-        stored = tfasr.inference.stored_decode_config(flags.model)
-        config = changed_search(
-            stored,
-            flags.changes(DecodeConfig),
-            has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
-        )
-        recognizer = tfasr.inference.Recognizer(
-            flags.model,
-            config=config,
-            lexicon=flags.lexicon,
-            extra_lexicon=flags.extra_lexicon,
-            lm=flags.lm,
-            hotwords=flags.hotwords,
-        )
-        if _is_live(flags, paths):
-            rate, channel = recognizer.sample_rate, inputs["stdin"].channel
-            stream: Any = sys.stdin.buffer
-            blocks = live_blocks(stream, sample_rate=rate, channel=channel, raw_rate=flags.raw_rate)
-            print_live(recognizer.listen(nbest=flags.nbest), blocks, rate, flags.format)
-            return
         with ExitStack() as stack:
             if isinstance(inputs, str):
                 inputs = stack.enter_context(closing(Table(inputs, allow_pipes=flags.allow_pipes)))
-            results = recognizer.recognize_all(
-                inputs,
-                speakers=speakers,
-                nbest=flags.nbest,
-                with_words=flags.format != "text",
-                progress=stack.enter_context(progress_bar(len(inputs))),
-            )
-            for key, result in results:
-                _put_out(flags, key, result, inputs[key] if isinstance(inputs, dict) else None)
+            if _is_live(flags, paths):
+                _listen(flags, inputs["stdin"])
+            elif flags.output_dir:
+                folder = stack.enter_context(storage.output_folder(flags.output_dir))
+                _write_files(flags, folder, inputs, speakers)
+            else:
+                for _, content in _results(flags, _recognizer(flags), inputs, speakers):
+                    print(content, end="", flush=True)
 
     execute(__doc__, flags, action, positional=True)
+
+
+def _recognizer(flags: Flags) -> Any:
+    import_tensorflow()
+    stored = tfasr.inference.stored_decode_config(flags.model)
+    config = changed_search(
+        stored,
+        flags.changes(DecodeConfig),
+        has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
+    )
+    return tfasr.inference.Recognizer(
+        flags.model,
+        config=config,
+        lexicon=flags.lexicon,
+        extra_lexicon=flags.extra_lexicon,
+        lm=flags.lm,
+        hotwords=flags.hotwords,
+    )
+
+
+def _listen(flags: Flags, source: AudioSource) -> None:
+    recognizer = _recognizer(flags)
+    rate, channel = recognizer.sample_rate, source.channel
+    stream: Any = sys.stdin.buffer
+    blocks = live_blocks(stream, sample_rate=rate, channel=channel, raw_rate=flags.raw_rate)
+    print_live(recognizer.listen(nbest=flags.nbest), blocks, rate, flags.format)
+
+
+def _write_files(
+    flags: Flags,
+    folder: storage.OutputFolder,
+    inputs: Mapping[str, Any],
+    speakers: Mapping[str, str] | None,
+) -> None:
+    suffix = "txt" if flags.format == "text" else flags.format
+    files = ResultFiles(folder, suffix, inputs, _settings(flags), speakers)
+    if files:
+        recognizer = _recognizer(flags)
+        files.remove_stale()
+        for key, content in _results(flags, recognizer, files, speakers):
+            files.write(key, content)
+
+
+def _results(
+    flags: Flags,
+    recognizer: Any,
+    inputs: Mapping[str, Any],
+    speakers: Mapping[str, str] | None,
+) -> Iterator[tuple[str, str]]:
+    with progress_bar(len(inputs)) as progress:
+        results = recognizer.recognize_all(
+            inputs,
+            speakers=speakers,
+            nbest=flags.nbest,
+            with_words=flags.format != "text",
+            progress=progress,
+        )
+        for key, result in results:
+            source = None if flags.features else inputs[key]
+            yield key, _formatted(flags, key, result, source)
+
+
+def _settings(flags: Flags) -> str:
+    """All that a result depends on but its input, or nothing if some of that comes from a pipe."""
+    named = [flags.lexicon, flags.extra_lexicon, flags.lm, flags.hotwords]
+    digests = [path and storage.digest(path) for path in named]
+    if "" in digests:
+        return ""
+    for name in ("model.json", "decoder.json"):  # They hold the hashes of the model's other files.
+        digests.append(storage.digest(storage.join(flags.model, name)))
+    version = importlib.metadata.version("tfasr")
+    return repr([version, digests, flags.changes(DecodeConfig), flags.nbest])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:
@@ -105,25 +161,9 @@ def _check_together(flags: Flags, paths: list[str], inputs: Any) -> None:
     is_several = isinstance(inputs, str) or len(inputs) > 1
     if flags.format in ("srt", "vtt") and is_several and not flags.output_dir:
         raise UsageError("Subtitles for several inputs need --output_dir.")
-    if flags.output_dir and not isinstance(inputs, str):
-        names = {_file_name(flags, key) for key in inputs}
-        if taken := sorted(names.intersection(storage.names(flags.output_dir))):
-            raise InputError(
-                f"{flags.output_dir} already holds {some_of(taken)}. Remove them, or name "
-                "another directory."
-            )
 
 
-def _file_name(flags: Flags, key: str) -> str:
-    return f"{storage.safe_file_name(key)}.{'txt' if flags.format == 'text' else flags.format}"
-
-
-def _put_out(flags: Flags, key: str, result: Transcript, source: AudioSource | None) -> None:
+def _formatted(flags: Flags, key: str, result: Transcript, source: AudioSource | None) -> str:
     if flags.format == "ctm" and source and source.recording:  # As NIST's tools want a segment.
-        content = ctm_lines(result, *source.recording, source.start_seconds)
-    else:
-        content = result.formatted(flags.format, key)
-    if flags.output_dir:
-        storage.write_file(Path(flags.output_dir, _file_name(flags, key)), content)
-    else:
-        print(content, end="", flush=True)
+        return ctm_lines(result, *source.recording, source.start_seconds)
+    return result.formatted(flags.format, key)

@@ -57,7 +57,9 @@ class PrepareConfig(Config):
         2, "Kaldi tables that differ by up to so many frames are trimmed.", least=0
     )
     utterances_per_shard: int = option(500, "The size of a shard.", least=1)
-    allow_pipes: bool = option(True, "Run the commands in Kaldi's `command |` entries.")
+    allow_pipes: bool = option(
+        False, "Run the commands found inside files, such as `command |` in a wav.scp."
+    )
     train_sets: tuple[str, ...] = option(
         (), "The folders or manifests to train on. By default, their names decide."
     )

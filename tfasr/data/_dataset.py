@@ -1,6 +1,8 @@
 """Opens a data directory."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,19 @@ class Split:
     digest: str
     speaker_means: dict[str, list[float]]
     keeps_alive: object = None  # The owner of a temporary file that rows point into.
+    directory: PathLike | None = None  # The data directory, if the records are in one.
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `tfasr_prepare` out of the data directory while the block lasts."""
+        if self.directory is None:
+            yield
+            return
+        with storage.reading(self.directory):
+            splits = Description.read(self.directory).splits.values()
+            if self.digest not in [split["digest"] for split in splits]:
+                raise InputError(f"{self.directory} has just been prepared again. Start again.")
+            yield
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
@@ -127,7 +142,8 @@ class Dataset:
             rows += [Row._make([*columns, path]) for columns in index["utterances"]]
         if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE and not storage.is_remote(self.directory):
             verify({row.path: row.offset for row in rows})
-        return Split(rows, described["digest"], self.statistics["speaker_means"][name])
+        speaker_means = self.statistics["speaker_means"][name]
+        return Split(rows, described["digest"], speaker_means, directory=self.directory)
 
 
 def read_utterances(data: PathLike, split: str = "train") -> tf.data.Dataset:

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -12,14 +14,16 @@ import tensorflow as tf
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
+from tfasr.data._contents import Contents
 from tfasr.data._description import Description
+from tfasr.data._leaks import check_no_overlap, without_overlap
 from tfasr.data._records import Record
 from tfasr.data._shards import Entry, Loaded, Unusable
-from tfasr.data._writing import hold_out, write_dataset
+from tfasr.data._writing import hold_out, stored_ids, write_dataset
 from tfasr.formats import read_audio, read_lexicon
 from tfasr.formats._audio import AudioSource, forget_recordings, native_rate
 from tfasr.formats._corpora import Utterance, check_sets_apart, read_corpus
-from tfasr.formats._kaldi_streams import is_opaque, source_signature
+from tfasr.formats._kaldi_streams import check_command, is_opaque, source_signature
 from tfasr.formats._kaldi_tables import as_matrix, read_location
 from tfasr.formats._lexicon import Lexicon, encode_lexicon
 from tfasr.formats._words import in_case, is_unspaced, spoken, without_punctuation
@@ -50,10 +54,25 @@ def prepare_corpus(
         job: This process's share of the shards.
     """
     frontend, config = frontend or FrontendConfig(), config or PrepareConfig()
+    prepare_if_accepted(corpus, output, lexicon, frontend, config, job or JobConfig())
+
+
+def prepare_if_accepted(
+    corpus: PathLike,
+    output: PathLike,
+    lexicon: PathLike | None,
+    frontend: FrontendConfig,
+    config: PrepareConfig,
+    job: JobConfig,
+    accept: Callable[[Contents], None] = lambda _: None,
+) -> None:
+    """As `prepare_corpus`. `accept` may refuse the new data before it replaces the old."""
     source = read_corpus(corpus, allow_pipes=config.allow_pipes, sets=config.sets)
     if "train" not in source.splits:
         raise InputError(f"{corpus} has no training set, only {' and '.join(source.splits)}.")
     check_sets_apart(source)
+    _check_commands(source.splits.values())
+    check_no_overlap(source.splits)
     forget_recordings()
     train = source.splits["train"]
     lexicon = lexicon or source.lexicon
@@ -81,10 +100,15 @@ def prepare_corpus(
 
     splits = {name: loader.entries(listed, name) for name, listed in source.splits.items()}
     if "dev" not in splits:
-        splits |= hold_out(splits["train"], config.dev_fraction)
-        held = {entry.id for entry in splits.get("dev", ())}
-        if held:
+        drawn = hold_out(splits["train"], config.dev_fraction).get("dev", [])
+        if held := without_overlap({entry.id for entry in drawn}, train):
+            splits["train"] = [entry for entry in splits["train"] if entry.id not in held]
             splits["dev"] = loader.entries([u for u in train if u.id in held], "dev")
+
+    def check(contents: Contents) -> None:
+        _check_still_mounted(source.splits, contents, output)
+        accept(contents)
+
     write_dataset(
         output,
         {name: splits[name] for name in ("train", "dev", "test") if name in splits},
@@ -97,9 +121,42 @@ def prepare_corpus(
             "test_sets": source.parts.get("test", {}),
         },
         config,
-        job or JobConfig(),
+        job,
         files={"lexicon.json": encode_lexicon(words)} if words else {},
+        is_dev_drawn="dev" not in source.splits,
+        accept=check,
     )
+
+
+def _check_commands(sets: Iterable[Sequence[Utterance]]) -> None:
+    for utterance in itertools.chain.from_iterable(sets):
+        audio = utterance.audio
+        try:
+            if audio.is_command:
+                check_command(audio.location, allow_pipes=audio.allow_pipes)
+        except InputError as error:
+            raise InputError(f"Utterance {utterance.id}: {error}") from None
+
+
+def _check_still_mounted(
+    splits: Mapping[str, Sequence[Utterance]], contents: Contents, output: PathLike
+) -> None:
+    """Refuses to drop utterances that `output` holds because a whole folder of audio has gone."""
+    lost = contents.skipped & stored_ids(output) if contents.skipped else set()
+    for utterance in itertools.chain.from_iterable(splits.values()):
+        if utterance.id in lost and not utterance.audio.is_command:
+            folder = Path(utterance.audio.location).parent
+            if not folder.is_dir() or not any(folder.iterdir()):
+                raise InputError(
+                    f"{output} holds {utterance.id}, but its folder {folder} is now missing or "
+                    "empty. Mount it again, or take its utterances out of the corpus."
+                )
+
+
+def _signature(utterance: Utterance) -> str:
+    """Whether commands are allowed does not change the audio, so it is given a fixed value."""
+    audio = dataclasses.replace(utterance.audio, allow_pipes=utterance.audio.extended)
+    return f"{dataclasses.replace(utterance, audio=audio)!r} {source_signature(audio.location)}"
 
 
 def _earlier_normalization(output: PathLike) -> str:
@@ -146,7 +203,7 @@ class _Loader:
             Entry(
                 utterance.id,
                 utterance.speaker,
-                f"{utterance!r} {source_signature(utterance.audio.location)}",
+                _signature(utterance),
                 functools.partial(self._load, utterance, split),
                 is_opaque(utterance.audio.location),
             )

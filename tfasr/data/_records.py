@@ -1,6 +1,7 @@
 """The `SequenceExample` that holds one utterance, and reading it back."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -48,6 +49,16 @@ def serialize(record: Record) -> bytes:
             else:
                 frames.add().float_list.value.extend(frame)
     return bytes(example.SerializeToString(deterministic=True))
+
+
+def fingerprint(serialized: bytes) -> str:
+    """Identifies a record's samples, or else its features. Digital silence has no fingerprint."""
+    example = tf.train.SequenceExample.FromString(serialized)
+    if "audio" in example.context.feature:
+        content = example.context.feature["audio"].bytes_list.value[0]
+    else:
+        content = example.feature_lists.feature_list["inputs"].SerializeToString()
+    return hashlib.sha256(content).hexdigest()[:24] if content.strip(b"\0") else ""
 
 
 def _quantize(waveform: np.ndarray) -> tuple[np.ndarray, float]:
@@ -109,6 +120,14 @@ def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
 def read_all(paths: tf.Tensor, offsets: tf.Tensor) -> tf.data.Dataset:
     """A dataset of the records at some offsets, in their order."""
     return tf.data.Dataset.from_tensor_slices((paths, offsets)).flat_map(read_at)
+
+
+def records_in(path: str) -> Iterator[bytes]:
+    """The records of an uncompressed file, in their order."""
+    try:
+        yield from tf.compat.v1.io.tf_record_iterator(path)
+    except tf.errors.OpError as error:
+        raise damaged(path, reason_of(error)) from None
 
 
 def verify(ends: Mapping[str, int]) -> None:

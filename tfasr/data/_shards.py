@@ -16,7 +16,7 @@ import tensorflow as tf
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import replacing
-from tfasr.data._records import FRAMING_BYTES, Record, serialize
+from tfasr.data._records import FRAMING_BYTES, Record, fingerprint, serialize
 from tfasr.frontend._normalization import Moments
 from tfasr.ops._library import threads
 
@@ -67,7 +67,7 @@ class Shard:
         except InputError:
             return None
         complete = index["bytes"] == storage.size(f"{self.stem}.tfrecord")
-        return index if complete and index["source"] == self._source() else None
+        return index if complete and index["source"] == self.source() else None
 
     def is_current(self) -> bool:
         """Whether writing it again would change nothing. Skipped utterances get another try."""
@@ -81,9 +81,15 @@ class Shard:
                     return False
         return True
 
+    def mark_unfinished(self) -> None:
+        """Writes an index that matches nothing, but shows that the records beside it are ours."""
+        blank = {"source": "", "bytes": 0}
+        storage.write(f"{self.stem}.json", storage.encode_document("shard index", blank))
+
     def write(self) -> None:
         """Writes the records, and then the index, which marks the shard as complete."""
-        storage.remove(f"{self.stem}.json")
+        self.mark_unfinished()
+        fingerprints = []
         rows, notes, offset, digest = [], [], 0, hashlib.sha256()
         moments: dict[str, Moments] = defaultdict(Moments)
         speakers: dict[str, Moments] = defaultdict(Moments)
@@ -100,6 +106,7 @@ class Shard:
                 record = loaded.record
                 writer.write(serialized)
                 digest.update(serialized)
+                fingerprints.append(fingerprint(serialized))
                 length = len(
                     loaded.frames["inputs"] if record.waveform is None else record.waveform
                 )
@@ -115,10 +122,11 @@ class Shard:
                 if self.per_speaker:
                     speakers[record.speaker] += entry_moments["inputs"]
         index = {
-            "source": self._source(),
+            "source": self.source(),
             "digest": digest.hexdigest(),
             "bytes": offset,
             "utterances": rows,
+            "fingerprints": fingerprints,
             "notes": notes,
             "label_counts": {name: sorted(tally.items()) for name, tally in counts.items()},
             "moments": _listed(moments),
@@ -127,7 +135,8 @@ class Shard:
         storage.write(f"{self.stem}.json", storage.encode_document("shard index", index))
         _LOG.info("Wrote %s.tfrecord with %d utterances.", self.stem, len(rows))
 
-    def _source(self) -> str:
+    def source(self) -> str:
+        """A digest of all that the shard is made of."""
         parts = [self.settings, *(f"{e.id} {e.speaker} {e.signature}" for e in self.entries)]
         return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()
 
@@ -162,11 +171,10 @@ def _listed(moments: dict[str, Moments]) -> dict[str, list[Any]]:
 def _record_writer(path: str) -> Iterator[tf.io.TFRecordWriter]:
     try:
         if storage.is_remote(path):  # A writer that fails would still upload what it has.
-            with tempfile.NamedTemporaryFile() as local:
-                with tf.io.TFRecordWriter(local.name) as writer:
+            with tempfile.TemporaryDirectory() as folder:
+                with tf.io.TFRecordWriter(local := f"{folder}/records") as writer:
                     yield writer
-                tf.io.gfile.makedirs(path.rpartition("/")[0])
-                tf.io.gfile.copy(local.name, path, overwrite=True)
+                storage.move(local, path)
         else:
             with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
                 yield writer

@@ -70,7 +70,9 @@ def prepare_tables(
         splits = hold_out([entries[key] for key in keys if key in joined], config.dev_fraction)
         splits["train"] += [entries[key] for key in keys if key not in joined]
         description = {"frontend": None, "streams": widths}
-        write_dataset(output, splits, description, config, job or JobConfig(), files={})
+        write_dataset(
+            output, splits, description, config, job or JobConfig(), files={}, is_dev_drawn=True
+        )
 
 
 def _columns(path: Path) -> list:

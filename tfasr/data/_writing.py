@@ -1,23 +1,37 @@
-"""Turns lists of utterances into a data directory. An interrupted run is finished by the next."""
+"""Turns lists of utterances into a data directory. An interrupted run is finished by the next.
 
+If the directory already holds data, new shards wait in a hidden folder until all are accepted.
+"""
+
+import dataclasses
 import hashlib
+import itertools
 import json
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.data._description import Note, Row
-from tfasr.data._shards import Entry, Shard, add_moments
-from tfasr.frontend._normalization import Moments
+from tfasr.data._contents import Contents, contents_of
+from tfasr.data._description import Description
+from tfasr.data._leaks import check_no_copies, skip_copies_in_dev
+from tfasr.data._shards import Entry, Shard
 
 _LOG = logging.getLogger(__name__)
 _LEAST_SPEAKERS_TO_HOLD_OUT = 4
 _NOTES_SHOWN = 5
+_WAITING = ".incoming"
+_SPLITS = ("train", "dev", "test")
+_ALWAYS_WRITTEN = ("dataset.json", "statistics.json", "summary.txt")
+_TEXT_FILES = (*_ALWAYS_WRITTEN, "lexicon.json")
+_INDEX_NAME = re.compile(r"(\d{5,})\.json")
+_Shards = dict[str, list[Shard]]
 
 
 def hold_out(entries: Sequence[Entry], fraction: float) -> dict[str, list[Entry]]:
@@ -42,6 +56,8 @@ def write_dataset(
     job: JobConfig,
     *,
     files: dict[str, str],
+    is_dev_drawn: bool,
+    accept: Callable[[Contents], None] = lambda _: None,
 ) -> None:
     """Writes this job's shards and, if all shards are then there, the rest of the directory.
 
@@ -52,6 +68,9 @@ def write_dataset(
         config: The size of shards, and limits.
         job: Which shards to write.
         files: Further text files for the directory, by name.
+        is_dev_drawn: Whether dev was held out of train. Its copies of training audio are then
+            skipped, where those in a dev set of the user's are refused.
+        accept: Raises `InputError` if the new data must not replace the old.
     """
     settings = json.dumps(
         [description, config.max_seconds, config.length_tolerance, config.channel, files]
@@ -72,89 +91,163 @@ def write_dataset(
         for split, entries in splits.items()
     }
     everything = [shard for parts in shards.values() for shard in parts]
-    _claim(output, files)
-    for shard in everything[job.job - 1 :: job.num_jobs]:
-        if not shard.is_current():
-            storage.remove(storage.join(output, "dataset.json"))
-            shard.write()
-    if not all(shard.finished_index() for shard in everything):
-        _LOG.info("Job %d is done. The job that ends last completes %s.", job.job, output)
-        return
-    for split in ("", *splits):
-        storage.remove_abandoned(storage.join(output, split))
-    for name, content in files.items():
-        storage.write(storage.join(output, name), content)
-    _complete(output, shards, {**description, "files": sorted(files)})
+    sources = " ".join(shard.source() for shard in everything)
+    team = hashlib.sha256(sources.encode()).hexdigest()[:16] if job.num_jobs > 1 else ""
+    with storage.locked(output, team=team):
+        with storage.taking_turns(output), _guarded(output) as folder:
+            folder.check([*_ALWAYS_WRITTEN, *files])
+            _check_shard_names(output, shards)
+        try:
+            for shard in everything[job.job - 1 :: job.num_jobs]:
+                _bring_up_to_date(output, shard)
+            with storage.taking_turns(output):
+                if not (finished := _finished(output, shards)):
+                    _LOG.info(
+                        "Job %d is done. The job that ends last completes %s.", job.job, output
+                    )
+                    return
+                if is_dev_drawn:
+                    skip_copies_in_dev(finished, lambda shard: _writable(output, shard))
+                check_no_copies(finished)
+                contents = contents_of(finished, description, files)
+                accept(contents)
+                _put_in_place(output, finished, contents)
+        except InputError:
+            # The work of a team of jobs is kept for another try, and so is data that is half moved.
+            if not team and storage.exists(storage.join(output, "dataset.json")):
+                _remove_waiting(output)
+            raise
+    _report(output, contents)
 
 
-def _claim(output: PathLike, files: Iterable[str]) -> None:
-    """A folder is tfasr's once it has a description, or the index of a training shard."""
-    train = storage.join(output, "train")
-    indexes = (storage.join(train, name) for name in storage.names(train) if name.endswith(".json"))
-    if not (
-        storage.is_document("dataset", storage.join(output, "dataset.json"))
-        or any(storage.is_document("shard index", path) for path in indexes)
-    ):
-        outputs = ("dataset.json", "statistics.json", "summary.txt", *files)
-        storage.claim(output, storage.names(storage.join(output)), outputs)
+def stored_ids(output: PathLike) -> set[str]:
+    """The utterances of the data that a directory holds now, if any."""
+    ids: set[str] = set()
+    with suppress(InputError):
+        for split, described in Description.read(output).splits.items():
+            for number in range(described["shards"]):
+                path = storage.join(output, split, f"{number:05}.json")
+                ids.update(
+                    row[0] for row in storage.read_document("shard index", path)["utterances"]
+                )
+    return ids
 
 
-def _complete(
-    output: PathLike, shards: dict[str, list[Shard]], description: dict[str, Any]
-) -> None:
-    rate = (description["frontend"] or {}).get("sample_rate") or 100
-    moments: dict[str, Moments] = {}
-    counts: dict[str, Counter[int]] = defaultdict(Counter)
-    speaker_means, splits, lines = {}, {}, []
-    notes: dict[str, list[Note]] = defaultdict(list)
+def _guarded(output: PathLike) -> AbstractContextManager[storage.OutputFolder]:
+    def earlier() -> list[str]:
+        with suppress(InputError):
+            return [*_ALWAYS_WRITTEN, *Description.read(output).files]
+        # An earlier release removed the description first, and left the rest if it then failed.
+        has_statistics = storage.is_document("statistics", storage.join(output, "statistics.json"))
+        return list(_TEXT_FILES) if has_statistics else []
+
+    return storage.output_folder(output, _TEXT_FILES, earlier=earlier, lock=False)
+
+
+def _check_shard_names(output: PathLike, shards: _Shards) -> None:
+    """A shard is tfasr's if its index is, or if the directory's description counts it."""
+    described = {}
+    with suppress(InputError):
+        described = Description.read(output).splits
     for split, parts in shards.items():
-        speakers, speaker_moments, digest = set[str](), dict[str, Moments](), hashlib.sha256()
-        count = length = 0
-        for index in _indexes(parts):
-            digest.update(index["digest"].encode())
-            rows = [Row._make([*columns, ""]) for columns in index["utterances"]]
-            count, length = count + len(rows), length + sum(row.length for row in rows)
-            speakers.update(row.speaker for row in rows)
-            notes[split] += map(Note._make, index["notes"])
-            add_moments(speaker_moments, index["speaker_moments"])
-            add_moments(moments, index["moments"] if split == "train" else {})
-            for name, own_counts in index["label_counts"].items():
-                counts[name].update(dict(own_counts))
-        skipped = [note for note in notes[split] if note.action == "skipped"]
-        if len(skipped) > count:
-            raise InputError(
-                f"{len(skipped)} of the {count + len(skipped)} {split} utterances cannot be used. "
-                f"The first is {skipped[0].id}: {skipped[0].reason}"
-            )
-        speaker_means[split] = {name: m.mean.tolist() for name, m in speaker_moments.items()}
-        splits[split] = {"shards": len(parts), "digest": digest.hexdigest()}
-        lines.append(
-            f"{split}: {count} utterances, {len(speakers)} speakers, "
-            f"{length / rate / 3600:.2f} hours, {len(skipped)} skipped, "
-            f"{len(notes[split]) - len(skipped)} kept with a note"
-        )
-    streams = {
-        name: {"mean": m.mean.tolist(), "deviation": m.deviation.tolist()}
-        for name, m in moments.items()
-    }
-    label_counts = {
-        name: [tally[k] for k in range(max(tally) + 1)] for name, tally in counts.items()
-    }
-    statistics = {"streams": streams, "speaker_means": speaker_means, "label_counts": label_counts}
-    listed = [f"{split} {n.id} {n.action}: {n.reason}" for split in notes for n in notes[split]]
-    for name, content in (
-        ("statistics.json", storage.encode_document("statistics", statistics)),
-        ("summary.txt", "".join(line + "\n" for line in lines + listed)),
-        ("dataset.json", storage.encode_document("dataset", {**description, "splits": splits})),
-    ):
-        storage.write(storage.join(output, name), content)
-    for line in lines:
+        folder = storage.join(output, split)
+        present = set(storage.names(folder))
+        for number in range(described.get(split, {}).get("shards", 0), len(parts)):
+            index, records = f"{number:05}.json", f"{number:05}.tfrecord"
+            is_taken = index in present or records in present
+            if is_taken and not storage.is_document("shard index", storage.join(folder, index)):
+                storage.claim(folder, present, (index, records))
+
+
+def _moved(shard: Shard, folder: PathLike) -> Shard:
+    """The shard of the same set and number in another folder."""
+    split, number = shard.stem.split("/")[-2:]
+    return dataclasses.replace(shard, stem=storage.join(folder, split, number))
+
+
+def _waiting(output: PathLike, shard: Shard) -> Shard:
+    return _moved(shard, storage.join(output, _WAITING))
+
+
+def _writable(output: PathLike, shard: Shard) -> Shard:
+    """Where a shard is written: in its place only if there is no data to lose."""
+    has_data = storage.exists(storage.join(output, "dataset.json"))
+    return _waiting(output, shard) if has_data else _moved(shard, output)
+
+
+def _bring_up_to_date(output: PathLike, shard: Shard) -> None:
+    waiting = _waiting(output, shard)
+    if waiting.is_current():
+        return
+    _remove_shard(waiting.stem)
+    if not shard.is_current():
+        _writable(output, shard).write()
+
+
+def _finished(output: PathLike, shards: _Shards) -> _Shards | None:
+    """Each shard where its newest version is, or None if another job has yet to write one."""
+    finished: _Shards = {split: [] for split in shards}
+    for split, parts in shards.items():
+        for shard in parts:
+            if (waiting := _waiting(output, shard)).finished_index():
+                finished[split].append(waiting)
+            elif shard.finished_index():
+                finished[split].append(shard)
+            else:
+                return None
+    return finished
+
+
+def _put_in_place(output: PathLike, shards: _Shards, contents: Contents) -> None:
+    """Meanwhile the directory has no description. After a kill, the next run carries on here."""
+    texts = contents.texts()
+    with _guarded(output) as folder:
+        folder.check(texts)
+        for shard in itertools.chain.from_iterable(shards.values()):
+            if shard.stem != (place := _moved(shard, output).stem):
+                storage.remove(storage.join(output, "dataset.json"))
+                dataclasses.replace(shard, stem=place).mark_unfinished()
+                for suffix in (".tfrecord", ".json"):
+                    storage.move(shard.stem + suffix, place + suffix)
+        for name, text in texts.items():
+            storage.write(storage.join(output, name), text)
+        folder.forget_replaced_versions()
+    storage.remove_abandoned(output)
+    for split in _SPLITS:
+        for parent in (storage.join(output), storage.join(output, _WAITING)):
+            _remove_shards_from(len(shards.get(split, ())), storage.join(parent, split))
+    storage.remove_empty_folder(storage.join(output, _WAITING))
+
+
+def _remove_waiting(output: PathLike) -> None:
+    for split in _SPLITS:
+        _remove_shards_from(0, storage.join(output, _WAITING, split))
+    storage.remove_empty_folder(storage.join(output, _WAITING))
+
+
+def _remove_shards_from(first: int, folder: str) -> None:
+    """Removes our shards from a number on, and the folder if nothing else was in it."""
+    storage.remove_abandoned(folder)
+    names = storage.names(folder) if not Path(folder).is_file() else []
+    for name in names:
+        match = _INDEX_NAME.fullmatch(name)
+        path = storage.join(folder, name)
+        if match and int(match[1]) >= first and storage.is_document("shard index", path):
+            _remove_shard(path.removesuffix(".json"))
+    if names or _WAITING in folder:
+        storage.remove_empty_folder(folder)
+
+
+def _remove_shard(stem: str) -> None:
+    for suffix in (".tfrecord", ".json"):
+        storage.remove(stem + suffix)
+
+
+def _report(output: PathLike, contents: Contents) -> None:
+    for line in contents.totals:
         _LOG.info("%s", line)
-    for line in listed[:_NOTES_SHOWN]:
+    for line in contents.notes[:_NOTES_SHOWN]:
         _LOG.warning("%s", line)
-    if listed[_NOTES_SHOWN:]:
-        _LOG.warning("All %d are listed in %s.", len(listed), storage.join(output, "summary.txt"))
-
-
-def _indexes(shards: list[Shard]) -> Iterator[dict[str, Any]]:
-    return (storage.read_document("shard index", f"{shard.stem}.json") for shard in shards)
+    if len(contents.notes) > _NOTES_SHOWN:
+        summary = storage.join(output, "summary.txt")
+        _LOG.warning("All %d are listed in %s.", len(contents.notes), summary)

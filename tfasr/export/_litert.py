@@ -1,8 +1,11 @@
 """LiteRT (TensorFlow Lite) files, which run without TensorFlow."""
 
 import contextlib
+import functools
+import glob
 import io
 import json
+import posixpath
 import re
 import tempfile
 from typing import Any
@@ -22,6 +25,7 @@ from tfasr.models._streaming import why_no_streaming
 from tfasr.ops._backend import tracing_for_litert
 
 _FILE_IDENTIFIER = b"TFL3"
+_METADATA_START = b'{"format_version": 1, "sample_rate": '
 _WAVEFORM = tf.TensorSpec([1, None], name="waveform")
 _STATE = tf.TensorSpec([None], name="state")
 
@@ -34,16 +38,28 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
-    _check_replaceable(storage.join(output))
-    network = load_model(model)
-    if reason := _why_not(network):
-        raise InputError(f"{model} has no LiteRT form: {reason}. Use --format=saved_model.")
-    content = _converted(network, weights)
-    _check(network, content, checks.INT8_TOLERANCE if weights == "int8" else checks.FLOAT_TOLERANCE)
-    storage.write(
-        f"{output}.json", (json.dumps(_metadata(network), ensure_ascii=False) + "\n").encode()
-    )
-    storage.write(str(output), content)
+    path = storage.join(output)
+    _check_replaceable(path)
+    parent, metadata_name = posixpath.split(f"{path}.json")
+    earlier = functools.partial(_earlier_metadata, path)
+    patterns = [glob.escape(metadata_name)]
+    with storage.output_folder(parent or ".", patterns, earlier=earlier, lock=False) as folder:
+        folder.check([metadata_name])
+        network = load_model(model)
+        if reason := _why_not(network):
+            raise InputError(f"{model} has no LiteRT form: {reason}. Use --format=saved_model.")
+        content = _converted(network, weights)
+        tolerance = checks.INT8_TOLERANCE if weights == "int8" else checks.FLOAT_TOLERANCE
+        _check(network, content, tolerance)
+        storage.write(f"{path}.json", json.dumps(_metadata(network), ensure_ascii=False) + "\n")
+        storage.write(path, content)
+
+
+def _earlier_metadata(path: str) -> list[str]:
+    metadata = f"{path}.json"
+    if storage.exists(metadata) and storage.read(metadata).startswith(_METADATA_START):
+        return [posixpath.basename(metadata)]
+    return []
 
 
 def _check_replaceable(path: str) -> None:

@@ -1,7 +1,7 @@
 """SavedModels that load in plain TensorFlow."""
 
-import shutil
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,12 @@ from tfasr.export._recognizer import recognizer_signatures
 from tfasr.models import load_model
 
 _GRAPH = "saved_model.pb"
+_FILES = (
+    _GRAPH,
+    "fingerprint.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+)
 _SIGNATURES: dict[str, Any] = {
     "acoustic": recognizer_signatures,
     "dnn": dnn_signatures,
@@ -25,24 +31,37 @@ _SIGNATURES: dict[str, Any] = {
 
 
 def export_saved_model(model: PathLike, output: PathLike) -> None:
-    """Writes the model in a directory, with its front end, in place of any SavedModel at `output`.
+    """Writes a model with its front end, in place of any earlier export at `output`.
 
     It is first run and compared with the model. Other files in that directory stay. The
     signatures are described in docs/deployment.md.
     """
     target = storage.join(output)
-    storage.remove_abandoned(target)
-    if storage.names(target) and not storage.exists(storage.join(output, _GRAPH)):
-        raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
-    network = load_model(model)
+    with storage.output_folder(target, _FILES, earlier=lambda: _earlier_files(target)) as folder:
+        folder.check(_FILES)
+        is_empty = all(name.startswith(".") for name in storage.names(target))
+        if not (is_empty or folder.was_used()):
+            raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
+        network = load_model(model)
+        with _staging_folder(target) as staging:
+            _save(network, Path(staging), target)
+            _move_into_place(Path(staging), target)
+
+
+def _earlier_files(target: str) -> tuple[str, ...]:
+    """An export of ours has these inputs or, if it is unfinished, an empty graph."""
+    if not storage.exists(path := storage.join(target, _GRAPH)):
+        return ()
+    graph = storage.read(path)
+    has_signal = b"serving_default_waveform" in graph or b"serving_default_features" in graph
+    is_ours = has_signal and b"serving_default_lengths" in graph
+    return _FILES if is_ours or not graph else ()
+
+
+def _staging_folder(target: str) -> AbstractContextManager[PathLike]:
     if storage.is_remote(target):
-        with tempfile.TemporaryDirectory() as local:  # Saving straight to S3 can crash its client.
-            _save(network, Path(local), target)
-            _upload(Path(local), target)
-        return
-    with storage.staging_folder(target) as staging:
-        _save(network, staging, target)
-        _move_into_place(staging, Path(target).resolve())
+        return tempfile.TemporaryDirectory()
+    return storage.staging_folder(target)
 
 
 def _save(network: Any, folder: Path, target: str) -> None:
@@ -69,22 +88,9 @@ def _check(network: Any, exported: Any) -> None:
         check_stream(network, exported.signatures["stream"], FLOAT_TOLERANCE)
 
 
-def _move_into_place(staging: Path, target: Path) -> None:
-    """Replaces only a SavedModel's own files. Meanwhile the export is marked as incomplete."""
-    if not target.exists():
-        staging.rename(target)
-        return
-    storage.write_file(target / _GRAPH, b"")
-    for path in _files(staging):
-        (new := target / path.relative_to(staging)).parent.mkdir(exist_ok=True)
-        shutil.move(path, new)
-
-
-def _files(folder: Path) -> list[Path]:
-    """The graph comes last, since it marks the export as complete."""
-    return sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == _GRAPH)
-
-
-def _upload(folder: Path, target: str) -> None:
-    for path in _files(folder):
-        storage.write(storage.join(target, path.relative_to(folder).as_posix()), path.read_bytes())
+def _move_into_place(staging: Path, target: str) -> None:
+    """An empty graph marks the export as incomplete, until the real one comes last."""
+    storage.write(storage.join(target, _GRAPH), b"")
+    files = [path for path in staging.rglob("*") if path.is_file()]
+    for path in sorted(files, key=lambda path: path.name == _GRAPH):
+        storage.move(str(path), storage.join(target, path.relative_to(staging).as_posix()))

@@ -42,9 +42,8 @@ def open_source(
         note_input(file_name)
     try:
         if name.endswith("|"):
-            with _command(
-                name[:-1], allow_pipes=allow_pipes, writing=False, standard_input=standard_input
-            ) as stream:
+            check_command(name, allow_pipes=allow_pipes)
+            with _command(name[:-1], writing=False, standard_input=standard_input) as stream:
                 yield stream
         elif name == "-":
             yield sys.stdin.buffer
@@ -61,10 +60,10 @@ def open_source(
 
 
 @contextmanager
-def open_sink(name: str, *, allow_pipes: bool) -> Iterator[IO[bytes]]:
+def open_sink(name: str) -> Iterator[IO[bytes]]:
     """Opens `name` for writing. A file appears when the block ends without an error."""
     if name.startswith("|"):
-        with _command(name[1:], allow_pipes=allow_pipes, writing=True) as stream:
+        with _command(name[1:], writing=True) as stream:
             yield stream
     elif name.endswith(".gz"):
         with open_output(name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
@@ -72,6 +71,17 @@ def open_sink(name: str, *, allow_pipes: bool) -> Iterator[IO[bytes]]:
     else:
         with open_output(name) as file:
             yield file
+
+
+def check_command(location: str, *, allow_pipes: bool) -> None:
+    """Refuses a location that was found in a file and is a command, unless those are allowed."""
+    if location.endswith("|") and not allow_pipes:
+        command = location[:-1].strip()
+        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in command)
+        raise InputError(
+            f"`{shown}` is a command that was found inside a file, so it was not run. "
+            "If you trust that file, pass --allow_pipes."
+        )
 
 
 def files_named(location: str) -> list[Path]:
@@ -101,13 +111,9 @@ def is_opaque(location: str) -> bool:
 
 
 @contextmanager
-def _command(
-    command: str, *, allow_pipes: bool, writing: bool, standard_input: bool = False
-) -> Iterator[IO[bytes]]:
+def _command(command: str, *, writing: bool, standard_input: bool = False) -> Iterator[IO[bytes]]:
     """Runs a command. What it prints to standard error is shown as it comes, as in Kaldi."""
     command = command.strip()
-    if not allow_pipes:
-        raise InputError(f"`{command}` is a command, and commands are off. Pass --allow_pipes.")
     process = subprocess.Popen(
         ["bash", "-o", "pipefail", "-c", command],
         stdin=subprocess.PIPE if writing else None if standard_input else subprocess.DEVNULL,

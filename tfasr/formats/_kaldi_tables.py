@@ -16,6 +16,7 @@ from tfasr._errors import InputError
 from tfasr._storage import note_input
 from tfasr.formats._kaldi_objects import read_object
 from tfasr.formats._kaldi_streams import (
+    check_command,
     files_named,
     is_opaque,
     open_source,
@@ -32,18 +33,19 @@ _ROWS_PAST_THE_END = 2
 _LONGEST_KEY = 4096
 
 
-def read_table(rspecifier: str, *, allow_pipes: bool = True) -> Iterator[tuple[str, np.ndarray]]:
+def read_table(rspecifier: str, *, allow_pipes: bool = False) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the keys and arrays of a Kaldi table of matrices, vectors or integer vectors.
 
     With the option `p`, entries of an `scp` that cannot be read are skipped with a warning, and
-    a damaged archive ends at the damage.
+    a damaged archive ends at the damage. A command in `rspecifier` always runs. One that an entry
+    of an `scp` holds runs only with `allow_pipes`.
 
     Raises:
         InputError: for damage, a failed command, or objects of any other kind.
     """
     kind, options, name = _parse(rspecifier)
     if kind == "ark":
-        yield from _read_archive(name, allow_pipes, permissive="p" in options)
+        yield from _read_archive(name, permissive="p" in options)
         return
     for key, location in _read_script(name, allow_pipes).items():
         try:
@@ -93,6 +95,7 @@ class Table(Mapping[str, np.ndarray]):
         self._entries: dict[str, Any] = {}
         self._lock = threading.Lock()
         if isinstance(source, dict):
+            _check_commands(source, allow_pipes, "The list of tables")
             self._entries = source
             return
         kind, options, name = _parse(source)
@@ -176,7 +179,7 @@ def _parse(rspecifier: str) -> tuple[str, set[str], str]:
 
 def _read_script(name: str, allow_pipes: bool) -> dict[str, str]:
     if name == "-" or name.endswith("|"):
-        with open_source(name, allow_pipes=allow_pipes, standard_input=True) as stream:
+        with open_source(name, allow_pipes=True, standard_input=True) as stream:
             lines = [
                 (f"{name}:{n}", raw.decode(errors="replace").strip())
                 for n, raw in enumerate(stream, 1)
@@ -186,15 +189,23 @@ def _read_script(name: str, allow_pipes: bool) -> dict[str, str]:
         script = {k: v and resolve(v, Path(name)) for k, v in keyed(read_lines(name)).items()}
     if empty := [key for key, location in script.items() if not location]:
         raise InputError(f"{name}: {empty[0]} has no location.")
+    _check_commands(script, allow_pipes, name)
     return script
 
 
-def _read_archive(
-    name: str, allow_pipes: bool, *, permissive: bool
-) -> Iterator[tuple[str, np.ndarray]]:
+def _check_commands(locations: Mapping[str, str], allow_pipes: bool, listing: str) -> None:
+    """Refuses the whole list at once, where a failure of each entry might only be skipped."""
+    for key, location in locations.items():
+        try:
+            check_command(_without_range(location), allow_pipes=allow_pipes)
+        except InputError as error:
+            raise InputError(f"{listing}, entry {key}: {error}") from None
+
+
+def _read_archive(name: str, *, permissive: bool) -> Iterator[tuple[str, np.ndarray]]:
     count = 0
     try:
-        with open_source(name, allow_pipes=allow_pipes, standard_input=True) as stream:
+        with open_source(name, allow_pipes=True, standard_input=True) as stream:
             while key := _read_key(stream, name):
                 try:
                     array = read_object(stream)

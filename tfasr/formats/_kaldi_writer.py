@@ -14,21 +14,18 @@ from tfasr.formats._kaldi_streams import open_sink
 _WRITE_OPTIONS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 
 
-def write_table(
-    wspecifier: str, matrices: Iterable[tuple[str, np.ndarray]], *, allow_pipes: bool = True
-) -> int:
+def write_table(wspecifier: str, matrices: Iterable[tuple[str, np.ndarray]]) -> int:
     """Writes keyed float matrices, and returns their number. Files appear whole or not at all.
 
     Args:
         wspecifier: `ark:FILE`, `ark,t:FILE`, `ark,scp:FILE,FILE`, `ark:-` or `ark:| COMMAND`.
         matrices: Keys without spaces, and float32 or float64 arrays.
-        allow_pipes: Whether a command may run.
     """
     options, archive, script = _parse(wspecifier)
     count = offset = 0
     with ExitStack() as stack:  # The archive is completed before the list that points into it.
-        index = stack.enter_context(open_sink(script, allow_pipes=allow_pipes)) if script else None
-        stream = stack.enter_context(open_sink(archive, allow_pipes=allow_pipes))
+        index = stack.enter_context(open_sink(script)) if script else None
+        stream = stack.enter_context(open_sink(archive))
         for key, matrix in matrices:
             if key.split() != [key]:
                 raise InputError(f"A Kaldi key must be one word; got {key!r}.")

@@ -14,7 +14,7 @@ _FLOOR = 1e-10
 _DISABLED = float(np.sqrt(np.finfo(np.float32).max))  # The log prior that nnet-forward uses.
 
 
-def count_labels(alignments: str, num_labels: int, *, allow_pipes: bool = True) -> np.ndarray:
+def count_labels(alignments: str, num_labels: int, *, allow_pipes: bool = False) -> np.ndarray:
     """The exact int64 `[num_labels]` counts of the labels in a Kaldi table."""
     if not 1 <= num_labels <= MAX_LABELS:
         raise InputError(f"num_labels must be from 1 to {MAX_LABELS}; got {num_labels}.")

@@ -29,7 +29,7 @@ def forward(
     head: str | None = None,
     priors: PathLike | None = None,
     prior_scale: float = 1.0,
-    allow_pipes: bool = True,
+    allow_pipes: bool = False,
     job: JobConfig | None = None,
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Returns an iterator of each utterance's id and `[time, width]` outputs.
@@ -43,7 +43,7 @@ def forward(
         priors: A file from `tfasr_priors`, or `model` for those of the training data. The outputs
             are then `log posterior - prior_scale * log prior`.
         prior_scale: The weight of the log prior.
-        allow_pipes: Whether an rspecifier may run a command.
+        allow_pipes: Whether to run commands that the entries of an `scp` hold.
         job: This process's share: every `num_jobs`-th utterance.
     """
     network, job = load_model(model), job or JobConfig()
@@ -81,7 +81,7 @@ def _each(
 
 
 def count_posteriors(
-    model: PathLike, inputs: Inputs, *, head: str | None = None, allow_pipes: bool = True
+    model: PathLike, inputs: Inputs, *, head: str | None = None, allow_pipes: bool = False
 ) -> np.ndarray:
     """Sums a softmax head's posteriors over all frames, which gives counts without alignments."""
     outputs = forward(model, inputs, head=head, allow_pipes=allow_pipes)

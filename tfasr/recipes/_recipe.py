@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
-from tfasr._storage import PathLike, is_remote, locked, protecting_inputs
+from tfasr._storage import PathLike, is_remote, protecting_inputs
 from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config._recipe import fields_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._settings import Settings
-from tfasr.recipes._workdir import DEMO_CORPUS
+from tfasr.recipes._workdir import DEMO_CORPUS, working_in
 
 _LOG = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def run_recipe(
             "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
         )
     corpus = DEMO_CORPUS if corpus is None else corpus
-    with locked(str(workdir)), protecting_inputs():
+    with working_in(Path(workdir)), protecting_inputs():
         if task == "enhance":
             results = enhancement_recipe(Path(workdir), corpus, noise, settings)
         else:

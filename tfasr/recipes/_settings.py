@@ -11,7 +11,7 @@ from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config._recipe import TASK_STAGES, plain_defaults, with_changes
 from tfasr.training import fine_tuning_defaults
 
-_FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}
+FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}
 
 
 class Settings:
@@ -55,6 +55,7 @@ class Settings:
         if not storage.exists(self._path):  # The run began before recipes had presets.
             return defaults
         stages = storage.read_document("recipe", self._path)["stages"]
+        stages["prepare"].pop("allow_pipes", None)  # Only the user can allow commands, not a file.
         kept = {k: dataclasses.replace(getattr(defaults, k), **v) for k, v in stages.items()}
         return dataclasses.replace(defaults, **kept)
 
@@ -66,5 +67,5 @@ class Settings:
 
 def has_begun(workdir: Path, task: str | None = None) -> bool:
     """Whether a run of this task, or of any, has a checkpoint in the directory."""
-    stages = (stage for name, stage in _FIRST_STAGES.items() if task in (name, None))
+    stages = (stage for name, stage in FIRST_STAGES.items() if task in (name, None))
     return any(storage.names(str(workdir / stage / "checkpoints")) for stage in stages)

@@ -1,20 +1,45 @@
 """What every recipe does with its work directory."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, write_file
-from tfasr.config import RecipeConfig
-from tfasr.data import prepare_corpus
+from tfasr.config import JobConfig, RecipeConfig
+from tfasr.data._contents import Contents
 from tfasr.data._dataset import Dataset, Split
+from tfasr.data._prepare import prepare_if_accepted
+from tfasr.recipes._resuming import check_runs_can_resume
 from tfasr.recipes._settings import Settings, has_begun
 
 DEMO_CORPUS = Path(__file__).with_name("demo")
 _RESULTS = ("results.json", "report.html", "ref.txt", "hyp.txt", "errors.txt")
+_UNTIL_THE_RECIPE_ENDS: ContextVar[ExitStack] = ContextVar("until_the_recipe_ends")
+
+
+@contextmanager
+def working_in(workdir: Path) -> Iterator[None]:
+    """Locks and guards the directory. A recipe runs inside this block."""
+
+    def earlier() -> tuple[str, ...]:
+        # Results are written after the export, which the user may have moved since.
+        results = workdir / "results.json"
+        is_scored = results.is_file() and b'"scored_set"' in results.read_bytes()
+        is_exported = (workdir / "saved_model").exists()
+        return _RESULTS if has_begun(workdir) and (is_scored or is_exported) else ()
+
+    with storage.output_folder(workdir, _RESULTS, earlier=earlier) as folder, ExitStack() as stack:
+        folder.check(_RESULTS)
+        if not has_begun(workdir):
+            present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
+            storage.claim(workdir, present, ("model", "saved_model"))
+        stack.callback(_UNTIL_THE_RECIPE_ENDS.reset, _UNTIL_THE_RECIPE_ENDS.set(stack))
+        yield
 
 
 def prepared(
@@ -22,15 +47,19 @@ def prepared(
 ) -> tuple[Dataset, RecipeConfig, str, Split]:
     """Prepares `data/`. Returns it, the settings for its size, and the set to score by name."""
     data, config = workdir / "data", settings.before_preparing()
-    if not has_begun(workdir):
-        present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
-        storage.claim(workdir, present, (*_RESULTS, "model", "saved_model"))
-    prepare_corpus(corpus, data, lexicon=lexicon, frontend=config.frontend, config=config.prepare)
+
+    def accept(contents: Contents) -> None:
+        if set(contents.description["splits"]) == {"train"}:
+            raise InputError(
+                f"{corpus} has nothing to score. Add a test set, or raise --dev_fraction."
+            )
+        check_runs_can_resume(workdir, contents)
+
+    prepare_if_accepted(corpus, data, lexicon, config.frontend, config.prepare, JobConfig(), accept)
     dataset = Dataset(data)
-    for name in ("test", "dev"):
-        if name in dataset.description.splits:
-            return dataset, settings.for_training(dataset.hours), name, dataset.split(name)
-    raise InputError(f"{corpus} has nothing to score. Add a test set, or raise --dev_fraction.")
+    _UNTIL_THE_RECIPE_ENDS.get().enter_context(dataset.train.in_use())
+    name = "test" if "test" in dataset.description.splits else "dev"
+    return dataset, settings.for_training(dataset.hours), name, dataset.split(name)
 
 
 def withdraw_results(workdir: Path) -> None:

@@ -115,7 +115,7 @@ def write(folder: str, checkpoint: Checkpoint, keep: int) -> None:
     np.savez(buffer, **arrays)
     newest = name_at(progress.total_steps)
     storage.write(storage.join(folder, newest), buffer.getvalue())
-    for name in [name for name in _names(folder) if name <= newest][:-keep]:
+    for name in [name for name in names_in(folder) if name <= newest][:-keep]:
         if name != progress.best_checkpoint:
             storage.remove(storage.join(folder, name))
 
@@ -141,7 +141,7 @@ def read(path: str) -> Checkpoint:
 
 def read_newest(folder: str) -> Checkpoint | None:
     """The newest checkpoint that is whole, or None if the run has not begun."""
-    for name in reversed(names := _names(folder)):
+    for name in reversed(names := names_in(folder)):
         try:
             return read(storage.join(folder, name))
         except _Damaged as error:
@@ -151,5 +151,6 @@ def read_newest(folder: str) -> Checkpoint | None:
     return None
 
 
-def _names(folder: str) -> list[str]:
+def names_in(folder: str) -> list[str]:
+    """The file names of a run's checkpoints, the oldest first."""
     return [name for name in storage.names(folder) if _NAME.fullmatch(name)]

@@ -48,7 +48,7 @@ class FrozenCache:
     def batches(self, source: SequenceBatches, name: str) -> SequenceBatches:
         """The same utterances, from the cache. What it lacks is computed first."""
         split, rows = source.split, list[Row]()
-        with storage.locked(self._folder):
+        with storage.locked(self._folder), split.in_use():
             for first in range(0, len(split.rows), _UTTERANCES_IN_A_SHARD):
                 stem = storage.join(self._folder, f"{name}-{first // _UTTERANCES_IN_A_SHARD:05}")
                 entries = [

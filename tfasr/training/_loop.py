@@ -33,6 +33,7 @@ from tfasr.training._task import Task
 
 _LOG = logging.getLogger(__name__)
 _MOST_SKIPPED_IN_A_ROW = 50
+_HISTORY = ("log.txt", "metrics.jsonl")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,11 @@ class Loop:
         """Trains to the schedule's last epoch, and leaves the best model in the directory."""
         with ExitStack() as stack:
             if self._chief:
-                stack.enter_context(storage.locked(self._directory))
+                folder = stack.enter_context(
+                    storage.output_folder(self._directory, _HISTORY, earlier=self._earlier_history)
+                )
+                folder.check(_HISTORY)
+            stack.enter_context(self._task.train.split.in_use())
             self._resume()
             if not workers_agree(
                 self._strategy, [dataclasses.asdict(self._dependencies), self._progress.total_steps]
@@ -89,6 +94,9 @@ class Loop:
                 self._train(stack)
         return TrainResult(self._progress.history, self._progress.seconds)
 
+    def _earlier_history(self) -> tuple[str, ...]:
+        return _HISTORY if checkpoints.names_in(self._checkpoints) else ()
+
     def _resume(self) -> None:
         checkpoint = checkpoints.read_newest(self._checkpoints)
         if checkpoint is None or checkpoint.progress.total_steps == 0:
@@ -97,9 +105,6 @@ class Loop:
                     f"{self._directory} holds a model but no checkpoints, and training would "
                     "replace it. Name another directory."
                 )
-            if not checkpoint:
-                present = storage.names(self._directory)
-                storage.claim(self._directory, present, ("log.txt", "metrics.jsonl"))
             self._save()  # It marks the directory as this run's, and shows that it can be written.
             return
         self._check_resume(checkpoint)
