@@ -1,0 +1,16 @@
+"""What a search finds."""
+
+from typing import NamedTuple
+
+
+class Hypothesis(NamedTuple):
+    """A string of classes without blanks.
+
+    Attributes:
+        frames: For each token, its first frame and the frame after its last.
+        scores: For each token, its log probability.
+    """
+
+    tokens: list[int]
+    frames: list[tuple[int, int]]
+    scores: list[float]
