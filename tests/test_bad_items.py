@@ -53,7 +53,7 @@ def test_the_other_files_are_aligned_whatever_their_ids(folder):
     entries = [{"key": name, "id": key, "text": "ab"} for name, key in zip(FILES, ids, strict=True)]
     write_manifest(folder / "m.jsonl", entries)
     failing(folder, "align", "hmm", "--corpus=m.jsonl", "--output_dir=out")
-    assert (folder / "out/words.ctm").read_text().split()[::5] == ids[1::2]
+    assert (folder / "out/words.ctm").read_text().split()[::6] == ids[1::2]
     assert len(list((folder / "out/textgrids").iterdir())) == 2
     assert len((folder / "out/failed.txt").read_text().splitlines()) == 2
 

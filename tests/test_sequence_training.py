@@ -9,10 +9,12 @@ from praatio import textgrid
 from tests import support
 from tests.support import NO_AUGMENTATION, PAUSE_SECONDS, PHONE_SECONDS, RATE, TINY, run, speak
 from tfasr import InputError
+from tfasr._storage import safe_file_name
 from tfasr.automata import Topology, transcript_automata
 from tfasr.config import SequenceConfig, TrainConfig
 from tfasr.data._dataset import Dataset
 from tfasr.decoding._search import collapse
+from tfasr.formats._corpora import read_corpus
 from tfasr.formats._text import read_keyed
 from tfasr.inference import Aligner, Recognizer
 from tfasr.models import SpeechModel, load_model, save_model
@@ -109,9 +111,9 @@ def test_errors_in_the_input_pipeline_come_out_as_they_were_raised(data, tmp_pat
         train_sequence(data, tmp_path, sequence=SequenceConfig(criterion="external"))
 
 
-def test_the_command_writes_all_forms_and_lists_what_it_cannot_align(trained, tmp_path):
+def test_the_command_writes_all_forms_and_keeps_mismatches_out_of_training_data(trained, tmp_path):
     soundfile.write(tmp_path / "a.wav", speak("bad ab cd"), RATE)
-    texts = {"../up": "bad ab cd", "oov": "bad zork", "hurried": "ab " * 40}
+    texts = {"../up": "bad ab cd", "number": "bad $6 cd", "unread": "bad ab cd ab"}
     support.write_manifest(
         tmp_path / "m.jsonl", [{"key": "a.wav", "id": k, "text": t} for k, t in texts.items()]
     )
@@ -119,9 +121,16 @@ def test_the_command_writes_all_forms_and_lists_what_it_cannot_align(trained, tm
     result = run(
         "align", f"--model={trained}", f"--corpus={tmp_path}/m.jsonl", f"--output_dir={output}"
     )
-    assert "oov, hurried" in result.stderr and "lacks zork" in (output / "failed.txt").read_text()
+    assert "in unread." in result.stderr and not (output / "failed.txt").read_text()
+    mark = (output / "unmatched.ctm").read_text().split()
+    assert [mark[0], *mark[4:]] == ["unread", "ab", "0.000", "skipped"]
+    cuts = [utterance.text for utterance in read_corpus(output).splits["train"]]
+    assert cuts == ["bad ab cd"] * 2 and list(read_keyed(output / "labels.ark")) == ["../up"]
     lines = [line.split() for line in (output / "words.ctm").read_text().splitlines()]
-    (path,) = (output / "textgrids").iterdir()
+    assert lines[4][4:] == ["$6", "0.500"] and lines[4][2] == lines[1][2]
+    lines = lines[:3]
+    assert all(0.5 < float(line[5]) <= 1 for line in lines)
+    path = output / "textgrids" / f"{safe_file_name('../up')}.TextGrid"
     words = textgrid.openTextgrid(str(path), False, reportingMode="error").getTier("words").entries
     assert [word.label for word in words] == [line[4] for line in lines] == ["bad", "ab", "cd"]
     assert [word.start for word in words] == [float(line[2]) for line in lines]

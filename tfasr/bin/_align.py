@@ -1,11 +1,12 @@
-"""Finds the times of words and phones, given the transcripts.
+"""Finds the times of words and phones, and where the speech differs from its transcript.
 
 Usage: tfasr_align --model=DIR --output_dir=DIR --corpus=DIR [--split=NAME]
        tfasr_align --model=DIR --output_dir=DIR --text=FILE AUDIO...
        tfasr_align --model=DIR --output_dir=DIR --transcript=FILE AUDIO
 
-It writes words.ctm, phones.ctm, textgrids/, and for Kaldi labels.ark, with a class every 10 ms.
-unmatched.ctm marks where a long recording and its transcript differ. The output is also a corpus.
+It writes words.ctm and phones.ctm with confidences, textgrids/, and for Kaldi labels.ark, with a
+class every 10 ms. unmatched.ctm lists the words that were skipped, added or misread. The output
+folder is also a corpus, of the speech that matches.
 """
 
 from pathlib import Path
@@ -34,7 +35,9 @@ def main() -> None:
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 36000.0)
     add_channel_flag(flags)
-    flags.add("allow_pipes", "Run the commands in a Kaldi corpus.", True)
+    flags.add(
+        "allow_pipes", "Run the commands that a corpus's files contain, as in wav.scp.", False
+    )
 
     def action(paths: list[str]) -> None:
         if sum(map(bool, (flags.corpus, flags.text, flags.transcript))) != 1:
@@ -58,7 +61,6 @@ def main() -> None:
             lexicon=flags.lexicon,
             extra_lexicon=flags.extra_lexicon,
             max_seconds=flags.max_seconds,
-            tolerant=True if flags.transcript else None,
         )
         chosen = ((key, audio.with_channel(flags.channel), text) for key, audio, text in utterances)
         align_all(aligner, chosen, Path(flags.output_dir))

@@ -1,38 +1,19 @@
 """The folder of alignments that `tfasr_align` writes."""
 
-import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from tfasr import _storage as storage
+from tfasr.formats._aligned import Aligned, Alignment
 from tfasr.formats._audio import Audio, AudioSource
-from tfasr.formats._times import Interval, ctm, textgrid
-from tfasr.formats._words import is_unspaced
+from tfasr.formats._times import ctm_line, textgrid
+from tfasr.formats._training_cuts import training_cuts
 
 _TIERS = ("words", "phones")
 _STREAMED = ("words.ctm", "phones.ctm", "labels.ark", "unmatched.ctm", "aligned_train.jsonl")
-_LONGEST_CUT_SECONDS, _CUT_MARGIN_SECONDS = 15.0, 0.25
 _BY_RECORDING = ("recording_words.ctm", "recording_phones.ctm")
-
-
-@dataclass(frozen=True)
-class Alignment:
-    """`words` and `phones` hold `(label, start, end)` in seconds. `labels` is one per 10 ms.
-
-    `unmatched` has the stretches in which a tolerant alignment found other words than those of the
-    transcript. Their labels are the transcript's words, which `words` then lacks.
-    """
-
-    words: list[Interval]
-    phones: list[Interval]
-    labels: np.ndarray
-    seconds: float
-    unmatched: list[Interval] = field(default_factory=list)
 
 
 class AlignmentWriter:
@@ -44,18 +25,20 @@ class AlignmentWriter:
         self._segments: list[tuple[tuple[str, str], float, list[str]]] = []
 
     def add(self, key: str, audio: Audio, alignment: Alignment) -> None:
-        """Writes one utterance in every form."""
+        """Writes one utterance in every form. Kaldi's labels cannot have gaps, so need a match."""
         tiers = {name: getattr(alignment, name) for name in _TIERS}
         marked = {"unmatched": alignment.unmatched} if alignment.unmatched else {}
         storage.write_file(self._textgrid(key), textgrid(tiers | marked, alignment.seconds))
-        texts = [ctm(key, intervals) for intervals in tiers.values()]
-        texts.append(f"{key} {' '.join(map(str, alignment.labels))} \n")
-        texts += [ctm(key, alignment.unmatched), _manifest(key, audio, alignment)]
+        texts = [_ctm(key, intervals) for intervals in tiers.values()]
+        labels = f"{key} {' '.join(map(str, alignment.labels))} \n"
+        texts.append(labels if alignment.is_whole else "")
+        marks = (f"{ctm_line(key, m, m.confidence)} {m.kind}\n" for m in alignment.unmatched)
+        texts += ["".join(marks), _manifest(key, audio, alignment)]
         for file, text in zip(self._files, texts, strict=True):
             file.write(text.encode(errors="surrogateescape"))
         if isinstance(audio, AudioSource) and audio.recording:
             (name, channel), start = audio.recording, audio.start_seconds
-            texts = [ctm(name, intervals, channel, start) for intervals in tiers.values()]
+            texts = [_ctm(name, intervals, channel, start) for intervals in tiers.values()]
             self._segments.append((audio.recording, start, texts))
 
     def finish(self, class_names: Sequence[str], failures: Mapping[str, str]) -> None:
@@ -93,7 +76,7 @@ def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
     if source.is_command or source.channel is not None or not Path(source.location).is_file():
         return ""
     lines = []
-    for number, (text, start, end) in enumerate(_utterances(alignment), 1):
+    for number, (text, start, end) in enumerate(training_cuts(alignment), 1):
         entry = {
             "id": f"{key}-{number:05}",
             "speaker": key,
@@ -106,26 +89,5 @@ def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
     return "".join(lines)
 
 
-def _utterances(alignment: Alignment) -> Iterator[Interval]:
-    """Runs of words without a mismatch, cut at their longest pauses until they are short."""
-    marked = sorted(
-        [(word, True) for word in alignment.words] + [(gap, False) for gap in alignment.unmatched],
-        key=lambda item: (item[0].start, item[1]),
-    )
-    labels, starts, ends = (
-        zip(*(interval for interval, _ in marked), strict=True) if marked else ((),) * 3
-    )
-    pauses = np.maximum(np.subtract([*starts, alignment.seconds], [0, *ends]), 0)
-    margins = np.minimum(pauses / 2, _CUT_MARGIN_SECONDS)
-    space = "" if is_unspaced(["".join(labels)]) else " "
-    runs = itertools.groupby(range(len(marked)), lambda n: marked[n][1])
-    waiting = [list(run) for is_word, run in runs if is_word][::-1]
-    while waiting:
-        first, last = (run := waiting.pop())[0], run[-1]
-        if ends[last] - starts[first] <= _LONGEST_CUT_SECONDS or first == last:
-            text = space.join(labels[first : last + 1])
-            yield Interval(text, starts[first] - margins[first], ends[last] + margins[last + 1])
-        else:
-            edge = max(len(run) // 8, 1)
-            cut = edge + int(pauses[first + edge : last + 2 - edge].argmax())
-            waiting += [run[cut:], run[:cut]]
+def _ctm(name: str, parts: Sequence[Aligned], channel: str = "1", offset: float = 0.0) -> str:
+    return "".join(f"{ctm_line(name, p, p.confidence, channel, offset)}\n" for p in parts)

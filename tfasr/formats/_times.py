@@ -1,6 +1,6 @@
 """Word and phone times, as NIST's CTM and Praat's TextGrid."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -12,12 +12,13 @@ class Interval(NamedTuple):
     end: float
 
 
-def ctm(name: str, intervals: Iterable[Interval], channel: str = "1", offset: float = 0.0) -> str:
-    """Lines of `name channel start duration label`, with `offset` added to each start."""
-    return "".join(
-        f"{name} {channel} {offset + start:.3f} {end - start:.3f} {'_'.join(label.split())}\n"
-        for label, start, end in intervals
-    )
+def ctm_line(
+    name: str, interval: Interval, confidence: float, channel: str = "1", offset: float = 0.0
+) -> str:
+    """`name channel start duration label confidence`, with `offset` added to the start."""
+    label, start, end = interval
+    times = f"{offset + start:.3f} {end - start:.3f}"
+    return f"{name} {channel} {times} {'_'.join(label.split()) or '<space>'} {confidence:.3f}"
 
 
 def textgrid(tiers: Mapping[str, Sequence[Interval]], seconds: float) -> str:

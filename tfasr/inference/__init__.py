@@ -1,6 +1,6 @@
 """Using a trained model on audio or features."""
 
-from tfasr.formats._alignments import Alignment
+from tfasr.formats._aligned import Aligned, Alignment, Mismatch
 from tfasr.formats._results import Alternative, Transcript, Word
 from tfasr.inference._aligner import Aligner
 from tfasr.inference._enhancer import Enhancer
@@ -9,11 +9,13 @@ from tfasr.inference._listener import Listener
 from tfasr.inference._recognizer import Recognizer, Stream, stored_decode_config
 
 __all__ = [
+    "Aligned",
     "Aligner",
     "Alignment",
     "Alternative",
     "Enhancer",
     "Listener",
+    "Mismatch",
     "Recognizer",
     "Stream",
     "Transcript",
