@@ -1,4 +1,4 @@
-"""What silence around the utterances costs a recipe's model, and what it hears in noise.
+"""What silence, a change of level and a beep cost a recipe's model, and what it hears in noise.
 
 Usage: python -m benchmarks.silence WORKDIR dev|test NOISE_FOLDER
 """
@@ -22,6 +22,34 @@ waveforms, texts = utterances_of(workdir, split)
 recognizer = Recognizer(Path(workdir, "model"))
 rate, random = recognizer.sample_rate, np.random.default_rng(0)
 
+
+def wer(recordings: list[np.ndarray], references: list[str]) -> float:
+    """In percent."""
+    hypotheses = [recognizer.transcribe(samples.astype(np.float32)) for samples in recordings]
+    ids = [str(number) for number in range(len(references))]
+    return score(
+        dict(zip(ids, references, strict=True)), dict(zip(ids, hypotheses, strict=True))
+    ).wer
+
+
+def in_groups(size: int, even_db: float, odd_db: float) -> tuple[list[np.ndarray], list[str]]:
+    """Joins so many utterances at a time, with one gain for the even ones and one for the odd."""
+    gains = np.resize([10 ** (even_db / 20), 10 ** (odd_db / 20)], len(speech))
+    scaled = [gain * samples for gain, samples in zip(gains, speech, strict=True)]
+    groups = [slice(first, first + size) for first in range(0, len(speech), size)]
+    recordings = [np.concatenate(scaled[group]) for group in groups]
+    return recordings, [" ".join(words[group]) for group in groups]
+
+
+def after_beep(
+    recordings: list[np.ndarray], references: list[str]
+) -> tuple[list[np.ndarray], list[str]]:
+    """Puts half a second of 1 kHz, near full scale, directly before each recording."""
+    beep = 0.9 * np.sin(2 * np.pi * 1000 * np.arange(rate // 2) / rate)
+    return [np.concatenate([beep, samples]) for samples in recordings], references
+
+
+speech, words = list(waveforms.values()), list(texts.values())
 paddings = {
     "Nothing": lambda speech: np.zeros(0),
     "3 s of zeros": lambda speech: np.zeros(3 * rate),
@@ -30,8 +58,18 @@ paddings = {
 }
 header("On each side", "WER, %")
 for name, padding in paddings.items():
-    padded = (np.concatenate([padding(w), w, padding(w)]).astype("f") for w in waveforms.values())
-    row(name, score(texts, dict(zip(texts, map(recognizer.transcribe, padded), strict=True))).wer)
+    row(name, wer([np.concatenate([padding(w), w, padding(w)]) for w in speech], words))
+
+print()
+header("Utterances", "WER, %")
+row("In pairs", wer(*in_groups(2, 0, 0)))
+for decibels in (10, 20, 30):
+    row(f"In pairs, the second {decibels} dB quieter", wer(*in_groups(2, 0, -decibels)))
+row("In pairs, the first 20 dB quieter", wer(*in_groups(2, -20, 0)))
+row("All joined, every other 25 dB quieter", wer(*in_groups(len(speech), 0, -25)))
+row("Each after a loud beep", wer(*after_beep(speech, words)))
+row("In pairs after a loud beep", wer(*after_beep(*in_groups(2, 0, 0))))
+row("The same, the second 20 dB quieter", wer(*after_beep(*in_groups(2, 0, -20))))
 
 clips = [read_audio(path, sample_rate=rate) for path in audio_files(noise_folder)]
 counts = [len(recognizer.transcribe(clip).split()) for clip in clips]

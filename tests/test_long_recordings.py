@@ -49,8 +49,11 @@ def test_faint_speech_just_after_loud_speech_is_kept(decibels):
     loud, faint = 3 * speak("bad ab"), 3 * speak("cd ab bad") * 10 ** (-decibels / 20)
     samples = np.concatenate([loud, faint, np.zeros(2 * RATE, "f")])
     segments = in_pieces(Segmenter(RATE, len), samples, 1000)
-    assert len(segments) == 1 and segments[0].start == 0
-    assert len(segments[0].samples) >= len(loud) + len(faint)
+    is_kept = np.zeros(len(samples), bool)
+    for start, speech in segments:
+        is_kept[start : start + len(speech)] = True
+        assert np.abs(speech[-RATE // 100 :]).max() < 0.1 * faint.max()  # No word is cut in two.
+    assert is_kept[np.abs(samples) > 0.5 * faint.max()].all()
 
 
 def test_speech_under_a_loud_steady_tone_is_kept():

@@ -17,7 +17,7 @@ _SILENT = 1e-8  # A tenth of a second with less than this share of the mean powe
 
 @dataclass(frozen=True)
 class Noise:
-    """Clips of unit power. No stretch of noise is in two sets."""
+    """Clips of unit power. No piece of noise is in two sets."""
 
     train: list[np.ndarray]
     dev: list[np.ndarray]
@@ -52,7 +52,7 @@ def generate_noise(sample_rate: int) -> Noise:
 
 
 def read_clips(folder: Path, sample_rate: int, max_seconds: float) -> list[np.ndarray]:
-    """The recordings in a folder at unit power, less their silent stretches."""
+    """The recordings in a folder at unit power, less their silent parts."""
     paths = audio_files(folder)
     clips, left, block = [], int(max_seconds * sample_rate), sample_rate // 10
     for number, path in enumerate(paths):

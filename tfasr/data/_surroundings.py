@@ -110,7 +110,7 @@ class _Bank:
         number = tf.cast(draw * tf.cast(tf.size(self._bounds) - 1, tf.float32), tf.int32)
         return self._samples[self._bounds[number] : self._bounds[number + 1]]
 
-    def stretch(self, count: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+    def excerpt(self, count: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         """`count` samples from a random place in a random clip, which repeats."""
         clip = self.clip(draws[0])
         start = tf.cast(draws[1] * tf.cast(tf.size(clip), tf.float32), tf.int32)
@@ -168,7 +168,7 @@ class Surroundings:
             spoken, count = waveform, effects.before + effects.after
 
             def padded() -> tf.Tensor:
-                tone = level * effects.room_tone * self._room_tones.stretch(count, draws[2])
+                tone = level * effects.room_tone * self._room_tones.excerpt(count, draws[2])
                 return tf.concat([tone[: effects.before], spoken, tone[effects.before :]], axis=0)
 
             waveform = _where(count > 0, padded, waveform)
@@ -193,8 +193,8 @@ class Surroundings:
         synthetic_bank, recorded = self._noises[0], self._noises[-1]
         return tf.cond(
             draws[2] < 1 / 3,
-            lambda: synthetic_bank.stretch(count, draws),
-            lambda: recorded.stretch(count, draws),
+            lambda: synthetic_bank.excerpt(count, draws),
+            lambda: recorded.excerpt(count, draws),
         )
 
     def _sudden_sound(self, total: tf.Tensor, effects: Effects, draws: tf.Tensor) -> tf.Tensor:

@@ -11,19 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_FRAMES_PER_SECOND = 50
-_LOWEST_HERTZ = 120
-_HIGHEST_HERTZ = 4000
-_LEAST_ENERGY = 1e-12
-_LOWEST_PITCH_HERTZ = 70
-_HIGHEST_PITCH_HERTZ = 400
-_LEAST_PERIODICITY = 0.25
-_LEAST_PROMINENCE_DB = 8.0
+from tfasr.decoding._voicing import FRAMES_PER_SECOND, HOPS_PER_FRAME, is_periodic, power_spectra
+
+_LEAST_PROMINENCE_DB = 6.0
 _PROMINENCE_FRAMES = 25
 _NUCLEUS_DB = 6.0  # A syllable's nucleus is its frames within so much of its peak.
 _DIP_FRAMES = 3  # A dip is the lowest of so many frames on each side.
 _PAUSE_FRAMES = 4  # A dip's depth is the mean of so many frames on each side.
-_SHORTEST_PART_FRAMES = 8
+_SHORTEST_PART_FRAMES = 3
+_LEAST_STEP_DB = 6.0
 
 _TONE_FRAMES = 6  # A tone keeps its spectrum for so long, as no voice does.
 _TONE_SIMILARITY = 0.998
@@ -53,27 +49,19 @@ def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[i
 
     Speech may lie `tolerance_db` below the level of its part at no cost.
     """
-    hop = rate // _FRAMES_PER_SECOND
-    if len(samples) < (2 * _SHORTEST_PART_FRAMES + 2) * hop:
+    hop = rate // FRAMES_PER_SECOND
+    if len(samples) < (2 * _SHORTEST_PART_FRAMES + HOPS_PER_FRAME) * hop:
         return []
-    syllables = _syllables(_power_spectra(samples, rate, hop))
-    return [(frame + 1) * hop for frame in _cheapest_cuts(syllables, tolerance_db)]
-
-
-def _power_spectra(samples: np.ndarray, rate: int, hop: int) -> np.ndarray:
-    """`[time, bins]` from 0 Hz to the top of the speech band, with nothing below that band."""
-    frames = sliding_window_view(samples, 2 * hop)[::hop]
-    frames = frames - frames.mean(axis=1, keepdims=True)
-    bin_hertz = rate / (2 * hop)
-    spectra = np.fft.rfft(frames * np.hanning(2 * hop))[:, : round(_HIGHEST_HERTZ / bin_hertz) + 1]
-    spectra[:, : round(_LOWEST_HERTZ / bin_hertz)] = 0
-    return (spectra.real**2 + spectra.imag**2 + _LEAST_ENERGY) / hop**2
+    syllables = _syllables(power_spectra(samples, rate))
+    starts = _without_small_steps(syllables, _cheapest_parts(syllables, tolerance_db))
+    centres = syllables.bounds[starts[1:]] * hop + HOPS_PER_FRAME * hop // 2
+    return centres.tolist()
 
 
 def _syllables(powers: np.ndarray) -> _Syllables:
-    levels_db = 10 * np.log10(powers.sum(axis=1) + _LEAST_ENERGY)
+    levels_db = 10 * np.log10(powers.sum(axis=1))
     is_tone = _is_tone(powers, levels_db)
-    is_voiced = _is_periodic(powers) & _is_prominent(levels_db) & ~is_tone
+    is_voiced = is_periodic(powers) & _is_prominent(levels_db) & ~is_tone
     bounds = np.concatenate([[0], _dips(levels_db), [len(levels_db)]])
     pauses_db = _around(levels_db, _PAUSE_FRAMES, _PAUSE_FRAMES).mean(axis=1)
     dips_db = np.concatenate([[-np.inf], pauses_db[bounds[1:-1]], [-np.inf]])
@@ -88,7 +76,7 @@ def _syllables(powers: np.ndarray) -> _Syllables:
         bounds,
         dips_db,
         peaks_db,
-        np.add.reduceat((is_voiced & is_nucleus) / _FRAMES_PER_SECOND, starts),
+        np.add.reduceat((is_voiced & is_nucleus) / FRAMES_PER_SECOND, starts),
         np.add.reduceat(amplitudes, starts),
         np.add.reduceat(amplitudes * levels_db, starts),
     )
@@ -107,14 +95,6 @@ def _dips(levels_db: np.ndarray) -> np.ndarray:
     return dips[dips > 0]
 
 
-def _is_periodic(powers: np.ndarray) -> np.ndarray:
-    """By the autocorrelation of the magnitudes, in which a single resonance counts for less."""
-    correlations = np.fft.irfft(np.sqrt(powers))
-    lags_per_second = correlations.shape[1] * _FRAMES_PER_SECOND // 2
-    lags = slice(lags_per_second // _HIGHEST_PITCH_HERTZ, lags_per_second // _LOWEST_PITCH_HERTZ)
-    return correlations[:, lags].max(axis=1) > _LEAST_PERIODICITY * correlations[:, 0]
-
-
 def _is_prominent(levels_db: np.ndarray) -> np.ndarray:
     """Whether a frame stands above a floor on both sides, as a hum does not."""
     before = _around(levels_db, _PROMINENCE_FRAMES, 0).min(axis=1)
@@ -131,19 +111,30 @@ def _is_tone(powers: np.ndarray, levels_db: np.ndarray) -> np.ndarray:
     return np.convolve(begins_run, np.ones(_TONE_FRAMES)) > 0
 
 
-def _cheapest_cuts(syllables: _Syllables, tolerance_db: float) -> list[int]:
-    """The first frame of each part but the first."""
+def _cheapest_parts(syllables: _Syllables, tolerance_db: float) -> list[int]:
+    """The first syllable of each part."""
     count = len(syllables.peaks_db)
     totals, best_starts = np.zeros(count + 1), np.zeros(count + 1, int)
     for end in range(1, count + 1):
         candidates = totals[:end] + _part_costs(syllables, end, tolerance_db)
         best_starts[end] = candidates.argmin()
         totals[end] = candidates.min()
-    cuts, start = [], best_starts[count]
-    while start > 0:
-        cuts.append(int(syllables.bounds[start]))
-        start = best_starts[start]
-    return cuts[::-1]
+    starts = [int(best_starts[count])]
+    while starts[0] > 0:
+        starts.insert(0, int(best_starts[starts[0]]))
+    return starts
+
+
+def _without_small_steps(syllables: _Syllables, starts: list[int]) -> list[int]:
+    """Joins neighbours of similar level, since a longer part gives a better mean."""
+    starts = list(starts)
+    while len(starts) > 1:
+        weighted_db = np.add.reduceat(syllables.weighted_db, starts)
+        steps_db = np.abs(np.diff(weighted_db / np.add.reduceat(syllables.amplitudes, starts)))
+        if steps_db.min() >= _LEAST_STEP_DB:
+            break
+        del starts[steps_db.argmin() + 1]
+    return starts
 
 
 def _part_costs(syllables: _Syllables, end: int, tolerance_db: float) -> np.ndarray:

@@ -38,7 +38,7 @@ def change_speed(waveform: tf.Tensor, factor: float | tf.Tensor) -> tf.Tensor:
 
 
 def spec_augment(frames: tf.Tensor, config: AugmentConfig, *, seed: tf.Tensor) -> tf.Tensor:
-    """Sets random bands and stretches to 0 (Park et al., 2019).
+    """Sets random bands and spans of time to 0 (Park et al., 2019).
 
     Args:
         frames: `[time, dim]` normalised features, 100 a second.
