@@ -21,6 +21,7 @@ from tfasr.formats._transcripts import read_transcripts
     [
         ("cp1251", "text:30001: this is not UTF-8"),
         ("shift_jis", "text:30001: this is not UTF-8"),
+        ("iso2022_jp", "text:30001 holds an escape code"),
         ("utf-16-le", "Save"),
         ("utf-32", "Save"),
     ],
@@ -49,6 +50,7 @@ def training_set(folder, files):
         "audio_file|text|speaker_name\nwavs/a.wav|the path home|anna\nwavs/b.wav|go on|ben",
         "id|text|speaker\na|the path home|anna\nb|go on|ben",
         "a|the path home|anna\nb|go on|ben",
+        'sep=|\nMy clips||\n"a"|"the path home"|"anna"\n"b"|"go on"|"ben"',
         "wavs/a.wav|anna|the path home\nwavs/b.wav|ben|go on",
         "Speaker;File Name;Text;;\nanna;wavs\\a.wav;the path home;;\n;;;;\nben;wavs/b.wav;go on",
         "My clips, 2024\n\npath,text,speaker\na.wav,the path home,anna\nb.wav,go on,ben",
@@ -76,6 +78,9 @@ def test_what_a_table_holds_besides_is_named(tmp_path, caplog):
     [
         ("a|go home now|geh nach Hause\nb|it is late|es ist spät", "not clear which column"),
         ("a|yes|Ann Lee\nb|yes|Bo Li\nc|no|Ann Lee\nd|no|Bo Li", "not clear which column"),
+        ('path|text|speaker\na.wav|"go\non"|anna', "csv:2: a cell runs on"),
+        ('a|"go\non"|go on', "csv:2: write `id.text`, on one line"),
+        ("go on|a\ngo home|b", "which column of .* is the id"),
         ("a|go|anna|en", "more than three columns"),
         ("file_name|label\na.wav|go", "no header with a column named"),
         ("path,text,text\na.wav,go,stop", "two columns named text"),
@@ -124,6 +129,11 @@ def test_one_table_keeps_its_sets(tmp_path, name, header, row):
         assert found == {"train": ["a", "d"], "dev": ["b"], "test": ["c"]}
     chosen = read_corpus(tmp_path, sets={"dev": ["none"], "test": ["validation", "test"]})
     assert chosen.parts == {"train": {"train": 2}, "test": {"validation": 1, "test": 1}}
+
+
+def test_a_split_is_known_however_it_is_typed(tmp_path):
+    table = "path,text,split\na.wav,go,Train.\nb.wav,go,train\nc.wav,go, TEST"
+    assert [u.id for u in training_set(tmp_path, {"metadata.csv": table})] == ["a", "b"]
 
 
 def test_a_folder_above_all_the_audio_names_no_set(tmp_path):

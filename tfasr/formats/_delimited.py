@@ -129,7 +129,7 @@ def read_rows(path: PathLike, lines: Iterable[Line], columns: Columns) -> Iterat
     if header is None:
         raise InputError(
             f"{path} has no header with a column named transcription, sentence or text, and one "
-            f"named file_name, path or id. It begins with `{first[0][1][:80]}`."
+            f"named file_name, path or id. Add one; it begins with `{first[0][1][:80]}`."
         )
     roles = _names_by_role(header.names)
     for name in itertools.chain(*roles.values()):
@@ -140,6 +140,8 @@ def read_rows(path: PathLike, lines: Iterable[Line], columns: Columns) -> Iterat
     for where, cells in _split(itertools.chain(first[header.position + 1 :], lines), header):
         if any(cells[len(header.names) :]):
             raise InputError(f"{where} has more fields than the header. Put its text in quotes.")
+        if not header.has_quoting and len(cells) < len(header.names) and cells[-1].startswith('"'):
+            raise InputError(f"{where}: a cell runs on to the next line. Put it on one line.")
         if tuple(cells[: len(header.names)]) == header.names:  # Files were joined.
             columns.skipped_lines.append(f"the header again at {where}")
         elif any(cells):

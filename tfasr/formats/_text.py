@@ -63,6 +63,12 @@ def _decoded_lines(path: PathLike, content: bytes | None) -> Iterator[Line]:
         for text in texts:
             if "\0" in text or len(unfinished) > _MAX_LINE_CHARACTERS:
                 raise InputError(f"{path} is not a text file in UTF-8. Save it as UTF-8 text.")
+            if "\x1b" in text:
+                number += text.count("\n", 0, text.index("\x1b"))
+                raise InputError(
+                    f"{path}:{number} holds an escape code, as for a terminal's colours. "
+                    "Save it as plain UTF-8 text."
+                )
             *lines, unfinished = (unfinished + newlines.decode(text)).split("\n")
             for line in lines:
                 yield f"{path}:{number}", line

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -22,6 +23,7 @@ from tfasr.formats._delimited import (
     read_rows,
 )
 from tfasr.formats._text import as_id, find_file, read_unstripped_lines
+from tfasr.formats._words import bare
 
 _LINES_TO_TELL_THE_FORM = 30
 _OMITTED_SUFFIXES = (".wav", ".mp3", ".flac")  # LJSpeech and early Common Voice name no suffix.
@@ -59,10 +61,10 @@ def listed_rows(path: Path, columns: Columns) -> Iterator[Row]:
     lines = itertools.chain(first, rest)
     if _is_json(path):
         return read_json_rows(lines, columns)
-    if first and not find_header(first):
-        first_cell, bar, _ = first[0][1].partition("|")
-        if bar and not is_column_name(first_cell):
-            return read_headerless_rows(path, list(lines), columns)
+    first_cells = [line.partition("|")[0] for _, line in first if "|" in line]
+    is_barred = 2 * len(first_cells) > len(first)
+    if is_barred and not find_header(first) and not is_column_name(first_cells[0]):
+        return read_headerless_rows(path, list(lines), columns)
     return read_rows(path, lines, columns)
 
 
@@ -91,7 +93,7 @@ def _utterance(row: Row, folders: list[Path]) -> Utterance:
     return Utterance(
         id=as_id(row.string("id") or "") if row.name_of("audio") else "",
         speaker=as_id(row.string("speaker") or ""),
-        text=text,
+        text=" ".join(text.split()),
         audio=audio,
         phones=tuple((row.string("phones") or "").split()) or None,
     )
@@ -126,7 +128,8 @@ class _Place:
 
 def _place(row: Row) -> _Place:
     folders = _folders_of(_audio_name(row).replace("\\", "/").rpartition("/")[0])
-    cell = as_id(row.string("split") or "").replace("/", "-")
+    typed = unicodedata.normalize("NFKC", row.string("split") or "")
+    cell = as_id(bare(typed)).replace("/", "-")
     return _Place(row.where, row.name_of("split"), cell, folders)
 
 
