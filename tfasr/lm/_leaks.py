@@ -83,20 +83,19 @@ class HeldOutText:
         before: Words = ()
         for line in lines:
             words = self._words(line)
-            running = before + words  # Text may be wrapped in the middle of a sentence.
-            before = running[1 - self._passage_length :]
             parts = _SENTENCE_END.split(line) if _SENTENCE_END.search(line[:-1]) else []
             if copies[words] > 0:
                 copies[words] -= 1
                 self.left_out += 1
             elif (
                 (len(words) > self._short_length and words in self._sentences)
-                or self._has_passage(running)
+                or self._has_passage(words, before)
                 or any(self._is_held_out(self._words(part)) for part in parts)
             ):
                 self.left_out += 1
             else:
                 yield line
+            before = (before + words)[-self._passage_length :]
 
     def find_leak(self, model: Iterable[Ngram]) -> Leak | None:
         """The first set of which the model knows too many sentences by heart, if there is one."""
@@ -119,9 +118,12 @@ class HeldOutText:
         is_long = len(words) > self._short_length
         return is_long and (words in self._sentences or self._has_passage(words))
 
-    def _has_passage(self, words: Words) -> bool:
-        lengths = (self._passage_length, self._short_passage_length)
-        return any(not self._passages.isdisjoint(_ngrams(words, length)) for length in lengths)
+    def _has_passage(self, words: Words, before: Words = ()) -> bool:
+        """Whether a passage ends in `words`. In wrapped text, it may begin `before` them."""
+        for length in (self._passage_length, self._short_passage_length):
+            if not self._passages.isdisjoint(_ngrams(before[1 - length :] + words, length)):
+                return True
+        return False
 
     def _words(self, text: str) -> Words:
         tokens = without_markers(text).split()
