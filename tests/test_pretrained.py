@@ -13,13 +13,14 @@ import safetensors.numpy
 import tensorflow as tf
 
 import tfasr
-from tests import tiny_transformers
+from tests import mock_hub, tiny_transformers
 from tests.support import NO_AUGMENTATION, run, speak
 from tests.tiny_transformers import VARIANTS, WAVEFORM
 from tfasr import InputError
-from tfasr.config import FineTuneConfig, TrainConfig
+from tfasr.config import DecodeConfig, FineTuneConfig, TrainConfig
 from tfasr.formats._corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
+from tfasr.inference._searcher import Searcher, Stretch, graph_scores
 from tfasr.models import load_model
 from tfasr.models._weight_names import named_weights
 from tfasr.pretrained import import_model
@@ -86,6 +87,55 @@ def test_a_source_that_cannot_be_imported_says_why(damage, message, sources, tmp
     with pytest.raises(InputError, match=message):
         import_model(tmp_path / "source", tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def with_vocabulary(sources, tmp_path, tokens, *, pad, favoured):
+    """Imports the tiny base model with other tokens, and with one class that fills its frames."""
+    source = shutil.copytree(sources / "base", tmp_path / "source")
+    (source / "vocab.json").write_text(json.dumps({token: k for k, token in enumerate(tokens)}))
+    edit_config(source, pad_token_id=pad)
+    bias = 8 * np.eye(len(tokens), dtype="f")[favoured]
+    edit_weights(source, lambda weights: weights.update({"lm_head.bias": bias}))
+    import_model(source, tmp_path / "model")
+    return load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "pad", "favoured", "blank"),
+    [
+        (["<s>", "<pad>", "|", "a", "b", "c"], 1, 0, 0),  # From fairseq.
+        (["a", "b", "c", "|", "[UNK]", "[PAD]"], 0, 5, 5),  # The config was left at its default.
+        (["a", "b", "c", "|", "<pad>", "_"], 4, 5, 5),
+        (["<pad>", "<s>", "|", "a", "b", "c"], 0, 2, 0),  # Pauses are filled with the delimiter.
+    ],
+)
+def test_the_blank_is_what_the_network_emits(tokens, pad, favoured, blank, sources, tmp_path):
+    head = with_vocabulary(sources, tmp_path, tokens, pad=pad, favoured=favoured).heads["text"]
+    others = [token.replace("|", " ") for token in tokens if token != tokens[blank]]
+    assert list(head.units.symbols) == others
+    assert head.projection.bias.numpy()[0] == (8 if favoured == blank else 0)
+
+
+def test_a_space_and_the_delimiter_both_separate_words(sources, tmp_path):
+    tokens = ["<pad>", " ", "|", "a", "b", "é"]
+    model = with_vocabulary(sources, tmp_path, tokens, pad=0, favoured=0)
+    log_probs = np.log(np.eye(6, dtype="f")[[tokens.index(token) for token in "ab|é a"]] + 1e-9)
+    stretch = Stretch(Searcher(model, DecodeConfig(search="greedy")), nbest=1)
+    stretch.advance(log_probs)
+    assert [word.word for word in stretch.transcript(0).words] == ["ab", "é", "a"]
+    separator = model.heads["text"].units.topology.classes(" ")[0]
+    assert graph_scores(model, "text", log_probs, 0)[[2, 4], separator] == pytest.approx(
+        0, abs=1e-6
+    )
+
+
+def test_the_commit_is_stored_with_the_model(sources, tmp_path, monkeypatch):
+    with mock_hub.serving(tmp_path / "cache", monkeypatch) as hub:
+        files = {path.name: path.read_bytes() for path in (sources / "base").iterdir()}
+        commit = hub.commit("refs/pr/1", files)
+        run("import", f"{mock_hub.NAME}@refs/pr/1", f"--output={tmp_path / 'model'}")
+    assert (tmp_path / "model/imported_from.txt").read_text() == f"{mock_hub.NAME}@{commit}\n"
+    assert load_model(tmp_path / "model").frontend.rate == 8000
 
 
 def test_an_import_does_not_replace_a_trained_model(sources, trained):

@@ -3,13 +3,13 @@
 Usage: tfasr_import SOURCE --output=DIR
 
 SOURCE is a folder from transformers, or a name such as facebook/wav2vec2-base-960h.
+NAME@REVISION names a branch, a tag, a commit or refs/pr/N.
 """
 
-import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.formats._hugging_face import Source
+from tfasr.pretrained._importing import checked_source, write_model
 
 
 def main() -> None:
@@ -22,8 +22,8 @@ def main() -> None:
         if len(sources) != 1:
             raise UsageError("Name one SOURCE.")
         flags.check_paths()
-        Source(sources[0])  # A wrong name shows before TensorFlow loads.
+        source = checked_source(sources[0], flags.output)
         import_tensorflow(gpu=False)
-        tfasr.pretrained.import_model(sources[0], flags.output)
+        write_model(source, flags.output)
 
     execute(__doc__, flags, action, positional=True)

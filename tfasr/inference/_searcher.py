@@ -84,7 +84,8 @@ class Stretch:
     def advance(self, log_probs: np.ndarray) -> None:
         """Takes the head's next `[time, classes]`."""
         self._search.advance(self._searcher.scores(log_probs))
-        self._frames += [log_probs] * bool(self._nbest)
+        if self._nbest:
+            self._frames.append(log_probs)
 
     def words(self) -> list[str]:
         """The best words so far."""
@@ -185,8 +186,12 @@ def graph_scores(
 ) -> np.ndarray:
     """Scaled log-likelihoods. Punctuation may pass for the blank, since a graph's words lack it."""
     scores = model.scaled(head, log_probs, prior_scale)
-    if marks := _punctuation_classes(model.heads[head].units.spellings):
+    units = model.heads[head].units
+    if marks := _punctuation_classes(units.spellings):
         scores[:, 0] = np.logaddexp.reduce(scores[:, (0, *marks)], axis=1)
+    if units.spellings.count(" ") > 1:  # A graph has one separator, for which any space may pass.
+        spaces = [k for k, text in enumerate(units.spellings) if text == " "]
+        scores[:, spaces] = np.logaddexp.reduce(scores[:, spaces], axis=1, keepdims=True)
     return scores
 
 

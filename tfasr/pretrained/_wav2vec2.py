@@ -4,11 +4,20 @@ import re
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
-from tfasr.models._wav2vec2 import Architecture
+from tfasr.config import DecodeConfig
+from tfasr.formats._hugging_face import Source
+from tfasr.frontend._frontend import WaveformFrontend
+from tfasr.models import Head, SpeechModel
+from tfasr.models._model import precision
+from tfasr.models._wav2vec2 import Architecture, Wav2Vec2
+from tfasr.models._weight_names import assign_all, named_weights
+from tfasr.pretrained._vocabulary import probe_waveform, read_classes
 
-MODEL_TYPES = ("wav2vec2", "hubert")
+# Chosen for wav2vec2-base-960h and a trigram model, on LibriSpeech's dev-clean.
+_SEARCH = DecodeConfig(lm_weight=0.36, open_vocabulary=True)
 
 # What transformers assumes where a config is silent.
 _DEFAULTS = {
@@ -27,28 +36,55 @@ _DEFAULTS = {
     "do_stable_layer_norm": False,
     "layer_norm_eps": 1e-5,
 }
-_SUPPORTED = {
-    "model_type": MODEL_TYPES,
-    "hidden_act": ("gelu",),
-    "feat_extract_activation": ("gelu",),
-    "feat_extract_norm": ("group", "layer"),
-    "add_adapter": (False,),
-    "adapter_attn_dim": (None,),
-    "conv_pos_batch_norm": (False,),
-}
 _ONLY_FOR_PRETRAINING = re.compile(r"(quantizer|project_q|project_hid|final_proj)\..*|label_emb.*")
 
 
-def architecture_of(
+def convert(source: Source) -> tuple[SpeechModel, DecodeConfig]:
+    """The model with its weights, and the search that suits it."""
+    preprocessor = source.document("preprocessor_config.json")
+    if not preprocessor:
+        preprocessor = source.document("processor_config.json").get("feature_extractor", {})
+    architecture = _architecture_of(source.config, preprocessor, source.name)
+    renaming = _Renaming(source)
+    renaming.encoder(architecture, source.config.get("conv_bias", False))
+    projection = renaming.take_head()
+    renaming.check_all_used()
+    with precision("float32"):
+        frontend = WaveformFrontend.at(preprocessor.get("sampling_rate", 16000))
+        model = SpeechModel(frontend, Wav2Vec2(architecture), {})
+        assign_all(named_weights(model), renaming.weights, source.name)
+        if projection:
+            model = _with_head(model, source, *projection)
+    return model, _SEARCH
+
+
+def _with_head(
+    model: SpeechModel, source: Source, kernel: np.ndarray, bias: np.ndarray
+) -> SpeechModel:
+    """Adds the CTC head. The encoder runs first, since its outputs show which class is blank."""
+    waveform = probe_waveform(model.frontend.rate)
+    encoded = model.encoder((tf.constant(waveform[None]), tf.constant([len(waveform)])))
+    frames = encoded.frames[0, : encoded.lengths[0]].numpy()
+    if bias.ndim != 1 or kernel.shape != (frames.shape[1], len(bias)):
+        raise InputError(f"The lm_head of {source.name} does not fit its hidden_size.")
+    order, units = read_classes(source, frames @ kernel + bias)
+    head = Head(units)
+    heads = {"text" if units.writes_words else "phones": head}
+    uppercase = "".join(units.spellings).isupper()
+    model = SpeechModel(model.frontend, model.encoder, heads, uppercase=uppercase)
+    weights = {
+        "projection/kernel": kernel[:, order],
+        "projection/bias": bias[order],
+        "prior": np.full(len(order), 1 / len(order), "f"),
+    }
+    assign_all(named_weights(head), weights, source.name)
+    return model
+
+
+def _architecture_of(
     config: dict[str, Any], preprocessor: dict[str, Any], name: str
 ) -> Architecture:
     """From `config.json` and `preprocessor_config.json`."""
-    for key, supported in _SUPPORTED.items():
-        if (
-            value := config.get(key, None if key == "model_type" else supported[0])
-        ) not in supported:
-            wanted = " or ".join(map(str, supported))
-            raise InputError(f"{name} has {key} {value}, but tfasr imports only {wanted}.")
     c: dict[str, Any] = _DEFAULTS | config
     for key, default in _DEFAULTS.items():
         values = c[key] if isinstance(c[key], list) else [c[key]]
@@ -73,13 +109,13 @@ def architecture_of(
     )
 
 
-class Renaming:
+class _Renaming:
     """Takes the weights of a source one by one, and gives them tfasr's names and layouts."""
 
-    def __init__(self, stored: dict[str, np.ndarray], name: str) -> None:
-        prefix = re.compile(rf"^({'|'.join(MODEL_TYPES)})\.")
-        self._left = {prefix.sub("", key): array for key, array in stored.items()}
-        self._name = name
+    def __init__(self, source: Source) -> None:
+        prefix = f"{source.config['model_type']}."
+        self._left = {key.removeprefix(prefix): array for key, array in source.weights().items()}
+        self._name = source.name
         self.weights: dict[str, np.ndarray] = {}
 
     def encoder(self, architecture: Architecture, has_conv_bias: bool) -> None:
@@ -109,15 +145,11 @@ class Renaming:
             self._dense(f"{ours}/contract", f"{theirs}.feed_forward.output_dense")
             self._norm(f"{theirs}.final_layer_norm", f"{ours}/feed_forward_norm")
 
-    def num_classes(self) -> int:
-        """Those of the CTC head; 0 if there is none."""
-        return len(self._left.get("lm_head.weight", ()))
-
-    def head(self, name: str, order: list[int]) -> None:
-        """Adds the CTC head, with its classes in this order."""
-        kernel, bias = (self._take(f"lm_head.{part}")[order] for part in ("weight", "bias"))
-        self._add(f"heads/{name}/projection", kernel.T, bias)
-        self.weights[f"heads/{name}/prior"] = np.full(len(order), 1 / len(order), "f")
+    def take_head(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The CTC head's `[width, classes]` kernel and its bias, if there is a head."""
+        if "lm_head.weight" not in self._left:
+            return None
+        return self._take("lm_head.weight").T, self._take("lm_head.bias")
 
     def check_all_used(self) -> None:
         """What is left would change the model's outputs, unless only pretraining needs it."""

@@ -9,6 +9,9 @@ from tfasr.formats._lexicon import Lexicon, Pronunciations, as_lexicon
 from tfasr.formats._words import Alphabet, bare, without_markers
 from tfasr.units._units import Units, Variants
 
+# The symbol of a further class that writes a space, which some imported models have.
+SECOND_SPACE = "<space>"
+
 
 class Characters(Units):
     """Graphemes, the space among them. Text in another letter case is spelled in theirs."""
@@ -21,6 +24,8 @@ class Characters(Units):
         return self._alphabet.spell(text if self.spaced else "".join(text.split()))
 
     def spelling(self, symbol: str) -> str:
+        if symbol == SECOND_SPACE:
+            return " "
         return without_markers(symbol) if symbol[1:] else symbol
 
     def get_config(self) -> dict[str, Any]:
