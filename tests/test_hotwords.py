@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,32 @@ def test_hotwords_may_be_unknown_words_and_phrases_and_leave_the_graph_as_it_was
 def test_hotwords_tip_a_close_call_without_a_language_model():
     assert heard("bb aDd a", None, ["acd"]) == "bb acd a"
     assert heard("bb add a", None, ["acd"]) == "bb add a"
+
+
+def score_of(text, graph, others=(), **settings):
+    """The score of clearly spoken `text`, which is a hotword."""
+    classes = [k for letter in text for k in (UNITS.spellings.index(letter), 0)]
+    config = DecodeConfig(**settings)
+    search = WordSearch(extended(graph, UNITS, config, [text, *others]), config, lattice_beam=10)
+    search.advance(np.where(np.eye(UNITS.num_classes)[classes], 0, -50).astype("f"))
+    return search.best(1)[0][1]
+
+
+@pytest.mark.parametrize("lm_weight", [0.36, 1, 2])
+@pytest.mark.parametrize("has_lm", [False, True])
+def test_each_letter_gains_the_hotword_weight_in_every_graph(has_lm, lm_weight):
+    graph = graph_of(["a cab"]) if has_lm else None
+    low, high = (score_of("abba", graph, lm_weight=lm_weight, hotword_weight=w) for w in (0.5, 2))
+    assert high - low == pytest.approx(4 * 1.5, abs=1e-3)
+
+
+def test_each_hotword_of_a_long_list_gains_less():
+    others = ["".join(letters) for letters in itertools.product("abcd", repeat=5)][:599]
+    assert score_of("abba", None) - score_of("abba", None, others) == pytest.approx(np.log(3))
+
+
+def test_a_long_hotword_at_the_greatest_weight_leaves_other_words_alone():
+    assert heard("a bad cab", None, ["abcdabcdabcd"], hotword_weight=3) == "a bad cab"
 
 
 def test_a_list_is_read_as_people_type_it(tmp_path):

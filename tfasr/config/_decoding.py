@@ -35,7 +35,12 @@ class DecodeConfig(Config):
         2.5, "The language model's cost for each letter of such a word, in natural logs.", least=0
     )
     hotword_weight: float = option(
-        1.0, "What each symbol of a hotword gains, in natural logs.", least=0, most=3
+        1.5,
+        "What each letter or phone of a hotword gains, in natural logs, whatever the lm_weight. "
+        "A whole hotword gains at most three quarters of graph_beam, and in a list of N > 200, "
+        "log(N / 200) less.",
+        least=0,
+        most=3,
     )
     find_speech: bool = option(
         True, "In a long recording, recognise only the stretches that are louder than its pauses."

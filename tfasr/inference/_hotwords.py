@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -19,10 +20,16 @@ _LOG = logging.getLogger(__name__)
 
 Hotwords = PathLike | Iterable[str]
 
-_MOST_HOTWORDS, _MOST_WORDS_IN_A_PHRASE, _MOST_VARIANTS = 100_000, 30, 16
-_MOST_SYMBOLS_THAT_GAIN = 12  # A greater gain would push all other paths out of the beam.
+_MOST_HOTWORDS = 100_000
+_MOST_WORDS_IN_A_PHRASE = 30
+_MOST_VARIANTS = 16
+# The search grants a hotword's gain at its first symbol. A gain as wide as the beam would push all
+# other paths out of it.
+_GREATEST_GAIN_IN_BEAMS = 0.75
+_MOST_HOTWORDS_AT_FULL_GAIN = 200
 # In a language model, as natural logs.
-_HOTWORD_COST, _UNKNOWN_WORD_COST = 12.0, 4.0
+_HOTWORD_COST = 12.0
+_UNKNOWN_WORD_COST = 4.0
 
 
 def read_hotwords(hotwords: Hotwords) -> list[str]:
@@ -50,7 +57,7 @@ def extended(
     if graph is None and is_open and units.topology:
         separator = units.topology.classes(units.separator)[0] if units.separator else 0
         free = Spelling(units.spellings, units.spaced, 0, 0)
-        entries = _entries(hotwords, units, 0, config.hotword_weight / 2)
+        entries = _entries(hotwords, units, 0, config)
         return with_extra_words(empty_graph(units.num_classes, separator), entries, free)
     if not isinstance(graph, SearchGraph):
         raise InputError(
@@ -58,16 +65,22 @@ def extended(
             "Give --lm or --lexicon, or run the model's recipe again."
         )
     spelling = Spelling(units.spellings, units.spaced, _UNKNOWN_WORD_COST, config.spelling_cost)
-    entries = _entries(hotwords, units, _HOTWORD_COST, config.hotword_weight)
+    entries = _entries(hotwords, units, _HOTWORD_COST, config)
     return with_extra_words(graph, entries, spelling if is_open else None)
 
 
-def _entries(phrases: Sequence[str], units: Units, cost: float, gain: float) -> list[Entry]:
-    entries = [
-        Entry(classes, phrase, cost - gain * min(symbols, _MOST_SYMBOLS_THAT_GAIN))
-        for phrase in phrases
-        for classes, symbols in _ways_to_say(phrase, units)
-    ]
+def _entries(
+    phrases: Sequence[str], units: Units, cost: float, config: DecodeConfig
+) -> list[Entry]:
+    # The more hotwords there are, the less likely each is, and the more of them fit by chance.
+    discount = math.log(max(len(phrases) / _MOST_HOTWORDS_AT_FULL_GAIN, 1))
+    entries = []
+    for phrase in phrases:
+        for classes, symbols in _ways_to_say(phrase, units):
+            gain = min(config.hotword_weight * symbols, _GREATEST_GAIN_IN_BEAMS * config.graph_beam)
+            gain = max(gain - discount, 0)
+            # The search multiplies a graph's costs by lm_weight, which must not change the gain.
+            entries.append(Entry(classes, phrase, cost - gain / config.lm_weight))
     said = {entry.text for entry in entries}
     if missing := [phrase for phrase in phrases if phrase not in said]:
         _LOG.warning("The model cannot spell or pronounce the hotwords %s.", some_of(missing, 10))
