@@ -7,13 +7,12 @@ import io
 import json
 import logging
 import re
-import tempfile
 import zipfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
-import kaldifst
 import numpy as np
 
 from tfasr import _storage as storage
@@ -21,14 +20,16 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.automata._search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding._fst_search import FstGraph
+from tfasr.decoding._fst_search import FstGraph, decode_fst_graph, require_libraries
 from tfasr.formats._arpa import ArpaFile, read_arpa, uniform_model, with_words
 from tfasr.formats._lexicon import Lexicon
+from tfasr.models._directory import load_speech_model
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
 Graph = SearchGraph | FstGraph
 _GRAPH_REVISION = 2  # Raise it when the same inputs should give another graph.
+_UNCHOSEN_HOTWORD_WEIGHT = 1.0  # Earlier releases stored their default with every model.
 
 
 class Decoder(NamedTuple):
@@ -44,6 +45,10 @@ class Decoder(NamedTuple):
     graphs: dict[str, str]
     lm: str | None = None
     calibration: list[float] | None = None
+
+
+class _DamagedGraph(InputError):
+    """A graph's files are missing, or do not hold what was written."""
 
 
 class GraphStore:
@@ -72,37 +77,26 @@ class GraphStore:
         source = json.dumps([_GRAPH_REVISION, *parts, list(new_words)], sort_keys=True)
         key = f"{re.sub(r'[^a-z0-9]', '_', name)[:40]}-{_digest(source.encode())[:16]}"
         storage.remove_abandoned(storage.join(self._directory, "graphs"))
-        if storage.exists(self._path(key, "json")) and isinstance(
-            known := self.load(key), SearchGraph
-        ):
-            return key, known
-        _LOG.info("Building the decoding graph for the %s head.", name)
-        ngrams = read_arpa(lm) if lm else uniform_model(lexicon or ())
-        ngrams = with_words(ngrams, new_words) if new_words else ngrams
-        pronounce = units.with_lexicon(lexicon).pronunciations
-        graph = search_graph(units.topology, ngrams, pronounce, units.separator)
-        try:
-            self._save(key, graph)
-        except InputError as error:
-            _LOG.warning("%s The graph will be built again next time.", error)
-        return key, graph
+        with suppress(_DamagedGraph):
+            if isinstance(known := self._read(key), SearchGraph):
+                return key, known
+        return key, self._build(key, name, units, lexicon, lm, new_words)
 
     def load(self, key: str) -> Graph:
-        """Reads a graph that was built before."""
-        described = storage.read_document("graph", self._path(key, "json"))
-        content = storage.read(
-            path := self._path(key, "fst" if described["version"] == 1 else "npz")
-        )
-        if _digest(content) != described["digest"]:
-            raise InputError(f"{path} is damaged. Delete {key}.json beside it to rebuild it.")
-        if described["version"] == 1:
-            with _local_copy(path, content) as local:
-                return FstGraph(kaldifst.StdFst.read(local), described["words"])
+        """Reads a graph that `decoder.json` names. A damaged or missing one is built again."""
         try:
-            with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-                return SearchGraph(**archive, words=described["words"], **described["settings"])
-        except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile):
-            raise InputError(f"{path} is not a graph. Delete {key}.json to rebuild it.") from None
+            return self._read(key)
+        except _DamagedGraph as damage:
+            decoder = read_decoder(self._directory)
+            heads = [head for head, known in decoder.graphs.items() if known == key]
+            if not (heads and decoder.lm):
+                raise InputError(
+                    f"{damage} The model does not keep the language model to build it from. "
+                    "Copy the model again, or give --lm."
+                ) from None
+            _LOG.warning("%s It is built again from the model's language model.", damage)
+        lm, model = self.load_lm(decoder.lm), load_speech_model(self._directory)
+        return self._build(key, heads[0], model.heads[heads[0]].units, model.lexicon, lm)
 
     def keep_lm(self, lm: ArpaFile) -> str:
         """Stores a language model, for graphs with other lexicons, and returns its key."""
@@ -114,7 +108,57 @@ class GraphStore:
 
     def load_lm(self, key: str) -> ArpaFile:
         """Reads what `keep_lm` stored."""
-        return ArpaFile(path := self._path(key, "arpa.gz"), storage.read(path))
+        path = self._path(key, "arpa.gz")
+        try:
+            content = storage.read(path)
+            gzip.decompress(content)  # This checks its CRC.
+        except (InputError, OSError, EOFError, zlib.error):
+            raise InputError(
+                f"The model's language model, {path}, is damaged or missing. Copy the model "
+                "again, or give --lm."
+            ) from None
+        return ArpaFile(path, content)
+
+    def _build(
+        self,
+        key: str,
+        name: str,
+        units: Units,
+        lexicon: Lexicon | None,
+        lm: ArpaFile | None,
+        new_words: Collection[str] = (),
+    ) -> SearchGraph:
+        assert units.topology
+        _LOG.info("Building the decoding graph for the %s head.", name)
+        ngrams = read_arpa(lm) if lm else uniform_model(lexicon or ())
+        ngrams = with_words(ngrams, new_words) if new_words else ngrams
+        pronounce = units.with_lexicon(lexicon).pronunciations
+        graph = search_graph(units.topology, ngrams, pronounce, units.separator)
+        try:
+            self._save(key, graph)
+        except InputError as error:
+            _LOG.warning("%s The graph will be built again next time.", error)
+        return graph
+
+    def _read(self, key: str) -> Graph:
+        path = self._path(key, "json")
+        try:
+            described = storage.read_document("graph", path)
+            is_fst = described["version"] == 1
+            path = self._path(key, "fst" if is_fst else "npz")
+            content = storage.read(path)
+        except InputError as error:
+            raise _DamagedGraph(str(error)) from None
+        if _digest(content) != described.get("digest") or "words" not in described:
+            raise _DamagedGraph(f"The graph {path} is damaged.")
+        if is_fst:
+            require_libraries(path)
+            return decode_fst_graph(content, described["words"])
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+                return SearchGraph(**archive, words=described["words"], **described["settings"])
+        except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile):
+            raise _DamagedGraph(f"The graph {path} is damaged.") from None
 
     def _save(self, key: str, graph: SearchGraph) -> None:
         names = (field.name for field in dataclasses.fields(graph))
@@ -137,7 +181,9 @@ class GraphStore:
 
 def write_decoder(directory: PathLike, decoder: Decoder) -> None:
     """Makes this the way in which the model is decoded by default."""
-    content = {**decoder._asdict(), "config": dataclasses.asdict(decoder.config)}
+    settings = dataclasses.asdict(decoder.config)
+    del settings["hotword_weight"]  # It is not chosen for a model, so the default holds.
+    content = {**decoder._asdict(), "config": settings}
     storage.write(
         storage.join(directory, "decoder.json"), storage.encode_document("decoder", content)
     )
@@ -148,20 +194,12 @@ def read_decoder(directory: PathLike) -> Decoder:
     if not storage.exists(path := storage.join(directory, "decoder.json")):
         return Decoder(DecodeConfig(), {})
     content = storage.read_document("decoder", path)
-    config = DecodeConfig(**content["config"])
+    settings = content["config"]
+    if settings.get("hotword_weight") == _UNCHOSEN_HOTWORD_WEIGHT:
+        del settings["hotword_weight"]
+    config = DecodeConfig(**settings)
     return Decoder(config, content["graphs"], content.get("lm"), content.get("calibration"))
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-@contextmanager
-def _local_copy(path: str, content: bytes) -> Iterator[str]:
-    """OpenFst reads only local files."""
-    if not storage.is_remote(path):
-        yield path
-        return
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(content)
-        yield file.name
