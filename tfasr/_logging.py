@@ -10,6 +10,9 @@ from pathlib import Path
 @contextmanager
 def quiet_standard_error() -> Iterator[None]:
     """Discards what native libraries print to standard error while the block lasts."""
+    if sys.stderr is None:  # The program was started without one.
+        yield
+        return
     sys.stderr.flush()
     saved = os.dup(2)
     try:

@@ -6,7 +6,11 @@ from contextvars import ContextVar
 
 import tensorflow as tf
 
+from tfasr.ops._devices import find_devices_quietly
+
 _FOR_LITERT = ContextVar("for_litert", default=False)
+
+find_devices_quietly()  # Every package that runs TensorFlow imports this module first.
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfasr import ops  # noqa: F401  Importing it keeps a missing GPU from printing an error.
 from tfasr._errors import some_of
 from tfasr.automata import Automata
 from tfasr.sprint._process import ExternalError
