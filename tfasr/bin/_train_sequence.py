@@ -23,7 +23,7 @@ def main() -> None:
     )
     flags.add(
         "init_model",
-        "A model directory to start from. Its encoder's settings then hold.",
+        "A model directory to start from, with its own encoder.",
         check=check.model_directory,
     )
     flags.add("automata_exec", "RASR's nn-trainer, to take the automata from.")
@@ -39,6 +39,8 @@ def main() -> None:
         return options if executable else None
 
     def action(_: list[str]) -> None:
+        if flags.init_model:
+            flags.refuse(EncoderConfig, "does not go with --init_model, which has its own encoder")
         settings = {
             "sequence": flags.config(SequenceConfig),
             "init_model": flags.init_model,
