@@ -1,7 +1,11 @@
 """Plain Keras, XLA and mixed precision, and the code of docs/your_own_model.md."""
 
 import dataclasses
+import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -11,9 +15,10 @@ import soundfile
 import tensorflow as tf
 
 from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak
+from tfasr import InputError
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig, SequenceConfig, TrainConfig
 from tfasr.inference import Aligner, Recognizer
-from tfasr.models import Head, build_model, load_model
+from tfasr.models import Encoded, Head, build_model, load_model, save_model
 from tfasr.training import batches, train_ctc, train_dnn, train_sequence
 from tfasr.units import Characters
 
@@ -115,6 +120,46 @@ def test_our_loop_minimises_a_heads_own_loss_and_a_layers_penalty(tmp_path):
         ]
 
     assert cost(Doubled, 7.0) == pytest.approx(2 * cost(Head, 0.0) + 7)
+
+
+def tapped_model(outputs):
+    """`outputs` makes the encoder's result from its frames, its lengths and an inner layer."""
+    features, lengths = keras.Input((None, 8)), keras.Input((), dtype="int32")
+    inner = keras.layers.Dense(5)(features)
+    frames = keras.layers.Dense(4)(inner)
+    encoder = keras.Model((features, lengths), outputs(frames, lengths + 0, inner))
+    return build_model(STORED / "audio", encoder=encoder)
+
+
+def test_an_inner_layer_needs_a_name_except_in_a_stored_model(tmp_path):
+    with pytest.raises(InputError, match=r"Encoded\(frames, lengths"):
+        tapped_model(lambda *outputs: outputs)
+    model = tapped_model(lambda frames, lengths, inner: Encoded(frames, lengths, {"middle": inner}))
+    inputs = tf.random.normal([1, 9, 8]), tf.constant([9])
+    wanted = model(inputs)[0]["phones"]
+    save_model(model, tmp_path)
+    np.testing.assert_allclose(load_model(tmp_path)(inputs)[0]["phones"], wanted)
+
+    described = json.loads((tmp_path / "model.json").read_text())
+    config = described["encoder"]["keras"]["config"]
+    frames, lengths, taps = config["output_layers"]
+    config["output_layers"] = [frames, lengths, taps["middle"]]
+    (tmp_path / "model.json").write_text(json.dumps(described))
+    np.testing.assert_allclose(load_model(tmp_path)(inputs)[0]["phones"], wanted)
+
+
+def test_the_api_prints_no_cuda_error_and_loads_no_kaldi_decoder():
+    code = "import sys, tfasr.inference, tensorflow as tf; tf.zeros(1) + 1\n"
+    code += "assert not {'kaldi_decoder', 'kaldifst'} & set(sys.modules)"
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0", "CUDA_VISIBLE_DEVICES": "-1"}
+    command = [sys.executable, "-c", code]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and "cuInit" not in result.stderr, result.stderr
+
+
+def test_sequence_training_refuses_encoder_flags_that_would_have_no_effect(tmp_path):
+    flags = f"--data={STORED / 'audio'}", f"--save_dir={tmp_path}", f"--init_model={STORED / 'hmm'}"
+    assert "--num_layers" in run("train_sequence", *flags, "--num_layers=3", status=2).stderr
 
 
 def prefer_class_two(log_posteriors, lengths, tags):

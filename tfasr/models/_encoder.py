@@ -98,14 +98,18 @@ class LayeredEncoder(Encoder):
 
 
 def as_encoded(outputs: Any) -> Encoded:
-    """A plain layer returns `(frames, lengths)`, and perhaps its middle, which else is its top."""
-    if not isinstance(outputs, tuple | list) or len(outputs) not in (2, 3):
-        raise InputError(
-            "An encoder takes (features, lengths) and must return Encoded, (frames, lengths), or "
-            "(frames, lengths, frames for the phone head)."
-        )
-    frames, lengths, taps = outputs[0], outputs[1], outputs[2] if outputs[2:] else {}
-    taps = taps if isinstance(taps, dict) else {MIDDLE: taps}
+    """Takes `Encoded` or `(frames, lengths)`. Without a middle tap, the top serves as one."""
+    match outputs:
+        case (frames, lengths):
+            taps = {}
+        case (frames, lengths, dict() as taps):  # Keras may turn `Encoded` into a plain sequence.
+            pass
+        case _:
+            raise InputError(
+                "An encoder takes (features, lengths) and must return (frames, lengths) or "
+                "tfasr.models.Encoded. To give the phone head an inner layer, return "
+                f'Encoded(frames, lengths, {{"{MIDDLE}": inner}}).'
+            )
     return Encoded(frames, tf.cast(lengths, tf.int32), {MIDDLE: frames, **taps})
 
 

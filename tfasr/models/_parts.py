@@ -8,6 +8,7 @@ import keras
 from tfasr._errors import InputError
 from tfasr.config import EncoderConfig
 from tfasr.formats._lexicon import Lexicon
+from tfasr.models._encoder import MIDDLE
 from tfasr.models._head import Head
 from tfasr.models._model import Description
 from tfasr.models._stacked_encoder import StackedEncoder
@@ -39,9 +40,19 @@ def encoder_from(described: Description) -> EncoderConfig | keras.layers.Layer:
     if "keras" not in described:
         return EncoderConfig(**described)
     try:
-        return keras.saving.deserialize_keras_object(described["keras"], safe_mode=True)
+        encoder = keras.saving.deserialize_keras_object(described["keras"], safe_mode=True)
     except (TypeError, ValueError):
         raise _not_registered(f"encoder, {described['keras']['class_name']}") from None
+    return _with_named_tap(encoder) if isinstance(encoder, keras.Function) else encoder
+
+
+def _with_named_tap(encoder: keras.Model) -> keras.Model:
+    """A stored Keras model may have the phone head's frames as a third output, without a name."""
+    match encoder.output:
+        case (frames, lengths, keras.KerasTensor() as middle):
+            outputs = frames, lengths, {MIDDLE: middle}
+            return keras.Model(encoder.input, outputs, name=encoder.name)
+    return encoder
 
 
 def describe_head(head: Head) -> Description:
