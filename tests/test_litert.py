@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import tfasr
@@ -20,9 +22,34 @@ STORED = Path(__file__).parent / "stored/2"
 GUIDE = (Path(__file__).parents[1] / "docs/deployment.md").read_text()
 
 
-def test_the_guide_transcribes_and_streams_without_tensorflow(trained, tmp_path):
+def keras_log_probs(model, samples):
+    """The model's own outputs, by its public interface and without the exporter's code."""
+    features = model.frontend(tf.constant(samples))
+    logits, lengths = model((features[None], tf.constant([len(features)])))
+    return tf.nn.log_softmax(logits["text"])[0, : lengths[0]].numpy()
+
+
+@pytest.fixture(scope="module")
+def int8_folder(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("int8")
     flags = f"--model={trained}", "--format=litert", "--weights=int8", "--output=model.tflite"
-    run("export", *flags, cwd=tmp_path)
+    run("export", *flags, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize(("text", "gain"), [("bad ab cd", 1), ("cd cd bad ab bad", 0.5)])
+def test_int8_gives_the_posteriors_of_the_keras_model_on_speech(text, gain, trained, int8_folder):
+    samples = gain * speak(text, seed=7)
+    serve = Interpreter(str(int8_folder / "model.tflite")).get_signature_runner("serving_default")
+    found = serve(waveform=samples[None])["log_probs"][0]
+    wanted = keras_log_probs(tfasr.models.load_model(trained), samples)
+    assert len(set(wanted.argmax(axis=1))) > 4
+    np.testing.assert_allclose(np.exp(found), np.exp(wanted), atol=0.04)
+    assert np.sqrt(np.mean((found - wanted) ** 2)) < 0.01 * wanted.std()
+
+
+def test_the_guide_transcribes_and_streams_without_tensorflow(int8_folder, tmp_path):
+    shutil.copytree(int8_folder, tmp_path, dirs_exist_ok=True)
     soundfile.write(tmp_path / "speech.wav", speak("bad ab cd"), RATE)
     blocks = re.findall(r"```python\n(.*?)```", GUIDE.split("## SavedModel")[0], re.DOTALL)
     code = "import sys\nsys.modules['tensorflow'] = sys.modules['tfasr'] = None\n" + "".join(blocks)
@@ -49,7 +76,7 @@ def test_a_conformer_on_cepstra_takes_any_length(corpus, tmp_path):
     for size in (200, 60 * RATE, 801):
         samples = np.resize(speak("bad ab"), size)
         found = serve(waveform=samples[None])["log_probs"][0]
-        np.testing.assert_allclose(found, _checks._wanted(model, samples), atol=2e-3)
+        np.testing.assert_allclose(found, keras_log_probs(model, samples), atol=2e-3)
     assert serve(waveform=np.zeros((1, 5), "f"))["log_probs"].shape == (1, 0, 6)
     assert json.loads((tmp_path / "a.tflite.json").read_text())["symbols"] == ["", *" abcd"]
 

@@ -13,6 +13,9 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding._confidence import confidences, fit
 from tfasr.formats._results import joined
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
+from tfasr.inference._graphs import GraphStore
+from tfasr.inference._searcher import Searcher, Stretch
+from tfasr.models import load_model
 
 
 @pytest.mark.parametrize(
@@ -30,7 +33,34 @@ def test_each_search_gives_times_confidences_and_alternatives(search, head, trai
         start = end + PAUSE_SECONDS
     texts, scores = zip(*result.alternatives, strict=True)
     assert texts[0] == result.text and len(set(texts)) == len(texts) <= 4
-    assert list(scores) == sorted(scores, reverse=True) and (len(texts) == 4 or search == "graph")
+    assert list(scores) == sorted(scores, reverse=True)
+    if search != "graph":  # In clear speech, no other words of the lexicon come near the best.
+        assert len(texts) == 4
+
+
+@pytest.mark.parametrize("head", ["text", "phones"])
+def test_the_graph_search_lists_the_best_sentences_with_their_scores(head, trained, tmp_path):
+    """Two words are in doubt, at odds of 3 to 1 and 9 to 1, so four sentences are possible."""
+    model = load_model(trained)
+    units = model.heads[head].units
+    _, graph = GraphStore(tmp_path).graph(head, units, model.lexicon, None)
+
+    def frames(chances):
+        """A word of two symbols, and the pause after it."""
+        probabilities = np.full((3, units.num_classes), 1e-12)
+        for word, chance in chances.items():
+            classes = [units.topology.classes(s)[0] for s in units.pronunciations(word)[0]]
+            probabilities[[0, 1], classes] = np.sqrt(chance)
+        probabilities[2, units.spellings.index(units.separator or "")] = 1
+        return np.log(probabilities).astype("f")
+
+    config = DecodeConfig(search="graph", head=head, prior_scale=0)
+    stretch = Stretch(Searcher(model, config, graph), nbest=4)
+    stretch.advance(frames({"ab": 0.75, "cd": 0.25}))
+    stretch.advance(frames({"ab": 0.1, "cd": 0.9}))
+    texts, scores = zip(*stretch.transcript(0).alternatives, strict=True)
+    assert texts == ("ab cd", "cd cd", "ab ab", "cd ab")
+    np.testing.assert_allclose(scores, -np.log([1, 3, 9, 27]), atol=2e-3)
 
 
 def test_the_command_writes_each_format_for_a_folder(trained, tmp_path):
