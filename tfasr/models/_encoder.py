@@ -101,7 +101,7 @@ def as_encoded(outputs: Any) -> Encoded:
     """Takes `Encoded` or `(frames, lengths)`. Without a middle tap, the top serves as one."""
     match outputs:
         case (frames, lengths):
-            taps = {}
+            taps: dict[str, tf.Tensor] = {}
         case (frames, lengths, dict() as taps):  # Keras may turn `Encoded` into a plain sequence.
             pass
         case _:
