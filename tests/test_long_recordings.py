@@ -10,7 +10,7 @@ import soundfile
 from praatio import textgrid
 
 from tests.support import LEXICON, RATE, command_line, run, speak
-from tfasr.decoding._voice_activity import Segmenter
+from tfasr.decoding._segmenter import Segmenter
 from tfasr.formats._corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
 from tfasr.inference._listener import SegmentingListener

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfasr.decoding._voice_activity import Segment, Segmenter
+from tfasr.decoding._segmenter import Segment, Segmenter
 from tfasr.formats._results import Transcript
 from tfasr.inference._network import Network, checked_samples, peek
 from tfasr.inference._searcher import Searcher
