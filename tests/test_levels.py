@@ -57,6 +57,11 @@ def test_a_sound_before_the_speech_is_cut_off(sound):
     assert cut_seconds(sound, talk(6)) == pytest.approx([0.6], abs=0.1)
 
 
+def test_a_blip_is_cut_off_without_the_silence_after_it():
+    blip, speech = beep(0.9)[: RATE // 10], talk(6, pause_seconds=1.0)
+    assert cut_seconds(blip, speech) == pytest.approx([0.15], abs=0.04)
+
+
 def test_one_speaker_stays_whole_whatever_is_in_the_pauses():
     hiss = np.random.default_rng(0).normal(0, 0.003, RATE)
     breath = hiss * np.hanning(RATE)

@@ -20,6 +20,10 @@ _DIP_FRAMES = 3  # A dip is the lowest of so many frames on each side.
 _PAUSE_FRAMES = 4  # A dip's depth is the mean of so many frames on each side.
 _SHORTEST_PART_FRAMES = 3
 _LEAST_STEP_DB = 6.0
+_SILENT_BELOW_LOUD_DB = 40.0
+_SILENT_BELOW_QUIET_DB = 10.0
+_MARGIN_FRAMES = 1
+_SHORTEST_WORD_SECONDS = 0.15  # Of voiced sound. A louder part with less is cut closely.
 
 _TONE_FRAMES = 6  # A tone keeps its spectrum for so long, as no voice does.
 _TONE_SIMILARITY = 0.998
@@ -52,14 +56,23 @@ def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[i
     hop = rate // FRAMES_PER_SECOND
     if len(samples) < (2 * _SHORTEST_PART_FRAMES + HOPS_PER_FRAME) * hop:
         return []
-    syllables = _syllables(power_spectra(samples, rate))
+    powers = power_spectra(samples, rate)
+    frames_db = 10 * np.log10(powers.sum(axis=1))
+    syllables = _syllables(powers, frames_db)
     starts = _without_small_steps(syllables, _cheapest_parts(syllables, tolerance_db))
-    centres = syllables.bounds[starts[1:]] * hop + HOPS_PER_FRAME * hop // 2
-    return centres.tolist()
+    parts_db = _part_levels(syllables, starts)
+    voiced_seconds = np.add.reduceat(syllables.voiced_seconds, starts)
+    cuts = []
+    for part, frame in enumerate(syllables.bounds[starts[1:]].tolist()):
+        louder = part + int(parts_db[part + 1] > parts_db[part])
+        if voiced_seconds[louder] < _SHORTEST_WORD_SECONDS:
+            cuts.append(_beside_louder_part(frames_db, frame, *parts_db[part : part + 2]))
+        else:
+            cuts.append(frame)
+    return [frame * hop + HOPS_PER_FRAME * hop // 2 for frame in cuts]
 
 
-def _syllables(powers: np.ndarray) -> _Syllables:
-    levels_db = 10 * np.log10(powers.sum(axis=1))
+def _syllables(powers: np.ndarray, levels_db: np.ndarray) -> _Syllables:
     is_tone = _is_tone(powers, levels_db)
     is_voiced = is_periodic(powers) & _is_prominent(levels_db) & ~is_tone
     bounds = np.concatenate([[0], _dips(levels_db), [len(levels_db)]])
@@ -129,12 +142,27 @@ def _without_small_steps(syllables: _Syllables, starts: list[int]) -> list[int]:
     """Joins neighbours of similar level, since a longer part gives a better mean."""
     starts = list(starts)
     while len(starts) > 1:
-        weighted_db = np.add.reduceat(syllables.weighted_db, starts)
-        steps_db = np.abs(np.diff(weighted_db / np.add.reduceat(syllables.amplitudes, starts)))
+        steps_db = np.abs(np.diff(_part_levels(syllables, starts)))
         if steps_db.min() >= _LEAST_STEP_DB:
             break
         del starts[steps_db.argmin() + 1]
     return starts
+
+
+def _part_levels(syllables: _Syllables, starts: list[int]) -> np.ndarray:
+    weighted_db = np.add.reduceat(syllables.weighted_db, starts)
+    return weighted_db / np.add.reduceat(syllables.amplitudes, starts)
+
+
+def _beside_louder_part(frames_db: np.ndarray, cut: int, before_db: float, after_db: float) -> int:
+    """Gives the silence at a cut to the quieter part. With silence, a blip can pass for a word."""
+    silent_db = min(
+        max(before_db, after_db) - _SILENT_BELOW_LOUD_DB,
+        min(before_db, after_db) - _SILENT_BELOW_QUIET_DB,
+    )
+    direction = -1 if before_db > after_db else 1
+    silent_frames = int(np.argmax(frames_db[cut::direction] > silent_db))
+    return cut + direction * max(silent_frames - 1 - _MARGIN_FRAMES, 0)
 
 
 def _part_costs(syllables: _Syllables, end: int, tolerance_db: float) -> np.ndarray:
