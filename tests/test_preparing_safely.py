@@ -12,9 +12,11 @@ from tests.support import RATE, TINY, read_manifest, run, speak, write_manifest,
 from tests.test_overwriting import STORED, contents
 from tfasr import InputError
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.data import _shards, prepare_corpus, prepare_tables
+from tfasr.data import _prepare, _shards, prepare_corpus, prepare_tables
 from tfasr.data._dataset import Dataset
 from tfasr.formats import read_table, write_table
+from tfasr.formats._audio import AudioSource
+from tfasr.formats._corpora import Utterance
 from tfasr.recipes._settings import Settings
 from tfasr.training import train_ctc
 from tfasr.training._loop import Loop
@@ -178,6 +180,15 @@ def test_a_typed_command_runs_and_one_in_a_list_needs_allowing(tmp_path):
     (tmp_path / "list").write_text("a date| date|\n")
     with pytest.raises(InputError, match=r"`date` .* --allow_pipes"):
         prepare_tables(tmp_path / "data", table_list=tmp_path / "list")
+
+
+def test_an_utterance_is_signed_as_in_stored_shards_whether_or_not_commands_are_allowed():
+    utterance = Utterance("u", "s", "ab", AudioSource("gone.wav", extended=True))
+    assert _prepare._signature(utterance) == (
+        "Utterance(id='u', speaker='s', text='ab', audio=AudioSource(location='gone.wav', "
+        "start_seconds=0.0, end_seconds=inf, channel=None, extended=True, allow_pipes=True, "
+        "recording=None, is_features=False), phones=None) "
+    )
 
 
 def test_a_stored_recipe_cannot_allow_commands(tmp_path):

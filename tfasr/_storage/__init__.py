@@ -1,4 +1,4 @@
-"""Paths, atomic files, versioned documents and locks. TensorFlow loads only for a URL."""
+"""Paths and URLs, atomic files, versioned documents, the guard on outputs, and locks."""
 
 from tfasr._storage._atomic import (
     open_output,
@@ -20,6 +20,7 @@ from tfasr._storage._files import (
     digest,
     exists,
     join,
+    local_copy,
     move,
     names,
     read,
@@ -32,6 +33,7 @@ from tfasr._storage._locks import locked, taking_turns
 from tfasr._storage._output_folders import OutputFolder, model_folder, output_folder, reading
 from tfasr._storage._overwriting import check_output, claim, note_input, protecting_inputs
 from tfasr._storage._paths import PathLike, is_remote, safe_file_name
+from tfasr._storage._remote import read_ranges
 
 __all__ = [
     "FORMAT_VERSIONS",
@@ -48,6 +50,7 @@ __all__ = [
     "is_document",
     "is_remote",
     "join",
+    "local_copy",
     "locked",
     "model_folder",
     "move",
@@ -58,6 +61,7 @@ __all__ = [
     "protecting_inputs",
     "read",
     "read_document",
+    "read_ranges",
     "reading",
     "remove",
     "remove_abandoned",

@@ -1,7 +1,7 @@
-"""Local files that appear whole or not at all.
+"""Files that appear whole or not at all.
 
-Each is written under a hidden name, which its writer keeps locked. So what a killed process left
-can be told from what a living one is writing, and a second writer of the same file is refused.
+A local one is written under a hidden name, which its writer keeps locked. So what a killed
+process left can be told from what a living one is writing, and a second writer is refused.
 """
 
 import fcntl
@@ -11,12 +11,14 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from tfasr._errors import InputError
+from tfasr._storage import _remote as remote
 from tfasr._storage._locks import holding, is_still_at
 from tfasr._storage._overwriting import check_output, guard_of
 from tfasr._storage._paths import PathLike, is_remote, shortened
@@ -28,6 +30,12 @@ _PARTIAL = re.compile(r"\..+\.\d+\.partial", re.DOTALL)
 def replacing(path: PathLike) -> Iterator[Path]:
     """Gives a temporary path, which becomes `path` if the block ends without an error."""
     with _reporting(path):
+        if is_remote(path):
+            with tempfile.NamedTemporaryFile() as local:
+                yield Path(local.name)
+                _ask_guard(path, Path(local.name))
+                remote.upload(local.name, os.fspath(path))
+            return
         check_output(path)
         target = Path(path).resolve()
         partial = _hidden_beside(target, 0)
@@ -37,9 +45,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
             check_output(path)  # The block may have read it.
             with partial.open("rb") as written:
                 os.fsync(written.fileno())
-                if guard := guard_of(path):
-                    guard.before_replacing(path, hashlib.file_digest(written, "sha256").hexdigest())
+            _ask_guard(path, partial)
             partial.replace(target)
+
+
+def _ask_guard(path: PathLike, written: Path) -> None:
+    if guard := guard_of(path):
+        with written.open("rb") as file:
+            guard.before_replacing(path, hashlib.file_digest(file, "sha256").hexdigest())
 
 
 @contextmanager

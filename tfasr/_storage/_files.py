@@ -1,100 +1,82 @@
-"""Whole files, on local disks or wherever TensorFlow's file systems reach."""
+"""Whole files, on local disks or at URLs."""
 
-import functools
 import hashlib
-import importlib
 import os
 import posixpath
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from tfasr._errors import InputError
+from tfasr._storage import _remote as remote
 from tfasr._storage._atomic import write_file
 from tfasr._storage._overwriting import check_output, guard_of
 from tfasr._storage._paths import PathLike, is_remote
 
-_EXTRA_SCHEMES = ("s3", "az", "hdfs", "viewfs", "http", "https")
-
 
 def join(folder: PathLike, *names: str) -> str:
-    """Joins paths or URLs, and loads the file system that they need."""
-    path = posixpath.join(os.fspath(folder), *names)
-    if is_remote(path) and path.partition("://")[0] in _EXTRA_SCHEMES:
-        try:
-            _load_file_systems()
-        except (ImportError, NotImplementedError):
-            raise InputError(
-                f"{folder} needs the io extra, which exists for Python 3.11 and 3.12. "
-                'In tfasr\'s folder, run: pip install ".[io]"'
-            ) from None
-    return path
+    """Joins paths or URLs."""
+    return posixpath.join(os.fspath(folder), *names)
 
 
 def exists(path: str) -> bool:
     """Whether there is a file or folder at `path`."""
+    if is_remote(path):
+        return remote.size(path) >= 0
     with _reporting("reach", path):
-        if not is_remote(path):
-            return Path(path).exists()
-        with suppress(_tensorflow().errors.FailedPreconditionError):
-            return bool(_tensorflow().io.gfile.exists(path))
-    return False
+        return Path(path).exists()
 
 
 def size(path: str) -> int:
     """A file's size in bytes, or -1 if there is none."""
-    if not exists(path):
-        return -1
+    if is_remote(path):
+        return remote.size(path)
     with _reporting("read", path):
-        if is_remote(path):
-            return int(_tensorflow().io.gfile.stat(path).length)
-        return Path(path).stat().st_size
+        return Path(path).stat().st_size if exists(path) else -1
 
 
 def names(folder: str) -> list[str]:
     """The sorted entries of a folder; none if it is missing."""
-    if not exists(folder):
-        return []
+    if is_remote(folder):
+        return remote.names(folder)
     with _reporting("list", folder):
-        if is_remote(folder):
-            return sorted(name.rstrip("/") for name in _tensorflow().io.gfile.listdir(folder))
-        return sorted(path.name for path in Path(folder).iterdir())
+        return sorted(path.name for path in Path(folder).iterdir()) if exists(folder) else []
 
 
 def read(path: str) -> bytes:
     """A whole file."""
+    if is_remote(path):
+        return remote.read(path)
     with _reporting("read", path):
-        if not is_remote(path):
-            return Path(path).read_bytes()
-        with _tensorflow().io.gfile.GFile(path, "rb") as file:
-            return bytes(file.read())
+        return Path(path).read_bytes()
+
+
+@contextmanager
+def local_copy(path: str) -> Iterator[str]:
+    """Gives a local path itself, or a temporary copy of what is at a URL."""
+    if not is_remote(path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile() as file:
+        remote.download(path, file.name)
+        yield file.name
 
 
 def digest(path: str) -> str:
     """The SHA-256 of a file's content, or nothing if there is no such file."""
-    with _reporting("read", path):
-        if is_remote(path):
-            return hashlib.sha256(read(path)).hexdigest() if exists(path) else ""
-        if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long.)
-            return ""
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    # `Path.is_file` would raise for a name that is too long.
+    is_file = exists(path) if is_remote(path) else os.path.isfile(path)  # noqa: PTH113
+    if not is_file:
+        return ""
+    with _reporting("read", path), local_copy(path) as local, Path(local).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write(path: str, content: bytes | str) -> None:
     """Writes a file, which appears whole or not at all."""
-    if not is_remote(path):
-        write_file(path, content)
-        return
-    content = content.encode() if isinstance(content, str) else content
-    if guard := guard_of(path):
-        guard.before_replacing(path, hashlib.sha256(content).hexdigest())
-    with _reporting("write", path):  # Object stores show an object only once it is complete.
-        _tensorflow().io.gfile.makedirs(posixpath.dirname(path))
-        with _tensorflow().io.gfile.GFile(path, "wb") as file:
-            file.write(content)
+    write_file(path, content)
 
 
 def move(source: str, path: str) -> None:
@@ -102,10 +84,11 @@ def move(source: str, path: str) -> None:
     with _reporting("write", path):
         if guard := guard_of(path):
             guard.before_replacing(path, digest(source))
-        if is_remote(path):
-            _tensorflow().io.gfile.makedirs(posixpath.dirname(path))
-            _tensorflow().io.gfile.copy(source, path, overwrite=True)
-            remove(source)
+        if is_remote(source):
+            remote.move(source, path)
+        elif is_remote(path):
+            remote.upload(source, path)
+            Path(source).unlink()
         else:
             check_output(path)
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -124,33 +107,17 @@ def remove(path: str) -> None:
     guard = guard_of(path)
     if guard and not guard.allows_removing(path):
         return
+    if is_remote(path):
+        remote.remove(path)
+        return
     with _reporting("remove", path):
-        if is_remote(path):
-            with suppress(_tensorflow().errors.NotFoundError):
-                _tensorflow().io.gfile.remove(path)
-        else:
-            check_output(path)
-            Path(path).unlink(missing_ok=True)
-
-
-def _tensorflow() -> Any:
-    return importlib.import_module("tensorflow")
-
-
-@functools.cache
-def _load_file_systems() -> None:
-    # Under many small reads, the S3 client's transfer manager hangs or returns wrong bytes.
-    os.environ.setdefault("S3_DISABLE_MULTI_PART_DOWNLOAD", "1")
-    importlib.import_module("tensorflow_io")
-    if "s3" not in _tensorflow().io.gfile.get_registered_schemes():  # Not TensorFlow 2.16.
-        raise NotImplementedError
+        check_output(path)
+        Path(path).unlink(missing_ok=True)
 
 
 @contextmanager
 def _reporting(verb: str, path: str) -> Iterator[None]:
-    failure: type[Exception] = _tensorflow().errors.OpError if is_remote(path) else OSError
     try:
         yield
-    except failure as error:
-        reason = getattr(error, "strerror", None) or getattr(error, "message", str(error))
-        raise InputError(f"Cannot {verb} {path}: {reason.removeprefix(f'{path}; ')}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot {verb} {path}: {error.strerror or error}.") from None

@@ -33,15 +33,13 @@ def main() -> None:
         sources = by_stem(paths)
         if not sources or "-" in paths or any(Path(path).is_fifo() for path in paths):
             raise UsageError("Name one or more audio files; pipes cannot be used.")
-        outputs = {
-            k: Path(flags.output_dir, f"{Path(v.location).stem}.wav") for k, v in sources.items()
-        }
+        names = {key: f"{Path(source.location).stem}.wav" for key, source in sources.items()}
+        outputs = {key: storage.join(flags.output_dir, name) for key, name in names.items()}
         flags.check_paths()
         for output in outputs.values():
             with suppress(OSError):  # A name that is too long fails in its turn.
-                check.output_file(str(output))
+                check.output_file(output)
         with storage.output_folder(flags.output_dir) as folder:
-            names = {key: output.name for key, output in outputs.items()}
             folder.check(filter(folder.has_written, names.values()))
             import_tensorflow()
             enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()

@@ -20,8 +20,8 @@ def existing(path: str) -> None:
 
 def model_directory(path: str) -> None:
     """A model that the command reads."""
+    storage.note_input(storage.find_model(path))
     if not storage.is_remote(path):
-        storage.note_input(storage.find_model(path))
         for pattern in ("decoder.json", "*-weights.npz", "*-lexicon.json"):
             for file in Path(path).glob(pattern):
                 storage.note_input(file)
@@ -29,8 +29,7 @@ def model_directory(path: str) -> None:
 
 def data_directory(path: str) -> None:
     """Prepared data that the command reads."""
-    if not storage.is_remote(path):
-        storage.find_data(path)
+    storage.find_data(path)
 
 
 def output_file(path: str) -> None:

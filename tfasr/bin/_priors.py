@@ -10,7 +10,6 @@ The last form sums the model's posteriors, and needs no alignments.
 import numpy as np
 
 import tfasr
-from tfasr._storage import is_remote
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
@@ -39,8 +38,6 @@ def main() -> None:
         if flags.alignments:
             return count_labels(flags.alignments, flags.num_labels, allow_pipes=flags.allow_pipes)
         if flags.data:
-            if is_remote(flags.data):
-                import_tensorflow(gpu=False)
             return label_counts(flags.data, stream=flags.head, num_labels=flags.num_labels)
         inputs = features_or_recordings(flags, paths)
         import_tensorflow()

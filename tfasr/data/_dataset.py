@@ -1,6 +1,7 @@
 """Opens a data directory."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.data._description import Description, Row
-from tfasr.data._records import parse_signal, parse_utterance, read_at, verify
+from tfasr.data._records import parse_signal, parse_utterance, read_at, records_in, verify
+from tfasr.data._remote_records import note_record_file
 from tfasr.formats._lexicon import Lexicon, decode_lexicon
 from tfasr.frontend._frontend import Frontend, TableFrontend
 
@@ -128,6 +130,7 @@ class Dataset:
         if name not in self.description.splits:
             raise InputError(f"{self.directory} has no {name} set.")
         described: dict[str, Any] = self.description.splits[name]
+        note_record_file(storage.join(self.directory))
         rows, sizes = [], {}
         for number in range(described["shards"]):
             stem = storage.join(self.directory, name, f"{number:05}")
@@ -158,4 +161,11 @@ def read_utterances(data: PathLike, split: str = "train") -> tf.data.Dataset:
     rows = dataset.split(split).rows
     paths = list(dict.fromkeys(row.path for row in rows))
     count = tf.data.experimental.assert_cardinality(len(rows))
-    return tf.data.TFRecordDataset(paths).map(parse_utterance).apply(count)
+    if storage.is_remote(data):
+        records = tf.data.Dataset.from_generator(
+            lambda: itertools.chain.from_iterable(map(records_in, paths)),
+            output_signature=tf.TensorSpec([], tf.string),
+        )
+    else:
+        records = tf.data.TFRecordDataset(paths)
+    return records.map(parse_utterance).apply(count)

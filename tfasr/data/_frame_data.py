@@ -16,7 +16,8 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.data._dataset import Dataset, Split
 from tfasr.data._description import Row, Stream
-from tfasr.data._records import FRAMING_BYTES, damaged, parse_streams, reason_of
+from tfasr.data._records import damaged, parse_streams, reason_of
+from tfasr.data._remote_records import FRAMING_BYTES, note_record_file
 from tfasr.formats._kaldi_tables import as_labels, as_matrix
 from tfasr.formats._priors import MAX_LABELS
 from tfasr.formats._text import find_file, read_lines
@@ -91,6 +92,7 @@ def _listed(listing: PathLike) -> list[str]:
         local = not storage.is_remote(name)
         paths.append(storage.join(find_file(name, Path(), Path(listing).parent) if local else name))
         storage.note_input(paths[-1])
+        note_record_file(paths[-1])
         if not storage.exists(paths[-1]):
             raise InputError(f"{where}: there is no record file {name}.")
     if not paths:
@@ -102,12 +104,17 @@ def _records(path: str) -> Iterator[tuple[bytes, bool]]:
     """Yields each record, and whether the file is compressed."""
     if not storage.size(path):
         raise InputError(f"The record file {path} is empty.")
+    with storage.local_copy(path) as local:
+        yield from _local_records(local, path)
+
+
+def _local_records(local: str, path: str) -> Iterator[tuple[bytes, bool]]:
     reasons = []
     for compression in ("", "GZIP", "ZLIB"):
         started = False
         try:
             options = tf.io.TFRecordOptions(compression)
-            for record in tf.compat.v1.io.tf_record_iterator(path, options):
+            for record in tf.compat.v1.io.tf_record_iterator(local, options):
                 started = True
                 yield record, bool(compression)
         except tf.errors.OpError as error:

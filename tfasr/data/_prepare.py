@@ -32,6 +32,16 @@ from tfasr.frontend._frontend import Frontend
 _HIGHEST_DEFAULT_RATE = 16000
 _FILES_ASKED_FOR_RATE = 25
 _EVALUATION_LENGTH_FACTOR = 10
+_SIGNED_FIELDS = (
+    "location",
+    "start_seconds",
+    "end_seconds",
+    "channel",
+    "extended",
+    "allow_pipes",
+    "recording",
+    "is_features",
+)
 
 
 def prepare_corpus(
@@ -154,9 +164,19 @@ def _check_still_mounted(
 
 
 def _signature(utterance: Utterance) -> str:
-    """Whether commands are allowed does not change the audio, so it is given a fixed value."""
-    audio = dataclasses.replace(utterance.audio, allow_pipes=utterance.audio.extended)
-    return f"{dataclasses.replace(utterance, audio=audio)!r} {source_signature(audio.location)}"
+    """Stored shards are kept only while this text stays the same, so its form is fixed."""
+    audio = utterance.audio
+    fields = {name: getattr(audio, name) for name in _SIGNED_FIELDS}
+    fields["allow_pipes"] = audio.extended  # Whether commands may run does not change the audio.
+    for field in dataclasses.fields(audio):
+        if field.repr and getattr(audio, field.name) != field.default:
+            fields.setdefault(field.name, getattr(audio, field.name))
+    source = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+    return (
+        f"Utterance(id={utterance.id!r}, speaker={utterance.speaker!r}, text={utterance.text!r}, "
+        f"audio=AudioSource({source}), phones={utterance.phones!r}) "
+        f"{source_signature(audio.location)}"
+    )
 
 
 def _earlier_normalization(output: PathLike) -> str:

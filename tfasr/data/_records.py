@@ -10,9 +10,14 @@ import tensorflow as tf
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr.data._description import Stream
+from tfasr.data._remote_records import (
+    any_are_fetched,
+    are_fetched,
+    fetched_records,
+    is_fetched,
+    records_at,
+)
 from tfasr.frontend._features import INT16_SCALE
-
-FRAMING_BYTES = 16  # What the TFRecord format adds to each record: its length and two checksums.
 
 
 @dataclass(frozen=True)
@@ -104,8 +109,14 @@ def parse_streams(serialized: tf.Tensor, streams: Mapping[str, Stream]) -> dict[
     return dict(tf.io.parse_single_sequence_example(serialized, None, wanted)[1])
 
 
-def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
+def read_at(path: str, offset: np.ndarray) -> tf.data.Dataset:
     """A dataset of the one record that starts at byte `offset`, with its checksum verified."""
+    if is_fetched(path):
+        return tf.data.Dataset.from_tensor_slices(records_at([path], [int(offset)]))
+    return _read_natively(path, offset)
+
+
+def _read_natively(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
     # The second file does not exist. So a file that ends before `offset` is an error, not an empty
     # dataset. And TensorFlow forces a buffer of 128 MB only if all files are on S3.
     records = tf.raw_ops.TFRecordDatasetV2(
@@ -119,13 +130,20 @@ def read_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
 
 def read_all(paths: tf.Tensor, offsets: tf.Tensor) -> tf.data.Dataset:
     """A dataset of the records at some offsets, in their order."""
-    return tf.data.Dataset.from_tensor_slices((paths, offsets)).flat_map(read_at)
+
+    def natively() -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices((paths, offsets)).flat_map(_read_natively)
+
+    if not any_are_fetched():
+        return natively()
+    return tf.cond(are_fetched(paths), lambda: fetched_records(paths, offsets), natively)
 
 
 def records_in(path: str) -> Iterator[bytes]:
     """The records of an uncompressed file, in their order."""
     try:
-        yield from tf.compat.v1.io.tf_record_iterator(path)
+        with storage.local_copy(path) as local:
+            yield from tf.compat.v1.io.tf_record_iterator(local)
     except tf.errors.OpError as error:
         raise damaged(path, reason_of(error)) from None
 
@@ -136,8 +154,9 @@ def verify(ends: Mapping[str, int]) -> None:
         if (size := storage.size(path)) <= offset:
             raise damaged(path, "it is missing" if size < 0 else f"it ends after {size} bytes")
         try:
-            for _ in tf.data.TFRecordDataset(path).batch(64).map(tf.size):
-                pass
+            with storage.local_copy(path) as local:
+                for _ in tf.data.TFRecordDataset(local).batch(64).map(tf.size):
+                    pass
         except tf.errors.OpError as error:
             raise damaged(path, reason_of(error)) from None
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import tempfile
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +15,8 @@ import tensorflow as tf
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import replacing
-from tfasr.data._records import FRAMING_BYTES, Record, fingerprint, serialize
+from tfasr.data._records import Record, fingerprint, serialize
+from tfasr.data._remote_records import FRAMING_BYTES
 from tfasr.frontend._normalization import Moments
 from tfasr.ops._library import threads
 
@@ -170,13 +170,7 @@ def _listed(moments: dict[str, Moments]) -> dict[str, list[Any]]:
 @contextmanager
 def _record_writer(path: str) -> Iterator[tf.io.TFRecordWriter]:
     try:
-        if storage.is_remote(path):  # A writer that fails would still upload what it has.
-            with tempfile.TemporaryDirectory() as folder:
-                with tf.io.TFRecordWriter(local := f"{folder}/records") as writer:
-                    yield writer
-                storage.move(local, path)
-        else:
-            with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
-                yield writer
+        with replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+            yield writer
     except tf.errors.OpError as error:
         raise InputError(f"Cannot write {path}: {error.message}.") from None

@@ -38,6 +38,9 @@ def working_in(workdir: Path) -> Iterator[None]:
         if not has_begun(workdir):
             present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
             storage.claim(workdir, present, ("model", "saved_model"))
+        if (workdir / "model").is_dir():
+            with storage.model_folder(workdir / "model"):  # It refuses an edited model at once.
+                pass
         stack.callback(_UNTIL_THE_RECIPE_ENDS.reset, _UNTIL_THE_RECIPE_ENDS.set(stack))
         yield
 

@@ -16,6 +16,7 @@ from tfasr.config import FrontendConfig
 from tfasr.data._dataset import Split, read_waveform
 from tfasr.data._description import Row
 from tfasr.data._records import Record
+from tfasr.data._remote_records import note_record_file
 from tfasr.data._sequences import SequenceBatches
 from tfasr.data._shards import Entry, Loaded, Shard
 from tfasr.frontend._frontend import FrozenFrontend
@@ -47,6 +48,7 @@ class FrozenCache:
 
     def batches(self, source: SequenceBatches, name: str) -> SequenceBatches:
         """The same utterances, from the cache. What it lacks is computed first."""
+        note_record_file(self._folder)
         split, rows = source.split, list[Row]()
         with storage.locked(self._folder), split.in_use():
             for first in range(0, len(split.rows), _UTTERANCES_IN_A_SHARD):

@@ -10,10 +10,10 @@ from typing import Any
 
 import rich.console
 import rich.progress
-import tensorflow as tf
 
 from tfasr import _storage as storage
 from tfasr.training._checkpoints import Progress
+from tfasr.training._events import Events
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
@@ -48,7 +48,7 @@ class Reporter:
     def __init__(self, epochs: int, done: float, events_directory: str | None) -> None:
         self._epochs, self._first_done, self._done = epochs, done, done
         self._started = self._last_line = time.monotonic()
-        self._events = events_directory and tf.summary.create_file_writer(events_directory)
+        self._events = Events(events_directory) if events_directory else None
         self._bar = rich.progress.Progress(
             *rich.progress.Progress.get_default_columns(),
             console=rich.console.Console(stderr=True),
@@ -91,12 +91,10 @@ class Reporter:
             " | ".join([f"epoch {round(entry['epoch'], 2):g}/{self._epochs}", *sets, *undone])
         )
         if self._events:
-            with self._events.as_default(step=entry["step"]):
-                tf.summary.scalar("learning_rate", entry["learning_rate"])
-                for name in ("train", "dev"):
-                    for metric, value in entry[name].items():
-                        tf.summary.scalar(f"{metric}/{name}", value)
-            self._events.flush()
+            scalars = {"learning_rate": entry["learning_rate"]}
+            for name in ("train", "dev"):
+                scalars |= {f"{metric}/{name}": value for metric, value in entry[name].items()}
+            self._events.write(entry["step"], scalars)
 
     def _say(self, text: str) -> None:
         self._last_line = time.monotonic()
