@@ -164,14 +164,13 @@ def test_the_length_in_a_pipes_header_is_only_an_estimate(tmp_path):
     np.testing.assert_allclose(read_audio(source, sample_rate=8000), tone(8000), atol=1e-4)
 
 
-def test_channels_that_cancel_get_a_warning_and_one_can_be_chosen(tmp_path, caplog):
-    soundfile.write(path := tmp_path / "a.wav", np.outer(tone(8000), [1, -1]), 8000)
-    np.testing.assert_allclose(
-        read_audio(path, sample_rate=8000, channel=1), -tone(8000), atol=1e-4
-    )
-    assert not caplog.text
-    read_audio(path, sample_rate=8000)
-    assert "cancel each other. Choose one with --channel" in caplog.text
+@pytest.mark.parametrize("gains", [[1, -1], [1, -0.5], [1, 1, -1, -1]])
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains):
+    soundfile.write(path := tmp_path / "a.wav", np.outer(tone(8000), gains), 8000)
+    wanted = np.abs(gains).mean() * tone(8000)
+    np.testing.assert_allclose(read_audio(path, sample_rate=8000), wanted, atol=1e-4)
+    second = read_audio(path, sample_rate=8000, channel=1)
+    np.testing.assert_allclose(second, gains[1] * tone(8000), atol=1e-4)
 
 
 def test_the_segments_of_an_mp3_are_exact_and_decode_it_once(tmp_path, monkeypatch):

@@ -20,12 +20,18 @@ def add_input_flags(flags: Flags) -> None:
         "Kaldi's segments of those recordings, or `none`. By default, any beside wav.scp.",
     )
     add_channel_flag(flags)
-    flags.add("allow_pipes", "Run the commands in Kaldi's `command |` entries.", True)
+    flags.add("allow_pipes", "Run the `command |` entries found in wav.scp and other lists.", False)
 
 
 def add_channel_flag(flags: Flags) -> None:
-    """Adds --channel."""
-    flags.add("channel", "The audio channel to use, from 0; -1 is their mean.", -1)
+    """Adds --channel and --track, which `chosen_audio` applies."""
+    flags.add("channel", "Use only this audio channel, from 0; -1 uses all.", -1)
+    flags.add("track", "The audio track of a video, from 0; -1 is its default track.", -1)
+
+
+def chosen_audio(flags: Flags, source: AudioSource) -> AudioSource:
+    """The track and the channel of a recording that the flags ask for."""
+    return source.with_track(flags.track).with_channel(flags.channel)
 
 
 def recordings(flags: Flags, paths: list[str]) -> dict[str, AudioSource]:
@@ -35,7 +41,7 @@ def recordings(flags: Flags, paths: list[str]) -> dict[str, AudioSource]:
     if paths and flags.segments:
         raise UsageError("--segments goes with --wav_scp.")
     sources = with_folders(paths) or _listed(Path(flags.wav_scp), flags.segments, flags.allow_pipes)
-    return {key: source.with_channel(flags.channel) for key, source in sources.items()}
+    return {key: chosen_audio(flags, source) for key, source in sources.items()}
 
 
 def _listed(wav_scp: Path, segments: str | None, allow_pipes: bool) -> dict[str, AudioSource]:

@@ -61,7 +61,8 @@ def print_live(listener: Any, blocks: Iterable[np.ndarray], rate: int, format: s
             return f"{_ERASE_LINE}{result.text}\n"
         return f" {result.text}" if is_one_line else result.formatted(format, "stdin")
 
-    print("stdin" * is_one_line + VTT_HEADER * (format == "vtt"), end="", flush=True)
+    if is_one_line or format == "vtt":
+        print("stdin" if is_one_line else VTT_HEADER, end="", flush=True)
     try:
         for block in blocks:
             print("".join(map(shown, listener.accept(block))), end="", flush=True)
@@ -70,4 +71,4 @@ def print_live(listener: Any, blocks: Iterable[np.ndarray], rate: int, format: s
                 waited, room = 0.0, shutil.get_terminal_size().columns // 2
                 print(_ERASE_LINE + listener.partial()[-room:], end="", flush=True)
     finally:
-        print("".join(map(shown, listener.finish())), end="\n" * is_one_line, flush=True)
+        print("".join(map(shown, listener.finish())), end="\n" if is_one_line else "", flush=True)

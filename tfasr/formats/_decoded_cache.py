@@ -1,39 +1,31 @@
 """Keeps decoded recordings on disk, so that each is decoded once for all of its segments."""
 
-import os
-import tempfile
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats._decoders import BLOCK_FRAMES, Sound
+from tfasr.formats._audio_bytes import NoTemporarySpace, Spool
+from tfasr.formats._audio_sound import BLOCK_FRAMES, Sound
 
 _MAX_BYTES = 4 << 30
 
 
-class _Spool:
-    """A temporary file without a name. It lasts as long as any of its sounds is in use."""
-
-    def __init__(self) -> None:
-        self._file, self.size = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+class _Spool(Spool):
+    """Decoded recordings, one after another."""
 
     def add(self, sound: Sound) -> Sound:
         start, frame_bytes = self.size, 4 * sound.channels
-        self._file.seek(start)
         for block in sound.blocks(0):
-            self._file.write(block.tobytes())
-        self._file.flush()
-        self.size = end = self._file.tell()
+            self.append(block.tobytes())
+        end = self.size
 
         def blocks(first: int) -> Iterator[np.ndarray]:
             step = frame_bytes * BLOCK_FRAMES // 4
             for offset in range(start + first * frame_bytes, end, step):
-                content = os.pread(self._file.fileno(), min(step, end - offset), offset)
+                content = self.read_at(offset, min(step, end - offset))
                 yield np.frombuffer(content, np.float32).reshape(-1, sound.channels)
 
         return Sound(sound.rate, sound.channels, (end - start) // frame_bytes, blocks)
@@ -67,5 +59,8 @@ class DecodedCache:
         try:
             with decode() as sound:
                 self._entries[key] = self._spool.add(sound)
+        except NoTemporarySpace:
+            self.clear()  # This frees the space, and the recording may be tried again.
+            raise
         except InputError as error:
             self._entries[key] = str(error)

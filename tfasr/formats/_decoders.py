@@ -1,123 +1,133 @@
-"""Decodes audio files: by libsndfile where it is exact, and by FFmpeg (PyAV) otherwise."""
+"""Decodes audio files: by libsndfile where it is exact, and by FFmpeg otherwise."""
 
 import functools
 import io
-import logging
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from types import SimpleNamespace
-from typing import IO, Any, NamedTuple, cast
+from dataclasses import replace
+from typing import IO, cast
 
 import numpy as np
 import soundfile
 
 from tfasr._errors import InputError
+from tfasr.formats import _audio_layout as layout
+from tfasr.formats._audio_bytes import Content, Reader, Spool
+from tfasr.formats._audio_ogg import links_of
+from tfasr.formats._audio_sound import BLOCK_FRAMES, Sound, Warn, check_rate, resampled
 
-_LOG = logging.getLogger(__name__)
-BLOCK_FRAMES = 1 << 18
 # libsndfile guesses an MP3's length and stops there, and does not check a SPHERE file's.
 _BETTER_IN_FFMPEG = ("MP3", "NIST")
-# No playlists or image sequences, which would open other files or the network.
-_FFMPEG_OPTIONS = {
-    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,eac3,flac,flv,matroska,mov,mp3,mpeg,"
-    "mpegts,nistsphere,ogg,shn,tta,wav,wv"
-}
-_LIVE_FORMATS = "aac,ac3,au,flac,matroska,mp3,mpegts,ogg,s16le,wav"
-_UNKNOWN_SIZE = range(0x7F000000, 1 << 32)  # Writers that cannot seek claim so many bytes, or none.
 _UNKNOWN_FRAMES = 1 << 62
 # What libsndfile logs, though it reads on, about a file that ends early.
 _WRONG_SIZE = re.compile(
     r"^ *(?:data|SSND|Data Size|riff|Riff size|BODY) *: (\d+) \(should be (\d+)\)", re.M
 )
-_NO_END = re.compile("lacks an end-of-stream|without an End-Of-Stream|to be a truncated file")
-
-
-class Sound(NamedTuple):
-    """An open recording.
-
-    Attributes:
-        frames: Its length, if `blocks` can start anywhere. Otherwise None, and it starts at 0.
-        blocks: Yields float32 `[frames, channels]` from a frame on. Call it once.
-    """
-
-    rate: int
-    channels: int
-    frames: int | None
-    blocks: Callable[[int], Iterator[np.ndarray]]
+_TRUNCATED = "to be a truncated file"
 
 
 @contextmanager
-def decode(file: IO[bytes], name: str, *, streamed: bool) -> Iterator[Sound]:
-    """Opens a seekable file. If it was `streamed`, the length in its header is only a guess."""
-    with ExitStack() as stack:
-        sound = None
-        with suppress(soundfile.LibsndfileError):
-            sound = stack.enter_context(soundfile.SoundFile(file.fileno(), closefd=False))
-        if sound is None or sound.format in _BETTER_IN_FFMPEG or not _has_length(sound, file):
-            seconds = sound.frames / sound.samplerate if sound else 0.0
-            yield stack.enter_context(_by_ffmpeg(file, name, streamed, seconds))
-            return
-        if not streamed and _is_cut_short(sound.extra_info):
-            raise InputError(f"{name} is cut short. Copy it again.")
-        blocks = functools.partial(_sndfile_blocks, sound, name)
-        yield Sound(sound.samplerate, sound.channels, sound.frames, blocks)
+def decode(content: Content, name: str, track: int | None, warn: Warn) -> Iterator[Sound]:
+    """Opens all parts of a file as one recording. Without a `track`, it is the default one."""
+    parts = layout.parts_of(content)
+    if len(parts) == 1:
+        with _decode_part(content, name, track, warn) as sound:
+            yield sound
+        return
+    # A capture of a broadcast stops in the middle of a part, as a pipe may.
+    parts = [replace(part, is_streamed=True) for part in parts]
+    rate = 0
+    channels = 0
+    for part in parts:
+        with _decode_part(part, name, track, lambda message: None) as sound:
+            check_rate(sound, name)
+            rate = max(rate, sound.rate)
+            channels = max(channels, sound.channels)
+
+    def blocks(first: int) -> Iterator[np.ndarray]:
+        for part in parts:
+            with _decode_part(part, name, track, warn) as sound:
+                for block in resampled(sound.blocks(0), sound.rate, rate):
+                    yield block[:, np.arange(channels) % sound.channels]
+
+    yield Sound(rate, channels, None, blocks)
 
 
 @contextmanager
-def decode_live(stream: io.BufferedIOBase, name: str, raw_rate: int) -> Iterator[Sound]:
+def decode_live(
+    stream: io.BufferedIOBase, name: str, raw_rate: int, track: int | None, warn: Warn
+) -> Iterator[Sound]:
     """Opens a pipe. A format that cannot be read as it arrives is read once it has ended.
 
     With a `raw_rate`, the pipe holds mono 16-bit little-endian samples without a header.
     """
-    import av
+    from tfasr.formats._audio_ffmpeg import decode_as_it_arrives
 
-    options = {"format_whitelist": _LIVE_FORMATS, "probesize": "4096", "analyzeduration": "1"}
-    raw: Any = {"format": "s16le", "options": {**options, "sample_rate": str(raw_rate)}}
-    with tempfile.TemporaryFile() as start, ExitStack() as stack:
-        container = None
-
-        def read(count: int) -> bytes:
-            content = stream.read1(count)
-            if container is None:
-                start.write(content)
-            return content
-
-        with suppress(av.FFmpegError):
-            source: Any = SimpleNamespace(read=read)
-            settings = raw if raw_rate else {"options": options}
-            container = stack.enter_context(
-                av.open(source, "r", metadata_errors="ignore", **settings)
-            )
-        audio = next(iter(container.streams.audio), None) if container else None
-        if audio is None or not (audio.codec_context and audio.rate):
-            if container:
-                raise _unreadable(name, "it has no audio in a known encoding")
-            shutil.copyfileobj(stream, start)
-            start.seek(0)
-            yield stack.enter_context(decode(cast(Any, start).raw, name, streamed=True))
+    with decode_as_it_arrives(stream, name, raw_rate, track, warn) as opened:
+        if isinstance(opened, Sound):
+            yield opened
             return
-        try:
-            blocks = _ffmpeg_blocks(container, audio, name, 0.0, audio.rate // 10)
-            yield Sound(audio.rate, audio.layout.nb_channels, None, lambda _: blocks)
-        except av.FFmpegError:
-            raise _unreadable(name, "it is damaged") from None
+    spool = Spool()
+    spool.append(opened)
+    spool.append_stream(cast(IO[bytes], stream))
+    with decode(spool.content(is_streamed=True), name, track, warn) as sound:
+        yield sound
 
 
-def _has_length(sound: soundfile.SoundFile, file: IO[bytes]) -> bool:
-    """A WAV or FLAC file that was written to a pipe may claim no samples, and yet hold some."""
-    if sound.frames == 0 and sound.format.startswith("WAV"):
-        return os.fstat(file.fileno()).st_size < 128
-    return bool(sound.frames < _UNKNOWN_FRAMES)
+@contextmanager
+def _decode_part(content: Content, name: str, track: int | None, warn: Warn) -> Iterator[Sound]:
+    content = layout.with_true_length(content)
+    links = links_of(content)
+    if not all(link.has_end for link in links):
+        _report_cut_short(content, name, warn)
+    needs_timestamps = any(link.has_hole or len(link.next_pages) > 1 for link in links)
+    with ExitStack() as stack:
+        sound = None
+        with suppress(soundfile.LibsndfileError):
+            sound = stack.enter_context(_open_by_sndfile(content))
+        if sound is None or track or needs_timestamps or not _is_exact(sound, content):
+            if layout.lacks_samples(content):
+                _report_cut_short(content, name, warn)
+            # PyAV takes a fifth of a second to load, and WAV and FLAC do without it.
+            from tfasr.formats._audio_ffmpeg import decode_by_ffmpeg
+
+            seconds = sound.frames / sound.samplerate if sound else 0.0
+            yield stack.enter_context(decode_by_ffmpeg(content, name, track, warn, seconds))
+            return
+        if _is_cut_short(sound.extra_info):
+            _report_cut_short(content, name, warn)
+        blocks = functools.partial(_sndfile_blocks, sound, name)
+        yield Sound(sound.samplerate, sound.channels, sound.frames, blocks)
+
+
+def _report_cut_short(content: Content, name: str, warn: Warn) -> None:
+    if not content.is_streamed:
+        raise InputError(f"{name} is cut short. Copy it again.")
+    warn(f"{name} may be cut short: it stops before its stated end.")
+
+
+def _open_by_sndfile(content: Content) -> soundfile.SoundFile:
+    if content.descriptor is None:
+        return soundfile.SoundFile(Reader(content))
+    # libsndfile 1.2.0 closes the descriptor of a file that it refuses, so it gets its own.
+    return soundfile.SoundFile(os.dup(content.descriptor))
+
+
+def _is_exact(sound: soundfile.SoundFile, content: Content) -> bool:
+    """Whether libsndfile would give all of the audio."""
+    if sound.format in _BETTER_IN_FFMPEG or sound.subtype.startswith("MPEG"):
+        return False
+    return sound.frames < _UNKNOWN_FRAMES and not layout.outruns_its_header(content)
 
 
 def _is_cut_short(log: str) -> bool:
     sizes = [(int(claimed), int(found)) for claimed, found in _WRONG_SIZE.findall(log)]
-    lacking = any(found + 8 < claimed and claimed not in _UNKNOWN_SIZE for claimed, found in sizes)
-    return lacking or bool(_NO_END.search(log))
+    lacking = any(
+        found + 8 < claimed and claimed not in layout.UNKNOWN_SIZES for claimed, found in sizes
+    )
+    return lacking or _TRUNCATED in log
 
 
 def _sndfile_blocks(sound: soundfile.SoundFile, name: str, first: int) -> Iterator[np.ndarray]:
@@ -132,75 +142,3 @@ def _sndfile_blocks(sound: soundfile.SoundFile, name: str, first: int) -> Iterat
         pass
     if first < sound.frames:
         raise InputError(f"{name} is cut short or damaged. Copy it again.")
-
-
-@contextmanager
-def _by_ffmpeg(
-    file: IO[bytes], name: str, streamed: bool, sndfile_seconds: float
-) -> Iterator[Sound]:
-    import av  # It takes a fifth of a second to load, and WAV and FLAC do without it.
-
-    def opened(**methods: Any) -> Any:
-        file.seek(0)
-        source: Any = SimpleNamespace(read=file.read, **methods)
-        return av.open(source, "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore")
-
-    stated = 0.0
-    # Not knowing the file's size, FFmpeg cannot estimate a duration, and gives only a stated one.
-    with suppress(av.FFmpegError, IndexError), opened() as header:
-        first = header.streams.audio[0]
-        ticks = first.duration and first.duration * first.time_base
-        stated = float(ticks or (header.duration or 0) / av.time_base)
-        if header.format.name == "mp3" and first.start_time:  # It has a length frame.
-            stated = sndfile_seconds
-        if streamed or header.format.name == "wav":
-            stated = 0.0
-    try:
-        with opened(seek=file.seek, tell=file.tell) as container:
-            stream = next(iter(container.streams.audio), None)
-            if stream is None or stream.codec_context is None or not stream.rate:
-                raise _unreadable(name, "it has no audio in a known encoding")
-            blocks = _ffmpeg_blocks(container, stream, name, stated)
-            yield Sound(stream.rate, stream.layout.nb_channels, None, lambda _: blocks)
-    except av.FFmpegError:
-        raise _unreadable(name, "its format is unknown, or it is cut short or damaged") from None
-
-
-def _ffmpeg_blocks(
-    container: Any, stream: Any, name: str, stated: float, block_frames: int = BLOCK_FRAMES // 8
-) -> Iterator[np.ndarray]:
-    import av
-
-    channels, frames, bad_packets, reached = stream.layout.nb_channels, 0, 0, 0.0
-    converter = av.AudioResampler("flt", frame_size=block_frames)
-    rate = stream.rate
-
-    def converted(frame: Any) -> list[np.ndarray]:
-        if frame and (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
-            raise _unreadable(name, "its rate or channels change on the way")
-        return [part.to_ndarray().reshape(-1, channels) for part in converter.resample(frame)]
-
-    for packet in container.demux():
-        if not stream.duration and packet.pts is not None:  # A video may outlast its sound.
-            reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        try:
-            decoded = packet.decode() if packet.stream is stream else []
-        except av.FFmpegError:  # Such as a tag between two parts of an MP3.
-            bad_packets, decoded = bad_packets + 1, []
-        for frame in decoded:
-            frames += frame.samples
-            yield from converted(frame)
-    yield from converted(None) if frames else ()
-    if (reached := max(reached, frames / rate)) < 0.98 * stated - 0.1:
-        raise InputError(f"{name} is cut short: it has {reached:.1f} of {stated:.1f} s.")
-    if bad_packets and not frames:
-        raise _unreadable(name, "it is damaged")
-    if bad_packets > 1:
-        _LOG.warning("%d packets of %s are damaged, and were left out.", bad_packets, name)
-
-
-def _unreadable(name: str, reason: str) -> InputError:
-    return InputError(
-        f"Cannot read {name} as audio: {reason}. If it is whole, convert it: "
-        "`sph2pipe -f wav IN OUT.wav` for SPHERE, or else `ffmpeg -i IN OUT.wav`."
-    )

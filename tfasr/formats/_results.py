@@ -1,5 +1,6 @@
 """What a recogniser found, and its forms as text, JSON and CTM."""
 
+import itertools
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,11 +31,18 @@ class Alternative(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """`alternatives` is the n-best list, if one was asked for. It begins with `text` itself."""
+    """The result for one recording.
+
+    Attributes:
+        alternatives: The n-best list, if one was asked for. It begins with `text` itself.
+        channels: The channel of each of `words`, from 0, if the channels were recognised apart.
+            Otherwise it is empty.
+    """
 
     text: str
     words: list[Word] = field(default_factory=list)
     alternatives: list[Alternative] = field(default_factory=list)
+    channels: list[int] = field(default_factory=list)
 
     def formatted(self, format: str, id: str) -> str:
         """What `tfasr_transcribe --format` prints for an input with this id."""
@@ -45,26 +53,36 @@ class Transcript:
             ranked = [(f"{id}-{n}", text) for n, (text, _) in enumerate(self.alternatives, 1)]
             return "".join(f"{k} {v}".strip() + "\n" for k, v in ranked or [(id, self.text)])
         if format == "json":
-            content = {"id": id, "text": self.text, "words": [w._asdict() for w in self.words]}
+            words = [word._asdict() for word in self.words]
+            for word, channel in zip(words, self.channels, strict=False):
+                word["channel"] = channel
+            content = {"id": id, "text": self.text, "words": words}
             content |= {"nbest": [a._asdict() for a in self.alternatives]} if has_list else {}
             return json.dumps(content, ensure_ascii=False) + "\n"
         if format == "ctm":
             return ctm_lines(self, id)
-        return VTT_HEADER * (format == "vtt") + subtitle_cues(self, Subtitles(format))
+        header = VTT_HEADER if format == "vtt" else ""
+        return header + subtitle_cues(self, Subtitles(format))
 
 
 def ctm_lines(result: Transcript, name: str, channel: str = "1", offset: float = 0.0) -> str:
-    """NIST's CTM with confidences, and with `offset` added to each start."""
+    """NIST's CTM with confidences, and with `offset` added to each start.
+
+    Words that have their own channel show that in place of `channel`. CTM counts them from 1.
+    """
+    channels = [str(own + 1) for own in result.channels] or [channel] * len(result.words)
     return "".join(
-        f"{name} {channel} {offset + start:.3f} {end - start:.3f} {word} {confidence:.3f}\n"
-        for word, start, end, confidence in result.words
+        f"{name} {shown} {offset + start:.3f} {end - start:.3f} {word} {confidence:.3f}\n"
+        for (word, start, end, confidence), shown in zip(result.words, channels, strict=True)
     )
 
 
 def subtitle_cues(result: Transcript, subtitles: Subtitles) -> str:
     """The next cues of a subtitle file."""
-    words = [Interval(*word[:3]) for word in result.words]
-    return subtitles.cues(words, " " if " " in result.text else "")
+    by_channel: dict[int, list[Interval]] = {}
+    for word, channel in itertools.zip_longest(result.words, result.channels):
+        by_channel.setdefault(channel or 0, []).append(Interval(word.word, word.start, word.end))
+    return subtitles.cues(by_channel, " " if " " in result.text else "")
 
 
 def joined(parts: Iterable[Transcript], space: str, nbest: int) -> Transcript:

@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tfasr.formats._times import Interval
 from tfasr.formats._words import is_punctuation
@@ -19,23 +19,34 @@ class Subtitles:
     """Numbers the cues of one file, whose words may come in several parts."""
 
     def __init__(self, format: str) -> None:
-        self._is_vtt, self._count, self._end = format == "vtt", 0, 0.0
+        self._is_vtt = format == "vtt"
+        self._count = 0
+        self._latest_start = 0.0
+        self._ends: dict[int, float] = {}  # Of each channel's latest cue.
 
-    def cues(self, words: Sequence[Interval], space: str) -> str:
-        """The cues of the next words."""
-        groups, texts = list(_groups(words, space)), []
-        for group, after in zip(groups, [*groups[1:], None], strict=False):
-            lines = _lines([word.label for word in group], space)
-            start, reading = (
-                max(group[0].start, self._end),
-                _width("".join(lines)) / _COLUMNS_A_SECOND,
-            )
-            end = max(group[-1].end + _LINGER_SECONDS, start + max(reading, _SHORTEST_SECONDS))
-            end = min(end, start + _LONGEST_SECONDS, after[0].start if after else end)
-            self._count, self._end = self._count + 1, max(end, start + 0.01)
-            times = f"{self._time(start)} --> {self._time(self._end)}"
+    def cues(self, words: Mapping[int, Sequence[Interval]], space: str) -> str:
+        """The cues of the next words of each channel. Those of different channels may overlap."""
+        timed = [cue for channel in words for cue in self._timed(channel, words[channel], space)]
+        texts = []
+        for start, end, lines in sorted(timed):
+            self._count += 1
+            self._latest_start = start
+            times = f"{self._time(start)} --> {self._time(end)}"
             texts.append("\n".join([str(self._count), times, *map(self._escaped, lines), "\n"]))
         return "".join(texts)
+
+    def _timed(
+        self, channel: int, words: Sequence[Interval], space: str
+    ) -> Iterator[tuple[float, float, list[str]]]:
+        groups = list(_groups(words, space))
+        for group, after in zip(groups, [*groups[1:], None], strict=False):
+            lines = _lines([word.label for word in group], space)
+            start = max(group[0].start, self._ends.get(channel, 0.0), self._latest_start)
+            reading = _width("".join(lines)) / _COLUMNS_A_SECOND
+            end = max(group[-1].end + _LINGER_SECONDS, start + max(reading, _SHORTEST_SECONDS))
+            end = min(end, start + _LONGEST_SECONDS, after[0].start if after else end)
+            self._ends[channel] = max(end, start + 0.01)
+            yield start, self._ends[channel], lines
 
     def _time(self, seconds: float) -> str:
         whole, thousandths = divmod(round(1000 * seconds), 1000)

@@ -5,6 +5,8 @@ import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import cast
 
 import numpy as np
 
@@ -13,9 +15,11 @@ from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
 from tfasr.config._decoding import changed_search
 from tfasr.formats._arpa import ArpaFile
-from tfasr.formats._audio import Audio
+from tfasr.formats._audio import Audio, AudioSource, array_source, as_source
+from tfasr.formats._kaldi_tables import Table
 from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.formats._results import Transcript, joined
+from tfasr.inference._channels import ChannelListener, recognize_channels
 from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
 from tfasr.inference._hotwords import Hotwords, extended, read_hotwords
 from tfasr.inference._listener import (
@@ -33,6 +37,8 @@ from tfasr.models._directory import load_speech_model
 _LOG = logging.getLogger(__name__)
 
 _LONGEST_NBEST = 1000
+
+Listener.register(ChannelListener)
 
 
 class Recognizer:
@@ -89,16 +95,25 @@ class Recognizer:
 
     @property
     def sample_rate(self) -> int:
-        """The rate that arrays of samples must have. Files may have any."""
+        """The model's own rate, which arrays are taken to have unless another is given."""
         return self._model.frontend.config.sample_rate
 
-    def transcribe(self, audio: Audio | np.ndarray) -> str:
-        """The text of an audio file, or of `[samples]` floats in -1..1."""
-        return self._recognize(audio, 0).text
+    def transcribe(self, audio: Audio | np.ndarray, *, sample_rate: int | None = None) -> str:
+        """The text of a recording. Channels that hold different speech are recognised apart.
 
-    def recognize(self, audio: Audio | np.ndarray, *, nbest: int = 1) -> Transcript:
+        Args:
+            audio: A path, the bytes of a file, an open binary file, or an array. An array is
+                `[samples]` or `[samples, channels]`, of floats in -1..1 or of integers that span
+                their type.
+            sample_rate: That of an array. By default it is the model's.
+        """
+        return self._recognize(audio, 0, sample_rate=sample_rate).text
+
+    def recognize(
+        self, audio: Audio | np.ndarray, *, sample_rate: int | None = None, nbest: int = 1
+    ) -> Transcript:
         """The same text, with its words' times and confidences, and an n-best list."""
-        return self._recognize(audio, _checked(nbest))
+        return self._recognize(audio, _checked(nbest), sample_rate=sample_rate)
 
     def transcribe_all(
         self,
@@ -128,6 +143,8 @@ class Recognizer:
         Without `with_words`, times and confidences may be left out, which is faster. `progress` is
         told how many seconds of which recording have been read.
         """
+        if isinstance(recordings, Table) and not self._model.frontend.signal_shape:
+            raise InputError("This model takes audio, not Kaldi's features.")
         nbest = _checked(nbest) if with_words or nbest > 1 else 0
         means, failures = self._means(recordings, speakers), Failures()
         for key, audio in recordings.items():
@@ -141,7 +158,10 @@ class Recognizer:
         if self._model.frontend.signal_shape:
             raise InputError("This model takes Kaldi's features, not audio.")
         kind = CausalListener if self._network.can_stream else SegmentingListener
-        return kind(self._network, self._searcher, _checked(nbest))
+        listen = functools.partial(kind, self._network, self._searcher, _checked(nbest))
+        space = self._searcher.space
+        listener = ChannelListener(listen, sample_rate=self.sample_rate, space=space, nbest=nbest)
+        return cast(Listener, listener)
 
     def stream(self) -> "Stream":
         """Begins a recording whose greedy text is wanted at once. The model must be causal."""
@@ -155,10 +175,31 @@ class Recognizer:
         nbest: int,
         mean: Sequence[float] = (),
         on_read: Callable[[float], object] = lambda seconds: None,
+        sample_rate: int | None = None,
     ) -> Transcript:
-        blocks = _reported(self._network.blocks(audio), self._model.frontend.rate, on_read)
-        results = recording_results(self._network, self._searcher, blocks, nbest, mean)
-        return joined(results, self._searcher.space, nbest)
+        rate, space = self._model.frontend.rate, self._searcher.space
+
+        def recognize(blocks: Iterator[np.ndarray], nbest: int) -> Transcript:
+            blocks = _reported(blocks, rate, on_read)
+            results = recording_results(self._network, self._searcher, blocks, nbest, mean)
+            return joined(results, space, nbest)
+
+        source = self._input(audio, sample_rate)
+        if isinstance(source, np.ndarray) or self._model.frontend.signal_shape:
+            return recognize(self._network.blocks(source), nbest)
+        return recognize_channels(source, recognize, sample_rate=rate, space=space, nbest=nbest)
+
+    def _input(
+        self, audio: Audio | np.ndarray, sample_rate: int | None = None
+    ) -> AudioSource | np.ndarray:
+        """An array stays one only for a model that takes features."""
+        if not isinstance(audio, np.ndarray):
+            if sample_rate is not None:
+                raise InputError("sample_rate goes with an array. A file states its own rate.")
+            return as_source(audio)
+        if self._model.frontend.signal_shape:
+            return audio
+        return array_source(audio, self.sample_rate if sample_rate is None else sample_rate)
 
     def _means(
         self, recordings: Mapping[str, Audio | np.ndarray], speakers: Mapping[str, str] | None
@@ -169,9 +210,10 @@ class Recognizer:
             raise InputError(f"No speaker is given for {some_of(missing)}.")
         spoken = defaultdict(list)
         for key in recordings:
-            spoken[speakers[key]].append(recordings[key])
+            with suppress(InputError):  # It is reported when it is transcribed.
+                spoken[speakers[key]].append(self._input(recordings[key]))
         by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
-        return {key: by_speaker[speakers[key]] for key in recordings}
+        return {key: by_speaker.get(speakers[key], []) for key in recordings}
 
 
 class Stream:
