@@ -134,6 +134,11 @@ def test_a_misreading_says_what_was_heard_and_which_letter_was_wrong():
     assert [phone.label for phone in mark.phones if phone.confidence < 0.5] == ["j"]
 
 
+def test_a_text_that_is_half_misread_gives_no_training_data():
+    alignment = aligned(said("the quick brown fox nobody saw this morning")[0], SENTENCE)
+    assert len(alignment.words) == 4 and not cuts(alignment)
+
+
 def test_a_word_between_two_misreadings_is_kept():
     alignment = aligned(said("the quick brown cat jumps under lazy dogs")[0], SENTENCE)
     assert marks(alignment) == [("misread", "fox"), ("misread", "over")]
@@ -161,6 +166,13 @@ def test_words_that_cannot_be_spelled_span_what_lies_between(written, spoken, wo
     ]
     np.testing.assert_allclose([word[1:] for word in alignment.words], wanted)
     assert not alignment.is_whole and all(cut in spoken for cut in cuts(alignment))
+
+
+def test_an_abbreviation_is_timed_beside_a_misread_name():
+    scores, times = said("please ask mister holmes about it")
+    alignment = aligned(scores, "Please ask Mr. Soames about it")
+    assert marks(alignment) == [("misread", "Soames")]
+    assert alignment.words[2] == ("Mr.", *map(pytest.approx, times[2]))
 
 
 def test_a_number_is_marked_if_it_has_no_speech_or_far_too_much():

@@ -125,7 +125,7 @@ def test_the_command_writes_all_forms_and_keeps_mismatches_out_of_training_data(
     mark = (output / "unmatched.ctm").read_text().split()
     assert [mark[0], *mark[4:]] == ["unread", "ab", "0.000", "skipped"]
     cuts = [utterance.text for utterance in read_corpus(output).splits["train"]]
-    assert cuts == ["bad ab cd"] * 2 and list(read_keyed(output / "labels.ark")) == ["../up"]
+    assert cuts == ["bad ab cd"] and list(read_keyed(output / "labels.ark")) == ["../up"]
     lines = [line.split() for line in (output / "words.ctm").read_text().splitlines()]
     assert lines[4][4:] == ["$6", "0.500"] and lines[4][2] == lines[1][2]
     lines = lines[:3]

@@ -8,7 +8,9 @@ import numpy as np
 from tfasr.decoding._matching import Match
 from tfasr.decoding._written_words import WrittenWord
 
-_SURE_RUN_WORDS = 3  # So many matches in a row are not chance, if they fit well.
+# A run that fits well and has so many words and symbols is not chance.
+_SURE_RUN_WORDS = 3
+_SURE_RUN_SYMBOLS = 12
 _MOST_WORDS_IN_A_SLIP = 3  # As in "X the Y", where a reader gets two words wrong.
 # One word may fit poorly, but not every word of a run. In natural logs.
 _MOST_LOSS_PER_RUN = 6.0
@@ -30,7 +32,7 @@ def chance_matches(
         loss = path.losses[frames[run[0]][0] : frames[run[-1]][-1] + 1].sum()
         if loss > _MOST_LOSS_PER_RUN + _MOST_LOSS_PER_WORD * len(run):
             found.update(run)
-        elif len(run) >= _SURE_RUN_WORDS:
+        elif len(run) >= _SURE_RUN_WORDS and _symbols(words, run) >= _SURE_RUN_SYMBOLS:
             sure_runs.append(run)
 
     for before, after in itertools.pairwise([[-1], *sure_runs, [len(words)]]):
@@ -45,7 +47,7 @@ def chance_matches(
         other_frames += sum(len(frames[n]) for n in missing if n in frames)
         # A reader who stops early leaves much text unmatched too, but no speech.
         speech_differs = other_frames > sum(len(frames[n]) for n in matched)
-        if speech_differs and _letters(words, missing) > _letters(words, matched):
+        if speech_differs and _symbols(words, missing) > _symbols(words, matched):
             found.update(matched)
     return sorted(found)
 
@@ -61,5 +63,5 @@ def _runs(frames: Mapping[int, np.ndarray], path: Match) -> list[list[int]]:
     return runs
 
 
-def _letters(words: Sequence[WrittenWord], positions: list[int]) -> int:
-    return sum(len(words[position].text) for position in positions)
+def _symbols(words: Sequence[WrittenWord], positions: list[int]) -> int:
+    return sum(min(map(len, words[n].variants), default=0) for n in positions)

@@ -21,7 +21,7 @@ from tfasr.units import Units
 
 _FILLER = "<any speech>"
 _WILDCARD_COST = 1.0  # So that a word that is said as it is spelled keeps its letters.
-_EXPLAINED_LOSS_PER_NAT = 0.6  # Of entropy. The right words seldom lose more.
+_EXPLAINED_LOSS_PER_NAT = 0.45  # Of entropy. The right words seldom lose more.
 
 
 class Costs(NamedTuple):

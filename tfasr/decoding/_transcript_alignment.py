@@ -29,6 +29,7 @@ _WILDCARD_SECONDS = 0.6
 _WILDCARD_SECONDS_PER_CHARACTER = 0.6
 # A longer mismatch is only marked, and not looked into.
 _LONGEST_EXAMINED_SECONDS = 30.0
+_MOST_WORDS_SET_APART = 4
 
 
 class FoundPhone(NamedTuple):
@@ -102,7 +103,9 @@ def align_transcript(
         for position, own in [*frames.items(), (len(words), None)]:
             end = scores.num_frames if own is None else int(own[0])
             speech = next_frame + np.flatnonzero(path.is_other_speech[next_frame:end])
-            reader.add_gap(result, range(next_word, position), range(next_frame, end), speech)
+            gap = _Gap(range(next_word, position), range(next_frame, end), speech)
+            for part in reader.parts(gap) if frames else [gap]:
+                reader.add_gap(result, part)
             if own is not None:
                 result.words.append(
                     reader.word(position, own, path.classes[own], path.symbols[own])
@@ -135,6 +138,14 @@ def _frames_by_word(positions: np.ndarray) -> dict[int, np.ndarray]:
     return dict(zip(found.tolist(), np.split(frames, firsts)[1:], strict=True))
 
 
+class _Gap(NamedTuple):
+    """What lies between two matched words. `speech` holds those of its frames that have speech."""
+
+    words: range
+    frames: range
+    speech: np.ndarray
+
+
 class _Reader:
     """Describes the parts of a path by the scores under them."""
 
@@ -162,10 +173,37 @@ class _Reader:
         mean_log = np.mean([math.log(max(phone.confidence, 1e-30)) for phone in phones])
         return FoundWord(position, range(bounds[0], bounds[-1]), math.exp(mean_log), phones)
 
-    def add_gap(
-        self, result: FrameAlignment, words: range, frames: range, speech: np.ndarray
-    ) -> None:
-        """Adds what lies between two matched words. `speech` are its frames of other speech."""
+    def parts(self, gap: _Gap) -> list[_Gap]:
+        """Sets wildcards apart from a slip beside them, such as a misheard name after "Mr."."""
+        words = self._words[gap.words.start : gap.words.stop]
+        spelled = [n for n, word in enumerate(words) if not word.is_wildcard]
+        if not 0 < len(spelled) < len(words) <= _MOST_WORDS_SET_APART:
+            return [gap]
+        if not len(gap.speech) or not self._is_examined(gap.frames):
+            return [gap]
+        path = match(self._scores.read(gap.frames), words, self._units, _TRUSTING_COSTS)
+        frames = _frames_by_word(path.words)
+        if not all(n in frames for n in spelled):
+            return [gap]
+        borders = [(0, 0)]  # Each is a word and a frame, counted from the gap's start.
+        for n in range(1, len(words)):
+            if words[n - 1].is_wildcard and not words[n].is_wildcard:
+                borders.append((n, int(frames[n][0])))
+            elif words[n].is_wildcard and not words[n - 1].is_wildcard:
+                borders.append((n, int(frames[n - 1][-1]) + 1))
+        borders.append((len(words), len(gap.frames)))
+        parts = []
+        for (first, start), (last, end) in itertools.pairwise(borders):
+            own = gap.frames[start:end]
+            speech = gap.speech[(own.start <= gap.speech) & (gap.speech < own.stop)]
+            parts.append(_Gap(gap.words[first:last], own, speech))
+        if all(len(part.speech) for part in parts):
+            return parts
+        return [gap]
+
+    def add_gap(self, result: FrameAlignment, gap: _Gap) -> None:
+        """Adds a gap as words, if they are all wildcards, or else as a mismatch."""
+        words, frames, speech = gap
         if not len(speech):
             if words:
                 result.mismatches.append(FoundMismatch("skipped", words, frames, "", []))
@@ -176,10 +214,13 @@ class _Reader:
             result.words += self._spanned(words, speech)
             return
         heard, forced = "", []
-        if len(span) * self._frame_seconds <= _LONGEST_EXAMINED_SECONDS:
+        if self._is_examined(span):
             heard, forced = self._heard(span), self._forced(words, span)
         kind = "misread" if words else "added"
         result.mismatches.append(FoundMismatch(kind, words, span, heard, forced))
+
+    def _is_examined(self, frames: range) -> bool:
+        return len(frames) * self._frame_seconds <= _LONGEST_EXAMINED_SECONDS
 
     def _confidence(self, symbol: str, frames: range, own: np.ndarray) -> float:
         """The symbol's mean posterior, in its `own` frames and in any others that have speech."""
