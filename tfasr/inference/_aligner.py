@@ -63,7 +63,7 @@ class Aligner:
             raise InputError(
                 f"{model} takes Kaldi's features, but the aligner needs a model of audio."
             )
-        self._topology, self._tolerant = self._units.topology, tolerant
+        self._topology, self._tolerant = self._units.topology, tolerant is not False
         is_hmm = self._topology.kind == "hmm"
         self._prior_scale = read_decoder(model).config.prior_scale if is_hmm else 0.0
 
