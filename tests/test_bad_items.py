@@ -45,7 +45,7 @@ def test_the_other_files_are_forwarded(folder):
 
 def test_the_other_files_are_enhanced(folder):
     failing(folder, "enhance", "enhancer", "--output_dir=out", *FILES)
-    assert sorted(path.name for path in (folder / "out").iterdir()) == ["a.wav", "b.wav"]
+    assert sorted(path.name for path in (folder / "out").glob("[!.]*")) == ["a.wav", "b.wav"]
 
 
 def test_the_other_files_are_aligned_whatever_their_ids(folder):

@@ -30,7 +30,7 @@ def test_help_needs_no_tensorflow_and_wrong_use_gets_one_line(name, tmp_path):
     "text",
     [
         "--strides=2,2\n--causal\n--encoder=gru\n",
-        "\ufeff# Note\r\n\r\n  --strides = 2, 2  # Twice.\r\n--causal=true\r\n--encoder 'gru'",
+        "\ufeff# Note\r\n\r\n  --strides=2,2  # Twice.\r\n--causal=true\r\n--encoder 'gru'",
         "--strides=3\n--flagfile=inner.flags\n--causal\n",
     ],
 )

@@ -12,6 +12,7 @@ from tfasr import InputError
 from tfasr import _storage as storage
 from tfasr.formats import write_table
 from tfasr.inference import Recognizer
+from tfasr.models import load_model, save_model
 
 
 def write(folder, name, text, **options):
@@ -134,3 +135,30 @@ def test_enhancing_again_replaces_its_own_files_and_those_of_an_earlier_release(
     assert soundfile.info(tmp_path / "out/talk.wav").frames == len(speak("bad"))
     (tmp_path / "out/.tfasr_written").unlink()
     run("enhance", *arguments, cwd=tmp_path)
+
+
+def test_aligning_again_neither_replaces_nor_deletes_a_users_textgrid(tmp_path):
+    for name in "ab":
+        shutil.copy(STORED / "ab.wav", tmp_path / f"{name}.wav")
+    (tmp_path / "text").write_text("a ab\nb ab\n")
+    arguments = f"--model={STORED}/hmm", "--text=text", "--output_dir=out", "a.wav", "b.wav"
+    run("align", *arguments, cwd=tmp_path)
+    (tmp_path / "out/.tfasr_written").unlink()  # As an earlier release left the folder.
+    soundfile.write(tmp_path / "b.wav", speak("ab", seed=1)[400:], RATE)
+    run("align", *arguments, cwd=tmp_path)
+    (grid := tmp_path / "out/textgrids/b.TextGrid").write_text("mine")
+    assert "b.TextGrid" in run("align", *arguments, cwd=tmp_path, status=1).stderr
+    (tmp_path / "b.wav").write_text("no audio")
+    run("align", *arguments, cwd=tmp_path, status=1)
+    assert grid.read_text() == "mine"
+
+
+def test_a_model_replaces_neither_an_edited_one_nor_one_that_is_in_training(tmp_path):
+    model, folder = load_model(STORED / "dnn"), shutil.copytree(STORED / "dnn", tmp_path / "model")
+    save_model(model, folder)
+    with storage.locked(folder), pytest.raises(InputError, match="Another run is using"):
+        save_model(model, folder)
+    with (folder / "model.json").open("a") as description:
+        description.write(" ")
+    with pytest.raises(InputError, match=r"model\.json, which changed"):
+        save_model(model, folder)

@@ -80,7 +80,7 @@ def test_the_command_writes_each_format_for_a_folder(trained, tmp_path):
     assert "--output_dir" in printed("--format=srt", status=2).stderr
     printed("--format=srt", "--output_dir=out")
     assert [cue.content for cue in srt.parse((tmp_path / "out/cd.srt").read_text())] == ["cd bad"]
-    assert "already holds" in printed("--format=srt", "--output_dir=out", status=1).stderr
+    assert "up to date" in printed("--format=srt", "--output_dir=out").stderr
 
 
 def transcript(labels, pauses):

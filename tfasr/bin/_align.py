@@ -15,7 +15,7 @@ import tfasr
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_channel_flag
+from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
 from tfasr.formats._recordings import transcribed_corpus, transcribed_files, transcribed_recording
 
 
@@ -62,7 +62,7 @@ def main() -> None:
             extra_lexicon=flags.extra_lexicon,
             max_seconds=flags.max_seconds,
         )
-        chosen = ((key, audio.with_channel(flags.channel), text) for key, audio, text in utterances)
+        chosen = ((key, chosen_audio(flags, audio), text) for key, audio, text in utterances)
         align_all(aligner, chosen, Path(flags.output_dir))
 
     execute(__doc__, flags, action, positional=True)

@@ -12,7 +12,7 @@ from tfasr._errors import Failures
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_channel_flag
+from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
 from tfasr.formats._recordings import by_stem
 
 
@@ -46,11 +46,11 @@ def main() -> None:
             # A file that is not listed as tfasr's is accepted only if it comes out the same again.
             unlisted = {key for key in sources if not folder.may_replace(names[key])}
             for key in sorted(unlisted):
-                enhancer.enhance_file(sources[key].with_channel(flags.channel), outputs[key])
+                enhancer.enhance_file(chosen_audio(flags, sources[key]), outputs[key])
             for key, source in sources.items():
                 with failures.attempt(key):
                     if key not in unlisted:
-                        enhancer.enhance_file(source.with_channel(flags.channel), outputs[key])
+                        enhancer.enhance_file(chosen_audio(flags, source), outputs[key])
         failures.check()
 
     execute(__doc__, flags, action, positional=True)

@@ -44,10 +44,14 @@ def main() -> None:
     add_init_model(flags)
     flags.add("task", "ctc or hmm for a recogniser, or enhance.", "ctc")
     flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
-    flags.add("lm", "An ARPA language model; by default the corpus's own.", check=check.existing)
+    flags.add(
+        "lm",
+        "An ARPA language model, not made from dev or test text; by default the corpus's own.",
+        check=check.existing,
+    )
     flags.add(
         "lm_text",
-        "In its place: text to make one from, a sentence on each line.",
+        "In its place: text with a sentence on each line. Dev and test sentences are left out.",
         check=check.existing,
     )
     flags.add(

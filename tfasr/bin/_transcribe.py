@@ -92,9 +92,15 @@ def _recognizer(flags: Flags) -> Any:
 
 def _listen(flags: Flags, source: AudioSource) -> None:
     recognizer = _recognizer(flags)
-    rate, channel = recognizer.sample_rate, source.channel
+    rate = recognizer.sample_rate
     stream: Any = sys.stdin.buffer
-    blocks = live_blocks(stream, sample_rate=rate, channel=channel, raw_rate=flags.raw_rate)
+    blocks = live_blocks(
+        stream,
+        sample_rate=rate,
+        channel=source.channel,
+        track=source.track,
+        raw_rate=flags.raw_rate,
+    )
     print_live(recognizer.listen(nbest=flags.nbest), blocks, rate, flags.format)
 
 

@@ -68,7 +68,7 @@ class PrepareConfig(Config):
     channel: int = option(-1, "The audio channel to use, from 0; -1 is their mean.", least=-1)
     punctuation: str = option(
         "keep",
-        "Whether models learn it and scores count it. auto drops it, unless all is apostrophes.",
+        "Whether models learn it. auto drops it, unless all of it is apostrophes.",
         choices=("keep", "drop", "auto"),
     )
 

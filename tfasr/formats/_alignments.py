@@ -14,6 +14,7 @@ from tfasr.formats._training_cuts import training_cuts
 _TIERS = ("words", "phones")
 _STREAMED = ("words.ctm", "phones.ctm", "labels.ark", "unmatched.ctm", "aligned_train.jsonl")
 _BY_RECORDING = ("recording_words.ctm", "recording_phones.ctm")
+_FIXED_NAMES = (*_STREAMED, *_BY_RECORDING, "classes.txt", "failed.txt")
 
 
 class AlignmentWriter:
@@ -63,17 +64,26 @@ class AlignmentWriter:
 @contextmanager
 def writing_alignments(folder: Path) -> Iterator[AlignmentWriter]:
     """The CTM files and the labels appear if the block ends without an error."""
-    present = storage.names(str(folder))
-    if not {"classes.txt", "failed.txt"} <= set(present):
-        storage.claim(folder, present, (*_STREAMED, *_BY_RECORDING, "classes.txt", "failed.txt"))
-    with ExitStack() as stack:
-        yield AlignmentWriter(folder, stack)
+    with storage.output_folder(folder, earlier=lambda: _earlier_files(folder)) as output:
+        output.check(_FIXED_NAMES)
+        with ExitStack() as stack:
+            yield AlignmentWriter(folder, stack)
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """What a release that kept no list of its files wrote. Its labels name the utterances."""
+    if not all((folder / name).is_file() for name in ("classes.txt", "failed.txt", "labels.ark")):
+        return []
+    with (folder / "labels.ark").open(encoding="utf-8", errors="surrogateescape") as labels:
+        keys = [line.partition(" ")[0] for line in labels]
+    return [*_FIXED_NAMES, *(f"textgrids/{storage.safe_file_name(key)}.TextGrid" for key in keys)]
 
 
 def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
     """Lines for the utterances that a file can be cut into; none for a command's audio."""
     source = audio if isinstance(audio, AudioSource) else AudioSource(str(audio))
-    if source.is_command or source.channel is not None or not Path(source.location).is_file():
+    is_part = source.channel is not None or source.track is not None or source.content is not None
+    if source.is_command or is_part or not Path(source.location).is_file():
         return ""
     lines = []
     for number, (text, start, end) in enumerate(training_cuts(alignment), 1):

@@ -184,9 +184,10 @@ def write_decoder(directory: PathLike, decoder: Decoder) -> None:
     settings = dataclasses.asdict(decoder.config)
     del settings["hotword_weight"]  # It is not chosen for a model, so the default holds.
     content = {**decoder._asdict(), "config": settings}
-    storage.write(
-        storage.join(directory, "decoder.json"), storage.encode_document("decoder", content)
-    )
+    with storage.model_folder(directory):
+        storage.write(
+            storage.join(directory, "decoder.json"), storage.encode_document("decoder", content)
+        )
 
 
 def read_decoder(directory: PathLike) -> Decoder:

@@ -31,20 +31,19 @@ def save_model(model: Model, directory: PathLike) -> None:
     if not isinstance(model, Model):
         raise InputError("save_model takes a model from build_model or load_model.")
     path = storage.join(directory, "model.json")
-    if storage.exists(path) and not storage.is_document("model", path):
-        storage.claim(directory, ["model.json"], ["model.json"])
     description, texts = model.describe()
     arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
     np.savez(weights := io.BytesIO(), **arrays)
     files = {_WEIGHTS: weights.getvalue(), **{name: text.encode() for name, text in texts.items()}}
     stored = {name: _stored_name(name, content) for name, content in files.items()}
-    for name, content in files.items():
-        storage.write(storage.join(directory, stored[name]), content)
-    _drop_unfit_decoder(directory, description, stored)
-    storage.write(path, storage.encode_document("model", {**description, "files": stored}))
-    for name in storage.names(storage.join(directory)):
-        if _STORED_NAME.fullmatch(name) and name not in stored.values():
-            storage.remove(storage.join(directory, name))
+    with storage.model_folder(directory):
+        for name, content in files.items():
+            storage.write(storage.join(directory, stored[name]), content)
+        _drop_unfit_decoder(directory, description, stored)
+        storage.write(path, storage.encode_document("model", {**description, "files": stored}))
+        for name in storage.names(storage.join(directory)):
+            if _STORED_NAME.fullmatch(name) and name not in stored.values():
+                storage.remove(storage.join(directory, name))
 
 
 def load_model(directory: PathLike) -> Any:

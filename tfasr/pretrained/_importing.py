@@ -40,9 +40,10 @@ def write_model(source: Source, output: PathLike) -> None:
     from tfasr.models import save_model
 
     model, search = family_of(source).convert(source)
-    storage.write(storage.join(output, _ORIGIN), f"{source.origin}\n")
-    save_model(model, output)
-    write_decoder(output, Decoder(search, {}))
+    with storage.model_folder(output):
+        storage.write(storage.join(output, _ORIGIN), f"{source.origin}\n")
+        save_model(model, output)
+        write_decoder(output, Decoder(search, {}))
     advice = "" if model.heads else " It has no CTC head: fine-tune it with --init_model."
     weights = f"{model.count_params():,}"
     _LOG.info("Wrote %s weights of %s to %s.%s", weights, source.origin, output, advice)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfasr._errors import some_of
 from tfasr.formats._audio import AudioSource, audio_files
+from tfasr.formats._audio_folders import search_folder
 from tfasr.formats._corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats._corpora.manifests import with_ids
 from tfasr.formats._corpora.sets import choose_sets
@@ -22,7 +23,7 @@ def _transcript(audio: Path) -> Path | None:
 
 
 def _is_set(folder: Path) -> bool:
-    return folder.is_dir() and any(map(_transcript, audio_files(folder)))
+    return folder.is_dir() and any(map(_transcript, search_folder(folder).recordings))
 
 
 def _sets(root: Path) -> list[Path]:
