@@ -12,7 +12,7 @@ from tfasr._errors import Failures
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute, import_tensorflow
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_channel_flag, chosen_audio, chosen_audio
+from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
 from tfasr.formats._recordings import by_stem
 
 
