@@ -12,7 +12,7 @@ from tfasr.formats._words import bare
 
 # For the columns of `confidence_features`. Fitted under Parakeet TDT 0.6B v3, on dev speakers of
 # LibriSpeech and of speechocean762.
-CONFIDENCE_WEIGHTS = (-0.15, 0.7, 0.0)
+CONFIDENCE_WEIGHTS = (-0.49, 0.68, 0.11)
 
 _SUREST = 1e-5
 

@@ -43,10 +43,10 @@ class BeamOptions(NamedTuple):
             token costs twice this, and so on.
     """
 
-    size: int = 8
+    size: int = 16
     width: float = 5.0
     tokens_per_step: int = 16
-    departure_cost: float = 0.5
+    departure_cost: float = 1.0
     straying_cost: float = 6.0
 
 
