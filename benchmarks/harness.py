@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tfasr.bin._command import import_tensorflow
+from tfasr._frameworks import import_tensorflow
 
 DATA = Path(os.environ.get("TFASR_TEST_DATA") or Path(__file__).parents[2] / "shared/data")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests import support
-from tfasr.bin._command import import_tensorflow
+from tfasr._frameworks import import_tensorflow
 
 # Small models run faster on one thread, and the test processes already use the cores.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")

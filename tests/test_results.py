@@ -13,7 +13,7 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding._confidence import confidences, fit
 from tfasr.formats._results import joined
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
-from tfasr.inference._graphs import GraphStore
+from tfasr.model_store.graphs import GraphStore
 from tfasr.inference._searcher import Searcher, Stretch
 from tfasr.models import load_model
 

@@ -11,7 +11,7 @@ from tests.support import speak
 from tfasr import InputError
 from tfasr.config import DecodeConfig
 from tfasr.inference import Recognizer, stored_decode_config
-from tfasr.inference._graphs import GraphStore, read_decoder
+from tfasr.model_store.graphs import GraphStore, read_decoder
 
 STORED = Path(__file__).with_name("stored")
 

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tfasr import InputError
-from tfasr.bin._command import import_tensorflow
+from tfasr._frameworks import import_tensorflow
 from tfasr.training import _distribution
 
 

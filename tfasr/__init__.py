@@ -1,8 +1,7 @@
-"""Speech acoustic models in TensorFlow.
+"""Speech recognition: take a strong model or none, make it good on your speech, and ship it.
 
-The public API is what each package lists in `__all__`. Other packages of tfasr may also import the
-modules that it lists in `_FOR_SIBLINGS`, and no others. Packages load on first use, so that
-`import tfasr` does not wait for TensorFlow.
+The public API is what docs/api.md lists. A module whose name begins with an underscore is imported
+only within its own package. Packages load on first use, so that `import tfasr` takes no time.
 """
 
 import importlib
@@ -12,25 +11,12 @@ from tfasr._errors import InputError
 
 __all__ = ["InputError"]
 
-# In import order: a package imports only from those before it.
-_PACKAGES = (
-    *("_storage", "config", "formats", "lm", "automata", "units", "decoding", "ops", "frontend"),
-    *(
-        "sprint",
-        "data",
-        "models",
-        "inference",
-        "pretrained",
-        "training",
-        "pruning",
-        "export",
-        "recipes",
-        "bin",
-    ),
-)
+_RECOGNITION_PACKAGES = ("config", "formats", "lm", "automata", "units", "decoding", "inference")
+_TRAINING_PACKAGES = ("ops", "frontend", "sprint", "models", "data", "training", "pruning")
+_WHOLE_JOB_PACKAGES = ("pretrained", "export", "recipes")
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in _PACKAGES:
+    if name in (*_RECOGNITION_PACKAGES, *_TRAINING_PACKAGES, *_WHOLE_JOB_PACKAGES):
         return importlib.import_module(f"tfasr.{name}")
     raise AttributeError(f"module 'tfasr' has no attribute {name!r}")

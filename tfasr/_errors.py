@@ -17,6 +17,10 @@ class SomeFailed(InputError):
     """A job did all its items but some, which the message names."""
 
 
+class NotCompilable(InputError):
+    """LiteRT cannot run this model, so it needs Keras."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the job."""
 

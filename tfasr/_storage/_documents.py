@@ -13,6 +13,7 @@ FORMAT_VERSIONS = {
     "shard index": 1,
     "statistics": 1,
     "model": 2,
+    "compiled network": 1,
     "decoder": 1,
     "graph": 2,
     "checkpoint": 2,

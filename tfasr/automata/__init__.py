@@ -5,11 +5,3 @@ from tfasr.automata._denominator import denominator_automaton
 from tfasr.automata._topology import Topology, transcript_automata
 
 __all__ = ["Automata", "Topology", "concatenate", "denominator_automaton", "transcript_automata"]
-_FOR_SIBLINGS = (
-    "_automata",
-    "_denominator",
-    "_extra_words",
-    "_phone_graph",
-    "_search_graph",
-    "_topology",
-)

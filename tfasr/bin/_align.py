@@ -13,10 +13,12 @@ from pathlib import Path
 
 import tfasr
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
+from tfasr.bin._model_inputs import add_engine_flags, add_channel_flag, chosen_audio
 from tfasr.formats._recordings import transcribed_corpus, transcribed_files, transcribed_recording
+from tfasr.inference._aligner import align_all
 
 
 def main() -> None:
@@ -35,6 +37,7 @@ def main() -> None:
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 36000.0)
     add_channel_flag(flags)
+    add_engine_flags(flags)
     flags.add(
         "allow_pipes", "Run the commands that a corpus's files contain, as in wav.scp.", False
     )
@@ -53,14 +56,13 @@ def main() -> None:
                 "Name no audio with --corpus, some with --text, and one with --transcript."
             )
         flags.check_paths()
-        import_tensorflow()
-        from tfasr.inference._aligner import align_all  # It loads TensorFlow.
-
         aligner = tfasr.inference.Aligner(
             flags.model,
             lexicon=flags.lexicon,
             extra_lexicon=flags.extra_lexicon,
             max_seconds=flags.max_seconds,
+            engine=flags.engine,
+            threads=flags.threads,
         )
         chosen = ((key, chosen_audio(flags, audio), text) for key, audio, text in utterances)
         align_all(aligner, chosen, Path(flags.output_dir))

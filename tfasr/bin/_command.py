@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tfasr._errors import InputError, Interrupted
-from tfasr._logging import quiet_standard_error
+from tfasr._frameworks import configure_tensorflow
 from tfasr._storage import protecting_inputs
 from tfasr.bin._flags import Flags, UsageError
 
@@ -42,6 +42,7 @@ def _run(
 ) -> int:
     arguments, status = sys.argv[1:], 0
     _log_to_standard_error()
+    configure_tensorflow()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the locale, as in the files we write.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
@@ -71,34 +72,6 @@ def _run(
     except Exception as error:
         status = _fail(_explain(error), 1)
     return status
-
-
-def import_tensorflow(*, gpu: bool = True) -> None:
-    """Imports TensorFlow with our defaults, and without the noise that it prints at start-up.
-
-    A job that gains nothing from a GPU passes `gpu=False`, and leaves it to the others.
-    """
-    if not gpu:
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    _keep_freed_memory()
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        return
-    with quiet_standard_error():
-        tensorflow = importlib.import_module("tensorflow")
-        tensorflow.config.list_physical_devices()
-    tensorflow.get_logger().setLevel(logging.CRITICAL)
-    logging.getLogger("absl").setLevel(logging.ERROR)
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each step's tensors to the kernel and fault them in again in the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for setting, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(setting, mebibytes << 20)
 
 
 def _explain(error: Exception) -> str:

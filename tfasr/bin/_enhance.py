@@ -10,7 +10,8 @@ import tfasr
 from tfasr import _storage as storage
 from tfasr._errors import Failures
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
 from tfasr.formats._recordings import by_stem
@@ -41,7 +42,6 @@ def main() -> None:
                 check.output_file(output)
         with storage.output_folder(flags.output_dir) as folder:
             folder.check(filter(folder.has_written, names.values()))
-            import_tensorflow()
             enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()
             # A file that is not listed as tfasr's is accepted only if it comes out the same again.
             unlisted = {key for key in sources if not folder.may_replace(names[key])}

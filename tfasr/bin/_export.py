@@ -1,37 +1,57 @@
-"""Writes a model with its front end for other programs, and checks that it gives the same outputs.
+"""Writes a model for shipping, and checks that it gives the same outputs.
 
-Usage: tfasr_export --model=DIR --output=DIR
+Usage: tfasr_export --model=DIR --format=bundle --output=DIR
+       tfasr_export --model=DIR --output=DIR
        tfasr_export --model=DIR --format=litert [--weights=int8] --output=FILE.tflite
+
+A bundle holds the network, the search and the words, and tfasr runs it without TensorFlow. A
+SavedModel or a LiteRT file holds the network, and needs no part of tfasr.
 """
 
 import tfasr
+from tfasr._frameworks import configure_tensorflow, import_tensorflow
 from tfasr._logging import quiet_standard_error
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr.bin._command import execute
+from tfasr.bin._compiling_flags import add_compiling_flags
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.compiling.bundle import export_bundle
+
+_FORMATS = ("saved_model", "litert", "bundle")
 
 
 def main() -> None:
     flags = Flags()
     flags.add("model", "A model directory.", required=True, check=check.model_directory)
-    flags.add("output", "The SavedModel's directory, or LiteRT's file.", required=True)
-    flags.add("format", "saved_model for TensorFlow, or litert.", "saved_model")
-    flags.add(
-        "weights", "For litert: float32, or int8 for a file under a third as large.", "float32"
-    )
+    flags.add("output", "The directory to write, or LiteRT's file.", required=True)
+    flags.add("format", "saved_model, bundle, or litert, for which auto is float32.", "saved_model")
+    add_compiling_flags(flags)
 
     def action(_: list[str]) -> None:
-        if flags.format not in ("saved_model", "litert"):
-            raise UsageError(f"--format must be saved_model or litert; got {flags.format!r}.")
-        if flags.weights not in ("float32", "int8" if flags.format == "litert" else "float32"):
-            raise UsageError("--weights must be float32 or, with --format=litert, int8.")
+        _check_together(flags)
         flags.check_paths()
         (check.output_file if flags.format == "litert" else check.output_directory)(flags.output)
+        if flags.format == "bundle":
+            configure_tensorflow(gpu=False)
+            options = {"weights": flags.weights, "check_audio": flags.check_audio}
+            export_bundle(flags.model, flags.output, **options)
+            return
         import_tensorflow(gpu=False)
         if flags.format == "saved_model":
             tfasr.export.export_saved_model(flags.model, flags.output)
             return
+        weights = "float32" if flags.weights == "auto" else flags.weights
         with quiet_standard_error():
-            tfasr.export.export_litert(flags.model, flags.output, weights=flags.weights)
+            tfasr.export.export_litert(flags.model, flags.output, weights=weights)
 
     execute(__doc__, flags, action)
+
+
+def _check_together(flags: Flags) -> None:
+    if flags.format not in _FORMATS:
+        raise UsageError(f"--format must be one of {', '.join(_FORMATS)}; got {flags.format!r}.")
+    may_be_int8 = flags.format != "saved_model" and flags.weights == "int8"
+    if flags.weights not in ("auto", "float32") and not may_be_int8:
+        raise UsageError("--weights must be float32 or, with --format=bundle or litert, int8.")
+    if flags.check_audio and flags.format != "bundle":
+        raise UsageError("--check_audio goes with --format=bundle.")

@@ -23,6 +23,16 @@ def add_input_flags(flags: Flags) -> None:
     flags.add("allow_pipes", "Run the `command |` entries found in wav.scp and other lists.", False)
 
 
+def add_engine_flags(flags: Flags) -> None:
+    """Adds --engine and --threads."""
+    flags.add(
+        "engine",
+        "litert, or keras, which can use a GPU. auto is litert if the model has a compiled network.",
+        "auto",
+    )
+    flags.add("threads", "The cores to use; 0 is all of them.", 0)
+
+
 def add_channel_flag(flags: Flags) -> None:
     """Adds --channel and --track, which `chosen_audio` applies."""
     flags.add("channel", "Use only this audio channel, from 0; -1 uses all.", -1)

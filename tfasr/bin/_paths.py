@@ -22,7 +22,7 @@ def model_directory(path: str) -> None:
     """A model that the command reads."""
     storage.note_input(storage.find_model(path))
     if not storage.is_remote(path):
-        for pattern in ("decoder.json", "*-weights.npz", "*-lexicon.json"):
+        for pattern in ("decoder.json", "compiled.json", "*-weights.npz", "*-lexicon.json", "*-*coder.tflite"):
             for file in Path(path).glob(pattern):
                 storage.note_input(file)
 

@@ -11,7 +11,8 @@ import numpy as np
 
 import tfasr
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
 from tfasr.formats import count_labels, write_counts

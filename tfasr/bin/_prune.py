@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 
 import tfasr
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._paths import output_file
 from tfasr.config import PruneConfig

@@ -14,7 +14,8 @@ import sys
 
 import tfasr
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._init_model import add_init_model, check_init_model
 from tfasr.config import recipe_defaults

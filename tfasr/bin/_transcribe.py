@@ -16,9 +16,10 @@ from typing import Any
 import tfasr
 from tfasr import _storage as storage
 from tfasr.bin import _paths as check
-from tfasr.bin._command import execute, import_tensorflow
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
+from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
 from tfasr.bin._result_files import ResultFiles
 from tfasr.config import DecodeConfig
@@ -31,7 +32,7 @@ from tfasr.formats._text import read_keyed
 
 def main() -> None:
     flags = Flags(DecodeConfig)
-    flags.add("model", "A model directory.", required=True, check=check.model_directory)
+    flags.add("model", "A model directory or a bundle.", required=True, check=check.model_directory)
     flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
@@ -45,6 +46,7 @@ def main() -> None:
     )
     flags.add("raw_rate", "Standard input is mono 16-bit samples at this rate, with no header.", 0)
     add_input_flags(flags)
+    add_engine_flags(flags)
     flags.add(
         "utt2spk",
         "Lines of `id speaker`, for models that normalise by speaker.",
@@ -52,7 +54,7 @@ def main() -> None:
     )
 
     def action(paths: list[str]) -> None:
-        flags.config(DecodeConfig)  # A wrong value shows before TensorFlow loads.
+        flags.config(DecodeConfig)  # A wrong value shows before the model loads.
         inputs: Any = features_or_recordings(flags, paths)
         _check_together(flags, paths, inputs)
         speakers = read_keyed(flags.utt2spk) if flags.utt2spk else None
@@ -73,7 +75,6 @@ def main() -> None:
 
 
 def _recognizer(flags: Flags) -> Any:
-    import_tensorflow()
     stored = tfasr.inference.stored_decode_config(flags.model)
     config = changed_search(
         stored,
@@ -87,6 +88,8 @@ def _recognizer(flags: Flags) -> Any:
         extra_lexicon=flags.extra_lexicon,
         lm=flags.lm,
         hotwords=flags.hotwords,
+        engine=flags.engine,
+        threads=flags.threads,
     )
 
 
@@ -144,10 +147,10 @@ def _settings(flags: Flags) -> str:
     digests = [path and storage.digest(path) for path in named]
     if "" in digests:
         return ""
-    for name in ("model.json", "decoder.json"):  # They hold the hashes of the model's other files.
+    for name in ("model.json", "decoder.json", "compiled.json"):  # They name the other files.
         digests.append(storage.digest(storage.join(flags.model, name)))
     version = importlib.metadata.version("tfasr")
-    return repr([version, digests, flags.changes(DecodeConfig), flags.nbest])
+    return repr([version, digests, flags.changes(DecodeConfig), flags.nbest, flags.engine])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:

@@ -37,5 +37,3 @@ __all__ = [
     "TrainConfig",
     "recipe_defaults",
 ]
-
-_FOR_SIBLINGS = ("_base", "_decoding", "_presets", "_recipe")

@@ -43,7 +43,7 @@ class DecodeConfig(Config):
         most=3,
     )
     find_speech: bool = option(
-        True, "In a long recording, recognise only the stretches that are louder than its pauses."
+        True, "In a long recording, skip silence and steady noise."
     )
 
 

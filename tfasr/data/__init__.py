@@ -6,15 +6,3 @@ from tfasr.data._tables import prepare_tables
 from tfasr.formats._label_counts import label_counts
 
 __all__ = ["label_counts", "prepare_corpus", "prepare_tables", "read_utterances"]
-_FOR_SIBLINGS = (
-    "_batches",
-    "_dataset",
-    "_description",
-    "_frame_data",
-    "_frames",
-    "_mixtures",
-    "_noise",
-    "_records",
-    "_sequences",
-    "_shards",
-)

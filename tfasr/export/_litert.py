@@ -15,13 +15,14 @@ from ai_edge_litert.interpreter import Interpreter
 from tensorflow.lite.tools import flatbuffer_utils
 
 from tfasr import _storage as storage
-from tfasr._errors import InputError, some_of
+from tfasr._errors import InputError, NotCompilable
 from tfasr._storage import PathLike
 from tfasr.export import _checks as checks
-from tfasr.export._recognizer import Outputs, advance_flat
+from tfasr.export._recognizer import Outputs
+from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.models import SpeechModel, load_model
 from tfasr.models._dnn import MaskingDnn
-from tfasr.models._streaming import why_no_streaming
+from tfasr.models._streaming import advance_flat
 from tfasr.ops._backend import tracing_for_litert
 
 _FILE_IDENTIFIER = b"TFL3"
@@ -73,9 +74,7 @@ def _why_not(network: Any) -> str:
         return ""
     if not (isinstance(network, SpeechModel) and network.frontend.takes_audio):
         return "it takes features, not a waveform"
-    if network.frontend.config.feature_type == "spectrogram":
-        return "its spectrogram needs an FFT whose size is no power of 2"
-    return ""
+    return why_no_litert(network)
 
 
 def _signatures(model: SpeechModel | MaskingDnn) -> dict[str, Any]:
@@ -94,37 +93,17 @@ def _signatures(model: SpeechModel | MaskingDnn) -> dict[str, Any]:
     def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
         assert isinstance(model, SpeechModel)
         log_probs, _, state = advance_flat(model, waveform[0], state)
-        return {"log_probs": log_probs[None], "state": state}
+        return {"log_probs": log_probs[model.main_head][None], "state": state}
 
-    can_stream = isinstance(model, SpeechModel) and not why_no_streaming(model)
+    can_stream = isinstance(model, SpeechModel) and not model.why_no_streaming()
     return {"serving_default": whole, **({"stream": stream} if can_stream else {})}
 
 
 def _converted(network: Any, weights: str) -> bytes:
-    module = tf.Module()
-    module.weights = [weight.value for weight in network.weights]
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        with tracing_for_litert():
-            tf.saved_model.save(module, folder, signatures := _signatures(network))
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder, list(signatures))
-        converter.optimizations = [tf.lite.Optimize.DEFAULT] * (weights == "int8")
-        try:
-            return _without_inner_names(converter.convert())
-        except Exception as error:  # The converter's own class is private.
-            ops = sorted(set(re.findall(r"'tf\.(\w+)' op", str(error))))
-            reason = f"LiteRT lacks {some_of(ops)}" if ops else str(error).splitlines()[0][:300]
-            raise InputError(
-                f"The model cannot be converted: {reason}. Use --format=saved_model."
-            ) from None
-
-
-def _without_inner_names(content: bytes) -> bytes:
-    """The names of tensors are a large part of a small model's file."""
-    model = flatbuffer_utils.convert_bytearray_to_object(content)
-    for graph in model.subgraphs:
-        for number in set(range(len(graph.tensors))) - {*graph.inputs, *graph.outputs}:
-            graph.tensors[number].name = None
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    try:
+        return convert(network, functools.partial(_signatures, network), weights)
+    except NotCompilable as error:
+        raise InputError(f"{error} Use --format=saved_model.") from None
 
 
 def _check(network: Any, content: bytes, tolerance: float) -> None:

@@ -45,7 +45,7 @@ def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
         }
 
     signatures = {"serving_default": serve, "metadata": metadata}
-    if not streaming.why_no_streaming(model):
+    if not model.why_no_streaming():
         signatures["stream"] = _stream_function(model, spellings)
     return signatures
 
@@ -61,36 +61,8 @@ def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
 
     @tf.function(input_signature=signature, autograph=False)
     def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
-        log_probs, path, state = advance_flat(model, waveform, state)
+        by_head, path, state = streaming.advance_flat(model, waveform, state)
+        log_probs = by_head[model.main_head]
         return {"text": _spelled(path[None], spellings)[0], "log_probs": log_probs, "state": state}
 
     return stream
-
-
-def advance_flat(model: SpeechModel, waveform: tf.Tensor, state: tf.Tensor) -> tuple[Any, ...]:
-    """One step of streaming, with the state as one vector. At first that is empty, or one value.
-
-    It holds the last class, each part's size, and then the parts.
-
-    Returns:
-        `[time, classes]` log probabilities, the best classes after the last old one, and the state.
-    """
-    specs = streaming.state_spec(model)
-
-    def packed(last_class: tf.Tensor, parts: list[tf.Tensor]) -> tf.Tensor:
-        header = tf.cast([last_class, *map(tf.size, parts)], tf.float32)
-        return tf.concat([header, *(tf.reshape(part, [-1]) for part in parts)], axis=0)
-
-    initial = packed(tf.constant(0), streaming.initial_state(model))
-    known = tf.concat([state, initial], axis=0)[tf.cast(tf.size(state) == 1, tf.int32) :]
-    header, parts = tf.cast(known[: 1 + len(specs)], tf.int32), []
-    start = 1 + len(specs)
-    for size, spec in zip(tf.unstack(header[1:], len(specs)), specs, strict=True):
-        values, start = known[start : start + size], start + size
-        if spec.shape.rank == 3:
-            values = tf.reshape(values, [1, size // spec.shape[2], spec.shape[2]])
-        parts.append(values)
-    log_probs, parts = streaming.advance(model, waveform, parts)
-    scores = log_probs[model.main_head]
-    path = tf.concat([header[:1], tf.argmax(scores, axis=-1, output_type=tf.int32)], axis=0)
-    return scores, path, packed(path[-1], parts)

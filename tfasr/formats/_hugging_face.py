@@ -27,14 +27,17 @@ class Source:
     Attributes:
         name: As the user gave it.
         config: The content of `config.json`.
+        hub_name: `owner/model`; empty for a folder.
         origin: The folder, or `NAME@COMMIT`. All files from the Hub are those of this one commit.
     """
 
     def __init__(self, name: PathLike) -> None:
         self.name = self.origin = os.fspath(name)
+        self.hub_name = ""
         self._repository = None
         if not Path(name).exists():
             self._repository = _Repository(self.name)
+            self.hub_name = self._repository.name
             self.origin = f"{self._repository.name}@{self._repository.commit}"
         self.config = self.document("config.json")
         if not self.config:
@@ -48,6 +51,16 @@ class Source:
             return dict(json.loads(path.read_bytes()))
         except (ValueError, TypeError, OSError) as error:
             raise InputError(f"Cannot read {path} as a JSON object: {error}.") from None
+
+    def licence(self) -> str:
+        """The name of the licence in the model's card, such as `cc-by-4.0`, if it states one."""
+        from huggingface_hub import metadata_load
+
+        card = self._file("README.md")
+        try:
+            return str((card and metadata_load(card) or {}).get("license") or "")
+        except Exception as error:  # It passes on the errors of its YAML parser.
+            raise InputError(f"Cannot read the model's card, {card}: {error}") from None
 
     def weight_files(self) -> list[Path]:
         """The safetensors files. Pickled weights are never opened."""

@@ -15,5 +15,3 @@ __all__ = [
     "spec_augment",
     "splice",
 ]
-
-_FOR_SIBLINGS = ("_batching", "_context", "_features", "_frontend", "_masking", "_normalization")

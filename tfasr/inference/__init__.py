@@ -1,4 +1,6 @@
-"""Using a trained model on audio or features."""
+"""Using a trained model on audio or features. Only a model without a compiled network loads
+TensorFlow.
+"""
 
 from tfasr.formats._aligned import Aligned, Alignment, Mismatch
 from tfasr.formats._results import Alternative, Transcript, Word
@@ -6,13 +8,15 @@ from tfasr.inference._aligner import Aligner
 from tfasr.inference._enhancer import Enhancer
 from tfasr.inference._forward import count_posteriors, forward
 from tfasr.inference._listener import Listener
-from tfasr.inference._recognizer import Recognizer, Stream, stored_decode_config
+from tfasr.inference._recognizer import EncodedAudio, Recognizer, stored_decode_config
+from tfasr.inference._stream import Stream
 
 __all__ = [
     "Aligned",
     "Aligner",
     "Alignment",
     "Alternative",
+    "EncodedAudio",
     "Enhancer",
     "Listener",
     "Mismatch",
@@ -24,12 +28,3 @@ __all__ = [
     "forward",
     "stored_decode_config",
 ]
-_FOR_SIBLINGS = (
-    "_aligner",
-    "_graphs",
-    "_hotwords",
-    "_network",
-    "_searcher",
-    "_transcriber",
-    "_windows",
-)

@@ -16,15 +16,15 @@ from tfasr.formats._aligned import Alignment
 from tfasr.formats._alignments import writing_alignments
 from tfasr.formats._audio import Audio, stated_seconds
 from tfasr.formats._lexicon import chosen_lexicon
-from tfasr.frontend._features import frame_geometry
-from tfasr.inference._graphs import read_decoder
-from tfasr.inference._network import Network
-from tfasr.inference._searcher import graph_scores, head_for_words
-from tfasr.models._directory import load_speech_model
+from tfasr.inference.frame_searcher import graph_scores
+from tfasr.inference.loading import load_network
+from tfasr.model_store.graphs import read_decoder
 
 _LOG = logging.getLogger(__name__)
 
 _MAX_SECONDS = 36_000.0
+_LABELS_PER_SECOND = 100
+_LABEL_FRAME_MS = 25  # As Kaldi's frames, so that labels.ark matches its features.
 _SECONDS_BETWEEN_REPORTS = 600
 
 
@@ -34,13 +34,14 @@ class Aligner:
     Recordings may last hours, and their transcripts may be as written, and wrong in places.
 
     Args:
-        model: A model directory.
+        model: A model directory or a bundle.
         lexicon: Pronunciations, in place of those that the model was trained with.
         max_seconds: Longer recordings are refused.
         extra_lexicon: More words and variants, beside those of the lexicon.
         tolerant: Whether words are checked against the speech. Set it to False only for texts that
             you know to be right: words are then forced into place, even where the model does not
             hear them.
+        engine, threads: As for `Recognizer`.
     """
 
     def __init__(
@@ -51,15 +52,18 @@ class Aligner:
         max_seconds: float = _MAX_SECONDS,
         extra_lexicon: PathLike | None = None,
         tolerant: bool = True,
+        engine: str = "auto",
+        threads: int = 0,
     ) -> None:
-        self._model = load_speech_model(model)
-        self._network, self._max_seconds = Network(self._model), max_seconds
+        self._network = load_network(model, engine=engine, threads=threads)
+        self._model = self._network.model
+        self._max_seconds = max_seconds
         words = self._lexicon = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
-        self._head = head_for_words(self._model, uses_lexicon=bool(words))
+        self._head = self._model.head_for_words(uses_lexicon=bool(words))
         self._units = self._model.heads[self._head].units.with_lexicon(words)
         if self._units.topology is None or not (words or self._units.writes_words):
             raise InputError(f"Aligning with {model} needs a text head, or phones and a --lexicon.")
-        if self._model.frontend.signal_shape:
+        if not self._model.takes_audio:
             raise InputError(
                 f"{model} takes Kaldi's features, but the aligner needs a model of audio."
             )
@@ -75,28 +79,27 @@ class Aligner:
         Raises:
             InputError: if the audio cannot be read, or is a file of over `max_seconds`.
         """
-        model, rate = self._model, self._model.frontend.rate
+        model, rate = self._model, self._model.inputs.rate
         limit = math.inf if isinstance(audio, np.ndarray) else self._max_seconds
         if not isinstance(audio, np.ndarray) and stated_seconds(audio) > limit:
             raise _too_long(limit)
         blocks = _Limited(self._network.blocks(audio), limit, rate)
+        network, head = self._network, self._head
         scores = (
-            graph_scores(model, self._head, log_probs[self._head], self._prior_scale)
-            for log_probs in self._network.outputs(blocks)
+            graph_scores(model.heads[head], network.frame_log_probs(head, part), self._prior_scale)
+            for part in network.outputs(blocks)
         )
         words = written_words(text, self._units)
-        found = align_transcript(
-            scores, words, self._units, model.frame_seconds, tolerant=self._tolerant
-        )
+        hop = model.inputs.hop // network.rows_per_frame(head)
+        found = align_transcript(scores, words, self._units, hop / rate, tolerant=self._tolerant)
         # An output frame is centred on every stride-th input frame.
-        size, shift = (
-            model.frontend.geometry if model.frontend.frame_shape else frame_geometry(rate)
-        )
+        usual_geometry = rate * _LABEL_FRAME_MS // 1000, rate // _LABELS_PER_SECOND
+        size, shift = model.inputs.feature_geometry or usual_geometry
         starts = shift * np.arange(max(1 + (blocks.count - size) // shift, 1))
         return timed_alignment(
             found,
             [word.text for word in words],
-            output_frames=(starts + model.hop // 2) // model.hop,
+            output_frames=(starts + hop // 2) // hop,
             step_seconds=shift / rate,
             seconds=blocks.count / rate,
             space=" " if self._units.spaced else "",

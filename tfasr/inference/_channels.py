@@ -1,13 +1,10 @@
-"""Recognises channels that hold different speech apart, in a whole recording or a live one.
-
-Nothing here needs TensorFlow: the recognition of one channel is passed in.
-"""
+"""Keeps channels that hold different speech apart, in a whole recording or a live one."""
 
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,38 +14,39 @@ from tfasr.formats._audio_channels import MOST_CHANNELS, ChannelSurvey
 from tfasr.formats._audio_mixing import Mixer
 from tfasr.formats._channel_results import merged
 from tfasr.formats._results import Transcript, Word
+from tfasr.inference._listener import Listener
 
 _LIVE_STEP_SECONDS = 0.128
 _LIVE_LOOKAHEAD_STEPS = 4  # Enough to notice a second speaker before their first word is heard.
 _LIVE_RECALL_SECONDS = 600
 
 
-def recognize_channels(
-    source: AudioSource,
-    recognize: Callable[[Iterator[np.ndarray], int], Transcript],
-    *,
-    sample_rate: int,
-    space: str,
-    nbest: int,
-) -> Transcript:
-    """Recognises the mix of a recording's channels or, if they hold different speech, each one.
+# Takes a channel and a word on it. Says whether the word was really said on another channel.
+CrosstalkTest = Callable[[int, Word], bool]
 
-    Args:
-        recognize: Takes mono blocks and `nbest`, for which 0 means that only the text is needed.
-    """
+
+class Channels(NamedTuple):
+    """The mono blocks of each channel that is recognised by itself, or of the mix as channel 0."""
+
+    blocks: dict[int, Iterator[np.ndarray]]
+    is_crosstalk: CrosstalkTest | None = None
+
+
+def split_channels(source: AudioSource, sample_rate: int) -> Channels:
+    """The mix of a recording's channels or, if they hold different speech, each one."""
     source = rereadable(source)
     blocks = channel_blocks(source, sample_rate=sample_rate)
     first = next(blocks, np.zeros((0, 1), np.float32))
     blocks = itertools.chain([first], blocks)
     if not 1 < first.shape[1] <= MOST_CHANNELS:
-        return recognize(map(Mixer(sample_rate).mix, blocks), nbest)
+        return Channels({0: map(Mixer(sample_rate).mix, blocks)})
     survey = ChannelSurvey(first.shape[1], sample_rate)
     for block in blocks:
         survey.add(block)
     source = replace(source, warns=False)  # The first reading has reported any damage.
     groups = {group[0]: group for group in survey.groups()}
     if len(groups) == 1:
-        return recognize(read_blocks(source, sample_rate=sample_rate), nbest)
+        return Channels({0: read_blocks(source, sample_rate=sample_rate)})
 
     def mix_of(group: list[int]) -> Iterator[np.ndarray]:
         mixer = Mixer(sample_rate)
@@ -58,32 +56,20 @@ def recognize_channels(
     def is_crosstalk(channel: int, word: Word) -> bool:
         return survey.is_crosstalk(groups[channel], word.start, word.end)
 
-    nbest = max(nbest, 1)  # Merging needs the words' times.
-    results = {channel: recognize(mix_of(group), nbest) for channel, group in groups.items()}
-    return merged(results, space, nbest, is_crosstalk)
-
-
-class MonoListener(Protocol):
-    """What `ChannelListener` needs of a `Listener`."""
-
-    def accept(self, samples: np.ndarray) -> list[Transcript]: ...
-
-    def partial(self) -> str: ...
-
-    def finish(self) -> list[Transcript]: ...
+    return Channels({channel: mix_of(group) for channel, group in groups.items()}, is_crosstalk)
 
 
 @dataclass
 class _Line:
     """A listener, the time at which it began, and the channels that it hears now."""
 
-    listener: MonoListener
+    listener: Listener
     start_seconds: float
     group: list[int]
     mixer: Mixer
 
 
-class ChannelListener:
+class ChannelListener(Listener):
     """A `Listener` that also takes `[samples, channels]`.
 
     It mixes the channels until they have shown different speech, for which it looks half a second
@@ -91,7 +77,7 @@ class ChannelListener:
     """
 
     def __init__(
-        self, listen: Callable[[], MonoListener], *, sample_rate: int, space: str, nbest: int
+        self, listen: Callable[[], Listener], *, sample_rate: int, space: str, nbest: int
     ) -> None:
         self._listen = listen
         self._rate = sample_rate

@@ -4,29 +4,22 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import soundfile
-import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, check_output, protecting_inputs, replacing
 from tfasr.formats._audio import Audio, native_rate, read_blocks, resampled
-from tfasr.frontend._masking import Stft
-from tfasr.inference._network import checked_samples
-from tfasr.inference._windows import windows
-from tfasr.models import load_model
-from tfasr.models._dnn import MaskingDnn
+from tfasr.inference._parallel import ordered_map
+from tfasr.inference._windows import Window, windows
+from tfasr.inference.loading import load_enhancer
+from tfasr.inference.network import checked_samples
+from tfasr.litert.runner import available_cores
 
 
 class Enhancer:
-    """Cleans audio with a model directory from `tfasr_recipe --task=enhance`."""
+    """Cleans audio with a model directory or bundle from `tfasr_recipe --task=enhance`."""
 
     def __init__(self, model: PathLike) -> None:
-        network = load_model(model)
-        if not isinstance(network, MaskingDnn):
-            raise InputError(
-                f"{model} does not enhance. Train one with tfasr_recipe --task=enhance."
-            )
-        self._rate, signature = network.sample_rate, [tf.TensorSpec([None])]
-        self._enhance = tf.function(network.enhance, input_signature=signature, autograph=False)
+        self._inputs, self._enhance = load_enhancer(model)
 
     def enhance(self, samples: np.ndarray, *, sample_rate: int) -> np.ndarray:
         """Cleans `[samples]` floats in -1..1. The result has the same rate and length."""
@@ -46,7 +39,8 @@ class Enhancer:
                 raise InputError(f"Cannot write {output}: {error.error_string}") from None
 
     def _cleaned(self, blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-        owed, hop = 0, Stft(self._rate).hop  # Resampling twice can add or lose a sample.
+        inputs = self._inputs
+        owed = 0  # Resampling twice can add or lose a sample.
 
         def counted() -> Iterator[np.ndarray]:
             nonlocal owed
@@ -54,13 +48,14 @@ class Enhancer:
                 owed += len(block)
                 yield block
 
-        cleaned = (
-            self._enhance(samples).numpy()[first * hop : end and end * hop]
-            for samples, first, end in windows(
-                resampled(counted(), rate, self._rate), self._rate, hop
-            )
-        )
-        for block in resampled(cleaned, self._rate, rate):
+        def clean(window: Window) -> np.ndarray:
+            first, end = window.kept_frames.start, window.kept_frames.stop
+            return self._enhance(window.samples)[first * inputs.hop : end and end * inputs.hop]
+
+        samples = resampled(counted(), rate, inputs.rate)
+        pieces = windows(samples, inputs.rate, inputs.hop, inputs.window_seconds)
+        cleaned = ordered_map(clean, pieces, available_cores())
+        for block in resampled(cleaned, inputs.rate, rate):
             kept = block[:owed]
             owed -= len(kept)
             yield kept

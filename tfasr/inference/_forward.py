@@ -5,20 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfasr._errors import Failures, InputError
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig
 from tfasr.formats import read_table
 from tfasr.formats._audio import Audio
-from tfasr.formats._kaldi_tables import as_matrix
-from tfasr.formats._priors import read_log_prior
-from tfasr.inference._network import Network
-from tfasr.models import load_model
-from tfasr.models._dnn import Dnn, FrameHead
+from tfasr._frameworks import require_tensorflow
 
-_FRAMES_AT_ONCE = 4096
 Inputs = str | Mapping[str, Audio] | Iterable[tuple[str, np.ndarray]]
 
 
@@ -46,22 +40,12 @@ def forward(
         allow_pipes: Whether to run commands that the entries of an `scp` hold.
         job: This process's share: every `num_jobs`-th utterance.
     """
-    network, job = load_model(model), job or JobConfig()
-    takes_features = isinstance(network, Dnn) or bool(network.frontend.signal_shape)
-    if takes_features == isinstance(inputs, Mapping):
-        wanted = "--features" if takes_features else "audio files or --wav_scp"
-        raise InputError(f"The model in {model} takes {wanted}.")
-    heads = {h.name: h for h in network.heads} if isinstance(network, Dnn) else network.heads
-    name = head or (next(iter(heads)) if isinstance(network, Dnn) else network.main_head)
-    if name not in heads:
-        raise InputError(f"{model} has no head {name}, only {', '.join(heads)}.")
-    offset = np.float32(prior_scale) * _log_prior(heads[name], name, priors)
+    require_tensorflow("Writing a network's outputs")
+    from tfasr.inference._keras_forward import head_function
+
+    outputs, log_prior = head_function(model, head, priors, is_audio=isinstance(inputs, Mapping))
+    offset, job = np.float32(prior_scale) * log_prior, job or JobConfig()
     pairs: Iterable[tuple[str, Any]]
-    outputs = (
-        _frame_outputs(network, name)
-        if isinstance(network, Dnn)
-        else _audio_outputs(Network(network), name)
-    )
     if isinstance(inputs, Mapping):
         pairs = inputs.items()
     else:
@@ -92,44 +76,3 @@ def count_posteriors(
     if not frames or not np.isclose(counts.sum(), frames, rtol=1e-4):
         raise InputError("Counting posteriors needs a softmax head, and some frames.")
     return counts
-
-
-def _log_prior(head: Any, name: str, priors: PathLike | None) -> np.ndarray:
-    if priors is None:
-        return np.zeros(1, np.float32)
-    is_dnn = isinstance(head, FrameHead)
-    if is_dnn and head.kind != "softmax":
-        raise InputError(f"Priors need a softmax head, but {name} is {head.kind}.")
-    if priors != "model":
-        return read_log_prior(priors, head.width if is_dnn else head.num_classes).astype("f")
-    if is_dnn and not head.counts:
-        raise InputError(f"{name} was not trained on alignments. Make priors with tfasr_priors.")
-    return np.asarray(head.log_prior())
-
-
-def _audio_outputs(network: Network, name: str) -> Callable[[str, Any], np.ndarray]:
-    return lambda _, audio: network.log_probs(audio)[name]
-
-
-def _frame_outputs(model: Dnn, name: str) -> Callable[[str, Any], np.ndarray]:
-    dim, left, right = len(model.mean), model.config.left_context, model.config.right_context
-    run = tf.function(
-        lambda frames: model.on_frames(frames)[name],
-        input_signature=[tf.TensorSpec([None, dim])],
-        autograph=False,
-    )
-
-    def outputs(key: str, values: np.ndarray) -> np.ndarray:
-        frames = as_matrix(key, values) if values.size else np.zeros((0, dim), np.float32)
-        if frames.shape[1] != dim:
-            raise InputError(
-                f"{key} has frames of width {frames.shape[1]}, but the model takes {dim}."
-            )
-        parts = []
-        for start in range(0, max(len(frames), 1), _FRAMES_AT_ONCE):
-            lead = min(start, left)
-            piece = run(frames[start - lead : start + _FRAMES_AT_ONCE + right])
-            parts.append(piece.numpy()[lead : lead + _FRAMES_AT_ONCE])
-        return np.concatenate(parts)
-
-    return outputs

@@ -13,7 +13,7 @@ from tfasr.automata._search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.formats._text import read_lines
 from tfasr.formats._words import fold, spoken
-from tfasr.inference._graphs import Graph
+from tfasr.model_store.graphs import Graph
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)

@@ -1,21 +1,18 @@
 """Recognition of audio that arrives in pieces, with a result at each pause."""
 
 import abc
-import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from tfasr.decoding._segmenter import Segment, Segmenter
+from tfasr.decoding._segmenter import Segment
 from tfasr.formats._results import Transcript
-from tfasr.inference._network import Network, checked_samples, peek
-from tfasr.inference._searcher import Searcher
-from tfasr.inference._transcriber import Transcriber, results_of, text_of
-from tfasr.models import _streaming as streaming
-
-_LONGEST_WHOLE_SECONDS = 36
-_UNSURE_END_SECONDS = 1.0
+from tfasr.inference._segments import encode_segment, new_segmenter
+from tfasr.inference.endpointing import EndpointedSearch, results_of
+from tfasr.inference.engine import Outputs
+from tfasr.inference.network import Network, checked_samples
+from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
 
 
 class Listener(abc.ABC):
@@ -39,83 +36,51 @@ class Listener(abc.ABC):
 
 
 class CausalListener(Listener):
-    """The network and the search both take each frame once, as it comes."""
+    """The network and the search both take each frame once, as it comes.
 
-    def __init__(self, network: Network, searcher: Searcher, nbest: int) -> None:
-        self._network, self._transcriber = network, Transcriber(searcher, nbest)
-        self._state = streaming.initial_state(network.model)
+    Attributes:
+        newest: The network's outputs for the last samples.
+    """
+
+    def __init__(self, network: Network, searcher: Searcher, detail: Detail) -> None:
+        self.newest: Outputs = {}
+        self._network = network
+        self._search = EndpointedSearch(searcher, detail)
+        self._state: Any = None
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
         self.newest, self._state = self._network.advance(samples, self._state)
-        return self._transcriber.advance(self.newest)
+        return self._search.advance(self.newest)
 
     def partial(self) -> str:
-        return self._transcriber.partial()
+        return self._search.partial()
 
     def finish(self) -> list[Transcript]:
-        return self._transcriber.finish()
+        return self._search.finish()
 
 
 class SegmentingListener(Listener):
     """For a model that looks ahead: each segment of speech is recognised once it has ended."""
 
-    def __init__(
-        self, network: Network, searcher: Searcher, nbest: int, mean: Sequence[float] = ()
-    ) -> None:
-        self._network, self._searcher, self._nbest, self._mean = network, searcher, nbest, mean
-        self._segmenter = speech_finder(network, searcher.head)
+    def __init__(self, network: Network, searcher: Searcher, detail: Detail) -> None:
+        self._network = network
+        self._searcher = searcher
+        self._detail = detail
+        self._segmenter = new_segmenter(network)
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
-        return self._recognized(self._segmenter.accept(checked_samples(samples)))
+        return self._recognized(self._segmenter.accept(checked_samples(samples)), self._detail)
 
     def partial(self) -> str:
-        pending = self._segmenter.pending()
-        outputs = (self._network.log_probs(segment.samples, self._mean) for segment in pending)
-        return "".join(text_of(self._searcher, log_probs) for log_probs in outputs)
+        results = self._recognized(self._segmenter.pending(), TEXT_ONLY)
+        return self._searcher.space.join(result.text for result in results)
 
     def finish(self) -> list[Transcript]:
-        return self._recognized(self._segmenter.finish())
+        return self._recognized(self._segmenter.finish(), self._detail)
 
-    def _recognized(self, segments: list[Segment]) -> list[Transcript]:
-        results, rate = [], self._network.model.frontend.rate
-        for start, samples in segments:
-            log_probs = self._network.log_probs(samples, self._mean)
-            results += results_of(self._searcher, log_probs, self._nbest, start / rate)
+    def _recognized(self, segments: Iterable[Segment], detail: Detail) -> list[Transcript]:
+        results: list[Transcript] = []
+        for segment in segments:
+            start_seconds, pieces = encode_segment(self._network, segment)
+            results += results_of(self._searcher, pieces, detail, start_seconds)
         return results
-
-
-def recording_results(
-    network: Network,
-    searcher: Searcher,
-    blocks: Iterator[np.ndarray],
-    nbest: int,
-    mean: Sequence[float],
-) -> Iterator[Transcript]:
-    """The results for the consecutive parts of a whole recording."""
-    frontend = network.model.frontend
-    is_long, blocks = peek(blocks, _LONGEST_WHOLE_SECONDS * frontend.rate)
-    if is_long and searcher.config.find_speech and frontend.takes_audio and not network.can_stream:
-        listener = SegmentingListener(network, searcher, nbest, mean)
-        yield from itertools.chain.from_iterable(map(listener.accept, blocks))
-        yield from listener.finish()
-    else:
-        transcriber, outputs = Transcriber(searcher, nbest), network.outputs(blocks, mean)
-        yield from itertools.chain.from_iterable(map(transcriber.advance, outputs))
-        yield from transcriber.finish()
-
-
-def speech_finder(network: Network, head: str) -> Segmenter:
-    """Where the audio has no pause, as in noise, the network says where to cut."""
-    return Segmenter(network.model.frontend.rate, functools.partial(_between_words, network, head))
-
-
-def _between_words(network: Network, head: str, samples: np.ndarray) -> int:
-    """The middle of the longest gap between symbols in the second half."""
-    model, best = network.model, network.log_probs(samples)[head].argmax(axis=1)
-    spellings = model.heads[head].units.spellings
-    is_space = best == (spellings.index(" ") if " " in spellings else -1)
-    first, end = len(best) // 2, len(best) - round(_UNSURE_END_SECONDS / model.frame_seconds)
-    marks = np.array([first, *(first + np.flatnonzero((best * ~is_space)[first:end])), end])
-    has_space = np.diff(np.cumsum(is_space)[marks]) > 0
-    widest = np.argmax(np.diff(marks) * (1 + 2 * has_space))
-    return int(marks[widest] + marks[widest + 1] + 1) * model.hop // 2

@@ -1,57 +1,61 @@
 """Audio in, words out."""
 
-import dataclasses
 import functools
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import cast
+from dataclasses import dataclass
 
 import numpy as np
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
-from tfasr.config._decoding import changed_search
-from tfasr.formats._arpa import ArpaFile
 from tfasr.formats._audio import Audio, AudioSource, array_source, as_source
+from tfasr.formats._channel_results import merged
 from tfasr.formats._kaldi_tables import Table
-from tfasr.formats._lexicon import chosen_lexicon
 from tfasr.formats._results import Transcript, joined
-from tfasr.inference._channels import ChannelListener, recognize_channels
-from tfasr.inference._graphs import Decoder, Graph, GraphStore, read_decoder
-from tfasr.inference._hotwords import Hotwords, extended, read_hotwords
-from tfasr.inference._listener import (
-    CausalListener,
-    Listener,
-    SegmentingListener,
-    recording_results,
-)
-from tfasr.inference._network import Network
-from tfasr.inference._searcher import Searcher, head_for_words
-from tfasr.models import SpeechModel
-from tfasr.models import _streaming as streaming
-from tfasr.models._directory import load_speech_model
+from tfasr.inference._channels import ChannelListener, Channels, CrosstalkTest, split_channels
+from tfasr.inference._hotwords import Hotwords, read_hotwords
+from tfasr.inference._listener import CausalListener, Listener, SegmentingListener
+from tfasr.inference._parallel import ordered_map
+from tfasr.inference._segments import EncodedSegment, encoded_segments
+from tfasr.inference._stream import Stream
+from tfasr.inference.endpointing import results_of
+from tfasr.inference.loading import load_network
+from tfasr.inference.network import Network
+from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
+from tfasr.inference.searchers import Searchers
+from tfasr.model_store.graphs import read_decoder
 
-_LOG = logging.getLogger(__name__)
+Recordings = Mapping[str, Audio | np.ndarray]
 
-_LONGEST_NBEST = 1000
 
-Listener.register(ChannelListener)
+@dataclass(frozen=True)
+class EncodedAudio:
+    """The network's outputs for a recording. Get one from `Recognizer.encode`."""
+
+    _network: Network
+    _channels: Mapping[int, Iterable[EncodedSegment]]
+    _is_crosstalk: CrosstalkTest | None
 
 
 class Recognizer:
-    """Transcribes with the model in a directory.
+    """Transcribes with the model in a directory. Any number of threads may use one recogniser.
 
     Args:
-        model: A model directory.
+        model: A model directory or a bundle.
         config: The search. By default, `stored_decode_config(model)`.
         lexicon: Pronunciations, in place of those that the model was trained with. The
             model's language model stays, and learns the new words.
         lm: An ARPA language model, in place of the one in the model's stored graph.
         extra_lexicon: More words and variants, beside those of the lexicon.
         hotwords: Names and phrases to favour: a list, or a file with one on each line.
+        engine: `litert` or `keras`. `auto` is LiteRT if the model has a compiled network.
+        threads: The cores to use; 0 is all of them.
+
+    Attributes:
+        config: The search of a call that names none.
     """
 
     def __init__(
@@ -63,65 +67,71 @@ class Recognizer:
         lm: PathLike | None = None,
         extra_lexicon: PathLike | None = None,
         hotwords: Hotwords | None = None,
+        engine: str = "auto",
+        threads: int = 0,
     ) -> None:
-        phrases = read_hotwords(hotwords or ())
-        self._model = load_speech_model(model)
-        self._network = Network(self._model)
-        stored = read_decoder(model)
-        words = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
-        lexicon = lexicon or extra_lexicon
-        config = config or changed_search(stored.config, {}, has_new_words=bool(lexicon or lm))
-        config = _resolved(config, self._model, bool(words), bool(lm))
-        if config.search != "graph" and (lexicon or lm):
-            raise InputError(
-                f"A {config.search} search uses no lexicon or LM. Pass --search=graph."
-            )
-
-        graph: Graph | None = None
-        head, store = config.head, GraphStore(model)
-        units = self._model.heads[head].units.with_lexicon(words)
-        if config.search == "graph" and head in stored.graphs and not (lexicon or lm):
-            graph = store.load(stored.graphs[head])
-        elif config.search == "graph":
-            arpa = ArpaFile.load(lm) if lm else _stored_lm(store, stored, model)
-            new_words = [] if lm else sorted(set(words or ()) - set(self._model.lexicon or ()))
-            _, graph = store.graph(head, units, words, arpa, new_words)
-        if not graph:  # Hotwords then make one, to which no weights apply.
-            config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
-        is_as_stored = (config.search, head) == (stored.config.search, stored.config.head)
-        calibration = stored.calibration if is_as_stored else None
-        graph = extended(graph, units, config, phrases)
-        self._searcher = Searcher(self._model, config, graph, words, calibration)
+        self._hotwords = tuple(read_hotwords(hotwords or ()))
+        self._network = load_network(model, engine=engine, threads=threads)
+        self._model = self._network.model
+        self._searchers = Searchers(
+            model, self._network, lexicon=lexicon, extra_lexicon=extra_lexicon, lm=lm
+        )
+        self.config = config or self._searchers.config
+        self._own_searcher = self._searchers.get(self.config, self._hotwords)
 
     @property
     def sample_rate(self) -> int:
         """The model's own rate, which arrays are taken to have unless another is given."""
-        return self._model.frontend.config.sample_rate
+        return self._model.inputs.rate
 
-    def transcribe(self, audio: Audio | np.ndarray, *, sample_rate: int | None = None) -> str:
+    def transcribe(
+        self,
+        audio: Audio | np.ndarray | EncodedAudio,
+        *,
+        sample_rate: int | None = None,
+        hotwords: Hotwords | None = None,
+        config: DecodeConfig | None = None,
+    ) -> str:
         """The text of a recording. Channels that hold different speech are recognised apart.
 
         Args:
-            audio: A path, the bytes of a file, an open binary file, or an array. An array is
-                `[samples]` or `[samples, channels]`, of floats in -1..1 or of integers that span
-                their type.
+            audio: A path, the bytes of a file, an open binary file, an array, or what `encode`
+                returned. An array is `[samples]` or `[samples, channels]`, of floats in -1..1 or
+                of integers that span their type.
             sample_rate: That of an array. By default it is the model's.
+            hotwords: For this call, in place of the recogniser's own.
+            config: For this call, in place of the recogniser's own.
         """
-        return self._recognize(audio, 0, sample_rate=sample_rate).text
+        searcher = self._searcher(config, hotwords)
+        return _search(self._encoded(audio, searcher, sample_rate), searcher, TEXT_ONLY).text
 
     def recognize(
-        self, audio: Audio | np.ndarray, *, sample_rate: int | None = None, nbest: int = 1
+        self,
+        audio: Audio | np.ndarray | EncodedAudio,
+        *,
+        sample_rate: int | None = None,
+        hotwords: Hotwords | None = None,
+        config: DecodeConfig | None = None,
+        nbest: int = 1,
     ) -> Transcript:
         """The same text, with its words' times and confidences, and an n-best list."""
-        return self._recognize(audio, _checked(nbest), sample_rate=sample_rate)
+        detail = Detail.checked(with_words=True, nbest=nbest)
+        searcher = self._searcher(config, hotwords)
+        return _search(self._encoded(audio, searcher, sample_rate), searcher, detail)
+
+    def encode(self, audio: Audio | np.ndarray, *, sample_rate: int | None = None) -> EncodedAudio:
+        """Runs the network and keeps its outputs, to try other searches or hotwords on them."""
+        lazy = self._encoded(audio, self._own_searcher, sample_rate)
+        channels = {
+            channel: [EncodedSegment(start, list(pieces)) for start, pieces in segments]
+            for channel, segments in lazy._channels.items()
+        }
+        return EncodedAudio(self._network, channels, lazy._is_crosstalk)
 
     def transcribe_all(
-        self,
-        recordings: Mapping[str, Audio | np.ndarray],
-        *,
-        speakers: Mapping[str, str] | None = None,
+        self, recordings: Recordings, *, speakers: Mapping[str, str] | None = None
     ) -> Iterator[tuple[str, str]]:
-        """Yields each id with its text. `speakers` serves models that normalise by speaker.
+        """Yields each id with its text, in order. `speakers` serves models that normalise by them.
 
         Raises:
             InputError: after all the others are done, if some recordings cannot be read.
@@ -131,7 +141,7 @@ class Recognizer:
 
     def recognize_all(
         self,
-        recordings: Mapping[str, Audio | np.ndarray],
+        recordings: Recordings,
         *,
         speakers: Mapping[str, str] | None = None,
         nbest: int = 1,
@@ -141,55 +151,82 @@ class Recognizer:
         """As `transcribe_all`, with the results of `recognize`.
 
         Without `with_words`, times and confidences may be left out, which is faster. `progress` is
-        told how many seconds of which recording have been read.
+        told, from any thread, how many seconds of which recording have been read.
         """
-        if isinstance(recordings, Table) and not self._model.frontend.signal_shape:
+        if isinstance(recordings, Table) and self._model.takes_audio:
             raise InputError("This model takes audio, not Kaldi's features.")
-        nbest = _checked(nbest) if with_words or nbest > 1 else 0
-        means, failures = self._means(recordings, speakers), Failures()
-        for key, audio in recordings.items():
-            with failures.attempt(key):
+        detail = Detail.checked(with_words=with_words, nbest=nbest)
+        means, searcher = self._means(recordings, speakers), self._own_searcher
+
+        def attempt(item: tuple[str, Audio | np.ndarray]) -> tuple[str, Transcript | InputError]:
+            key, audio = item
+            try:
                 on_read = functools.partial(progress, key)
-                yield key, self._recognize(audio, nbest, means.get(key, ()), on_read)
+                encoded = self._encoded(audio, searcher, None, means.get(key, ()), on_read)
+                return key, _search(encoded, searcher, detail)
+            except InputError as error:
+                return key, error
+
+        failures = Failures()
+        for key, outcome in ordered_map(attempt, recordings.items(), self._network.threads):
+            with failures.attempt(key):
+                if isinstance(outcome, InputError):
+                    raise outcome
+                yield key, outcome
         failures.check()
 
-    def listen(self, *, nbest: int = 1) -> Listener:
+    def listen(self, *, nbest: int = 1, hotwords: Hotwords | None = None) -> Listener:
         """Begins a live recording. Any model serves, but a causal one answers sooner."""
-        if self._model.frontend.signal_shape:
+        if not self._model.takes_audio:
             raise InputError("This model takes Kaldi's features, not audio.")
-        kind = CausalListener if self._network.can_stream else SegmentingListener
-        listen = functools.partial(kind, self._network, self._searcher, _checked(nbest))
-        space = self._searcher.space
-        listener = ChannelListener(listen, sample_rate=self.sample_rate, space=space, nbest=nbest)
-        return cast(Listener, listener)
+        searcher = self._searcher(None, hotwords)
+        kind = CausalListener if self._model.can_stream else SegmentingListener
+        detail = Detail.checked(with_words=True, nbest=nbest)
+        listen = functools.partial(kind, self._network, searcher, detail)
+        return ChannelListener(
+            listen, sample_rate=self.sample_rate, space=searcher.space, nbest=nbest
+        )
 
-    def stream(self) -> "Stream":
+    def stream(self) -> Stream:
         """Begins a recording whose greedy text is wanted at once. The model must be causal."""
-        if reason := streaming.why_no_streaming(self._model):
+        if reason := self._model.inputs.why_no_streaming:
             raise InputError(f"This model cannot stream: {reason}.")
-        return Stream(self)
+        return Stream(self._network, self._own_searcher)
 
-    def _recognize(
+    def _searcher(self, config: DecodeConfig | None, hotwords: Hotwords | None) -> Searcher:
+        if config is None and hotwords is None:
+            return self._own_searcher
+        phrases = self._hotwords if hotwords is None else tuple(read_hotwords(hotwords))
+        return self._searchers.get(config or self.config, phrases)
+
+    def _encoded(
         self,
-        audio: Audio | np.ndarray,
-        nbest: int,
+        audio: Audio | np.ndarray | EncodedAudio,
+        searcher: Searcher,
+        sample_rate: int | None,
         mean: Sequence[float] = (),
         on_read: Callable[[float], object] = lambda seconds: None,
-        sample_rate: int | None = None,
-    ) -> Transcript:
-        rate, space = self._model.frontend.rate, self._searcher.space
+    ) -> EncodedAudio:
+        """Unless `audio` is encoded already, the network runs only as the result is read."""
+        if isinstance(audio, EncodedAudio):
+            if audio._network is not self._network:
+                raise InputError("This audio was encoded by another recogniser.")
+            return audio
+        source = self._source(audio, sample_rate)
+        if isinstance(source, AudioSource) and self._model.takes_audio:
+            channels = split_channels(source, self.sample_rate)
+        else:
+            channels = Channels({0: self._network.blocks(source)})
 
-        def recognize(blocks: Iterator[np.ndarray], nbest: int) -> Transcript:
-            blocks = _reported(blocks, rate, on_read)
-            results = recording_results(self._network, self._searcher, blocks, nbest, mean)
-            return joined(results, space, nbest)
+        def segments(blocks: Iterator[np.ndarray]) -> Iterator[EncodedSegment]:
+            blocks = _reported(blocks, self.sample_rate, on_read)
+            find_speech = searcher.config.find_speech
+            yield from encoded_segments(self._network, blocks, mean, find_speech=find_speech)
 
-        source = self._input(audio, sample_rate)
-        if isinstance(source, np.ndarray) or self._model.frontend.signal_shape:
-            return recognize(self._network.blocks(source), nbest)
-        return recognize_channels(source, recognize, sample_rate=rate, space=space, nbest=nbest)
+        encoded = {channel: segments(blocks) for channel, blocks in channels.blocks.items()}
+        return EncodedAudio(self._network, encoded, channels.is_crosstalk)
 
-    def _input(
+    def _source(
         self, audio: Audio | np.ndarray, sample_rate: int | None = None
     ) -> AudioSource | np.ndarray:
         """An array stays one only for a model that takes features."""
@@ -197,51 +234,46 @@ class Recognizer:
             if sample_rate is not None:
                 raise InputError("sample_rate goes with an array. A file states its own rate.")
             return as_source(audio)
-        if self._model.frontend.signal_shape:
+        if not self._model.takes_audio:
             return audio
         return array_source(audio, self.sample_rate if sample_rate is None else sample_rate)
 
     def _means(
-        self, recordings: Mapping[str, Audio | np.ndarray], speakers: Mapping[str, str] | None
+        self, recordings: Recordings, speakers: Mapping[str, str] | None
     ) -> dict[str, list[float]]:
-        if speakers is None or self._model.frontend.config.normalization != "speaker":
+        if speakers is None or self._model.inputs.normalization != "speaker":
             return {}
         if missing := [key for key in recordings if key not in speakers]:
             raise InputError(f"No speaker is given for {some_of(missing)}.")
         spoken = defaultdict(list)
         for key in recordings:
             with suppress(InputError):  # It is reported when it is transcribed.
-                spoken[speakers[key]].append(self._input(recordings[key]))
+                spoken[speakers[key]].append(self._source(recordings[key]))
         by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
         return {key: by_speaker.get(speakers[key], []) for key in recordings}
 
 
-class Stream:
-    """One recording, fed in pieces of any size. Get one from `Recognizer.stream`."""
-
-    def __init__(self, recognizer: Recognizer) -> None:
-        self._model, self._space = recognizer._model, recognizer._searcher.space
-        self._listener = CausalListener(recognizer._network, recognizer._searcher, 0)
-        self._final, self._last_class = "", 0
-
-    def accept(self, samples: np.ndarray) -> str:
-        """Takes the next `[samples]`, and returns what they add to the greedy text."""
-        for result in self._listener.accept(samples):
-            self._final += result.text + self._space
-        head = self._model.main_head
-        path = np.concatenate([[self._last_class], self._listener.newest[head].argmax(axis=1)])
-        self._last_class = path[-1]
-        return "".join(self._model.spellings(head)[path[1:][np.diff(path) != 0]])
-
-    def text(self) -> str:
-        """What `transcribe` would return for all samples so far."""
-        return (self._final + self._listener.partial()).rstrip()
+def stored_decode_config(model: PathLike) -> DecodeConfig:
+    """The search that a recipe chose for this model directory, or else the defaults."""
+    return read_decoder(model).config
 
 
-def _checked(nbest: int) -> int:
-    if not 1 <= nbest <= _LONGEST_NBEST:
-        raise InputError(f"nbest must be from 1 to {_LONGEST_NBEST}; got {nbest}.")
-    return nbest
+def _search(audio: EncodedAudio, searcher: Searcher, detail: Detail) -> Transcript:
+    if audio._is_crosstalk:  # Merging the channels needs the words' times.
+        detail = detail._replace(with_words=True)
+
+    def result(segments: Iterable[EncodedSegment]) -> Transcript:
+        parts = (
+            part
+            for start_seconds, pieces in segments
+            for part in results_of(searcher, pieces, detail, start_seconds)
+        )
+        return joined(parts, searcher.space, detail.nbest)
+
+    results = {channel: result(segments) for channel, segments in audio._channels.items()}
+    if audio._is_crosstalk:
+        return merged(results, searcher.space, detail.nbest, audio._is_crosstalk)
+    return results[0]
 
 
 def _reported(
@@ -252,36 +284,3 @@ def _reported(
         on_read(count / rate)
         count += len(block)
         yield block
-
-
-def _resolved(
-    config: DecodeConfig, model: SpeechModel, has_lexicon: bool, has_lm: bool
-) -> DecodeConfig:
-    """Names the search and the head, in place of `auto`."""
-    search, head, heads = config.search, config.head, model.heads
-    if head not in (*heads, "auto"):
-        raise InputError(f"The model has no {head} head, only {' and '.join(heads)}.")
-    if search == "auto":
-        can_search = (has_lexicon or has_lm) and all(part.topology for part in heads.values())
-        search = "graph" if can_search else "greedy"
-    if head == "auto":
-        head = head_for_words(model, has_lexicon and search == "graph")
-    topology = heads[head].topology
-    if search == "beam" and not (topology and topology.kind == "ctc"):
-        raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
-    return dataclasses.replace(config, search=search, head=head)
-
-
-def _stored_lm(store: GraphStore, decoder: Decoder, model: PathLike) -> ArpaFile | None:
-    if decoder.graphs and not decoder.lm:
-        _LOG.warning(
-            "%s holds its language model only inside its graph, so all words are now equally "
-            "likely. Give --lm too, or run its recipe again to store it.",
-            model,
-        )
-    return store.load_lm(decoder.lm) if decoder.lm else None
-
-
-def stored_decode_config(model: PathLike) -> DecodeConfig:
-    """The search that a recipe chose for this model directory, or else the defaults."""
-    return read_decoder(model).config

@@ -2,30 +2,33 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-
-from tfasr.models._encoder import WINDOW_SECONDS
 
 _MARGIN_SECONDS = 4
 
 
-def windows(
-    blocks: Iterable[np.ndarray], sample_rate: int, hop: int, seconds: int = WINDOW_SECONDS
-) -> Iterator[tuple[np.ndarray, int, int | None]]:
-    """Yields samples, and the first and end of the frames to keep from them; None is the very end.
+class Window(NamedTuple):
+    """Of the frames for these samples, those outside `kept_frames` are only context."""
 
-    Frames are `hop` samples apart. Those outside the kept range are only context.
-    """
+    samples: np.ndarray
+    kept_frames: slice
+
+
+def windows(
+    blocks: Iterable[np.ndarray], sample_rate: int, hop: int, seconds: int
+) -> Iterator[Window]:
+    """Windows that each keep about `seconds` of frames, which are `hop` samples apart."""
     core, margin = (time * sample_rate // hop for time in (seconds, _MARGIN_SECONDS))
     waiting, lead = np.zeros(0, np.float32), 0
     for block in blocks:
         waiting = np.concatenate([waiting, block]) if len(waiting) else block
         # Half a window is held back, so that the last is long enough for a good mean.
         while len(waiting) > (lead + core + max(core // 2, margin)) * hop:
-            yield waiting[: (lead + core + margin) * hop], lead, lead + core
+            yield Window(waiting[: (lead + core + margin) * hop], slice(lead, lead + core))
             waiting, lead = waiting[(lead + core - margin) * hop :], margin
-    yield waiting, lead, None
+    yield Window(waiting, slice(lead, None))
 
 
 def run_in_parts(

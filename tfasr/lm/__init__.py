@@ -3,5 +3,3 @@
 from tfasr.lm._files import build_lm
 
 __all__ = ["build_lm"]
-
-_FOR_SIBLINGS = ("_estimation",)

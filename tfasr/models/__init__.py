@@ -17,17 +17,3 @@ __all__ = [
     "load_weights",
     "save_model",
 ]
-_FOR_SIBLINGS = (
-    "_building",
-    "_criteria",
-    "_directory",
-    "_dnn",
-    "_encoder",
-    "_model",
-    "_stacked_encoder",
-    "_streaming",
-    "_targets",
-    "_version_1",
-    "_wav2vec2",
-    "_weight_names",
-)

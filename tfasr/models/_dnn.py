@@ -12,6 +12,7 @@ from tfasr.config import DnnConfig
 from tfasr.formats._priors import kaldi_log_prior
 from tfasr.frontend import splice
 from tfasr.frontend._masking import Stft
+from tfasr.model_store.info import Inputs
 from tfasr.models._layers import Projection
 from tfasr.models._model import Description, LossTerms, Model
 
@@ -140,6 +141,10 @@ class MaskingDnn(Dnn):
         masks = self.on_frames(stft.features(spectra))
         mask = (masks["speech"] + 1 - masks["noise"]) / 2
         return stft.invert(spectra * tf.cast(mask, tf.complex64), tf.size(waveform))
+
+    def inputs(self) -> Inputs:
+        """What `enhance` takes."""
+        return Inputs(rate=self.sample_rate, hop=Stft(self.sample_rate).hop, span=1)
 
     def _frame_losses(self, head: FrameHead, found: tf.Tensor, y: Streams) -> tf.Tensor:
         """Each bin's error counts by the mixture's power there."""

@@ -1,15 +1,16 @@
 """The contract of an encoder, and what stands in for it with a plain Keras layer."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError
+from tfasr.families.family import Family
+from tfasr.model_store.info import WINDOW_SECONDS
 
 MIDDLE = "middle"  # The tap that a phone head sits on if there is a text head too.
-WINDOW_SECONDS = 60
 _PROBE_FRAMES = 240
 
 
@@ -95,6 +96,20 @@ class LayeredEncoder(Encoder):
         """With `skip`, the inputs are what `below` gives for so many blocks."""
         frames, lengths = inputs if skip else self.enter(*inputs, training)
         return self.above(skip, tf.cast(frames, self.compute_dtype), lengths, training, stop_at)
+
+
+class PretrainedEncoder(LayeredEncoder):
+    """The encoder of a family. Its weights start at 0, and are to be loaded."""
+
+    family: ClassVar[Family]
+    takes_waveforms = True
+
+    def __init__(self, architecture: Any) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.stride = architecture.hop
+        self.window_seconds = self.family.window_seconds
+        self.built = True
 
 
 def as_encoded(outputs: Any) -> Encoded:

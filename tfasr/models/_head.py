@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfasr.automata import Topology
+from tfasr.model_store.info import HeadInfo
 from tfasr.models._criteria import Criterion, default_criterion, floored_log
 from tfasr.models._layers import Projection, as_rows, shaped_like
 from tfasr.units import Units
@@ -50,7 +51,7 @@ class Head(keras.layers.Layer):
 
     @property
     def topology(self) -> Topology | None:
-        """That of the units."""
+        """The CTC or HMM topology of this head's units."""
         return self.units.topology
 
     @property
@@ -61,6 +62,14 @@ class Head(keras.layers.Layer):
     def log_prior(self) -> tf.Tensor:
         """`[classes]`: the log of the average posterior in training."""
         return floored_log(self.prior.value)
+
+    def for_search(self, outputs: tf.Tensor) -> tf.Tensor:
+        """Turns what `call` returns into what the head's search takes: log probabilities."""
+        return tf.nn.log_softmax(outputs)
+
+    def info(self) -> HeadInfo:
+        """What recognition needs to know about this head, and so which search it gets."""
+        return HeadInfo(self.units, self.log_prior().numpy())
 
     def get_config(self) -> dict[str, Any]:
         """The arguments after `units`."""

@@ -1,6 +1,7 @@
 """Encoders, heads and units as JSON content. Users' own classes go through Keras's registry."""
 
 import dataclasses
+import importlib
 from typing import Any
 
 import keras
@@ -12,31 +13,29 @@ from tfasr.models._encoder import MIDDLE
 from tfasr.models._head import Head
 from tfasr.models._model import Description
 from tfasr.models._stacked_encoder import StackedEncoder
-from tfasr.models._wav2vec2 import Architecture, Wav2Vec2
+from tfasr.families import family_of_encoder
+from tfasr.model_store import heads as stored_heads
+from tfasr.model_store.heads import BUILT_IN_UNITS
+from tfasr.models._encoder import PretrainedEncoder
 from tfasr.units import Characters, ExternalClasses, Phones, Subwords
 
-_BUILT_IN: dict[str, type] = {
-    "characters": Characters,
-    "phones": Phones,
-    "subwords": Subwords,
-    "external": ExternalClasses,
-    "head": Head,
-}
+_BUILT_IN: dict[str, type] = {**BUILT_IN_UNITS, "head": Head}
 
 
 def describe_encoder(encoder: keras.layers.Layer) -> Description:
     """The settings of a built-in encoder, or else Keras's config under `keras`."""
     if isinstance(encoder, StackedEncoder):
         return dataclasses.asdict(encoder.config)
-    if isinstance(encoder, Wav2Vec2):
-        return {"wav2vec2": dataclasses.asdict(encoder.architecture)}
+    if isinstance(encoder, PretrainedEncoder):
+        return {encoder.family.name: dataclasses.asdict(encoder.architecture)}
     return {"keras": keras.saving.serialize_keras_object(encoder)}
 
 
 def encoder_from(described: Description) -> EncoderConfig | keras.layers.Layer:
     """Undoes `describe_encoder`."""
-    if "wav2vec2" in described:
-        return Wav2Vec2(Architecture(**described["wav2vec2"]))
+    if family := family_of_encoder(described):
+        layers = importlib.import_module(f"tfasr.families.{family.name}.layers")
+        return layers.ENCODER(family.architecture(**described[family.name]))
     if "keras" not in described:
         return EncoderConfig(**described)
     try:
@@ -58,14 +57,13 @@ def _with_named_tap(encoder: keras.Model) -> keras.Model:
 def describe_head(head: Head) -> Description:
     """The settings of its units, with their class under `units` and the head's under `layer`."""
     layer = {"class": _name_of(type(head)), **head.get_config()}
-    return {**head.units.get_config(), "units": _name_of(type(head.units)), "layer": layer}
+    return stored_heads.describe_head(head.units, layer, _name_of(type(head.units)))
 
 
 def head_from(described: Description, lexicon: Lexicon | None) -> Head:
     """Undoes `describe_head`."""
-    config = dict(described)
-    layer = dict(config.pop("layer"))
-    units = _class_named(config.pop("units")).from_config(config).with_lexicon(lexicon)
+    config, layer = stored_heads.units_config(described), dict(described["layer"])
+    units = _class_named(described["units"]).from_config(config).with_lexicon(lexicon)
     return _class_named(layer.pop("class"))(units, **layer)
 
 

@@ -18,13 +18,14 @@ from tfasr.formats._lexicon import (
     encode_lexicon,
 )
 from tfasr.frontend._frontend import Frontend, frontend_from
-from tfasr.models._encoder import WINDOW_SECONDS, Encoded, as_encoded, probe
+from tfasr.models._encoder import Encoded, Encoder, PretrainedEncoder, as_encoded, probe
+from tfasr.model_store.info import WINDOW_SECONDS, Inputs, ModelInfo, main_head
 from tfasr.models._head import Head
 from tfasr.models._model import Description, LossTerms, Model
 from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
 from tfasr.models._stacked_encoder import StackedEncoder
 
-Inputs = tuple[tf.Tensor, tf.Tensor]
+Features = tuple[tf.Tensor, tf.Tensor]
 Outputs = tuple[dict[str, tf.Tensor], tf.Tensor]
 _SPARE_FRAMES = 32
 
@@ -71,7 +72,7 @@ class SpeechModel(Model):
         self.logits(encoded)
         self.built = True
 
-    def call(self, inputs: Inputs, training: bool = False, skip: int = 0) -> Outputs:
+    def call(self, inputs: Features, training: bool = False, skip: int = 0) -> Outputs:
         """With `skip`, the features are the outputs of so many of the encoder's blocks."""
         stop_at = tuple(head.tap for head in self.heads.values() if head.isolate)
         options = {k: v for k, v in (("stop_at", stop_at), ("skip", skip)) if v}
@@ -87,6 +88,11 @@ class SpeechModel(Model):
             features = tf.pad(features, [[0, 0], [0, missing], *[[0, 0]] * len(shape)])
         logits, lengths = self((tf.ensure_shape(features, [None, None, *shape]), lengths))
         return logits, tf.maximum(lengths, 0)
+
+    def head_outputs(self, features: tf.Tensor) -> dict[str, tf.Tensor]:
+        """What each head's search takes, for one utterance's `[time, ...]` features."""
+        logits, lengths = self.on_padded(features[None], tf.shape(features)[:1])
+        return {k: self.heads[k].for_search(v[0])[: lengths[0]] for k, v in logits.items()}
 
     def logits(self, encoded: Encoded) -> dict[str, tf.Tensor]:
         """Applies the heads to the encoder's outputs."""
@@ -123,12 +129,7 @@ class SpeechModel(Model):
     @property
     def main_head(self) -> str:
         """The head whose output is the model's: the first that spells words, or else the first."""
-        if not self.heads:
-            raise InputError(
-                "The model is only an encoder, and has no head. Give it one: tfasr_recipe "
-                "--init_model=DIR fine-tunes it on a corpus."
-            )
-        return min(self.heads, key=lambda name: not self.heads[name].units.writes_words)
+        return main_head({name: head.units for name, head in self.heads.items()})
 
     @property
     def hop(self) -> int:
@@ -140,14 +141,37 @@ class SpeechModel(Model):
         """The time between output frames."""
         return self.hop / self.frontend.rate
 
-    @property
-    def window_seconds(self) -> int:
-        """The size of the pieces in which a long recording goes through the encoder."""
-        return getattr(self.encoder, "window_seconds", WINDOW_SECONDS)
+    def info(self) -> ModelInfo:
+        """What recognition needs to know about this model."""
+        frontend = self.frontend
+        is_waveform = not frontend.frame_shape
+        span = frontend.geometry[0]
+        if isinstance(self.encoder, PretrainedEncoder):
+            span = self.encoder.architecture.span
+        inputs = Inputs(
+            rate=frontend.rate,
+            hop=self.hop,
+            span=span,
+            window_seconds=getattr(self.encoder, "window_seconds", WINDOW_SECONDS),
+            feature_width=frontend.signal_shape[0] if frontend.signal_shape else 0,
+            feature_geometry=None if is_waveform else frontend.geometry,
+            normalization="waveform" if is_waveform else frontend.config.normalization,
+            why_no_streaming=self.why_no_streaming(),
+        )
+        heads = {name: head.info() for name, head in self.heads.items()}
+        return ModelInfo(inputs, heads, self.lexicon, self.uppercase)
 
-    def scaled(self, name: str, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
-        """Turns a head's `[time, classes]` log posteriors into scaled log-likelihoods."""
-        return log_probs - prior_scale * self.heads[name].log_prior().numpy()
+    def why_no_streaming(self) -> str:
+        """Empty if the model can take a recording piece by piece."""
+        if not (isinstance(self.encoder, Encoder) and self.encoder.can_stream):
+            return "it looks at future frames. Train a built-in encoder with --causal"
+        if self.frontend.signal_shape:
+            return "it takes features, not audio"
+        if self.frontend.config.normalization not in ("global", "none"):
+            return "it needs the mean of the whole recording. Prepare with --normalization=global"
+        if self.frontend.config.delta_order:
+            return "its deltas look at future frames. Prepare with --delta_order=0"
+        return ""
 
     def spellings(self, name: str) -> np.ndarray:
         """`[classes]` strings: what entering each class adds to a head's text."""

@@ -6,19 +6,6 @@ from tfasr.models._encoder import Encoder, as_encoded
 from tfasr.models._speech_model import SpeechModel
 
 
-def why_no_streaming(model: SpeechModel) -> str:
-    """Empty if the model can stream."""
-    if not (isinstance(model.encoder, Encoder) and model.encoder.can_stream):
-        return "it looks at future frames. Train a built-in encoder with --causal"
-    if model.frontend.signal_shape:
-        return "it takes features, not audio"
-    if model.frontend.config.normalization not in ("global", "none"):
-        return "it needs the mean of the whole recording. Prepare with --normalization=global"
-    if model.frontend.config.delta_order:
-        return "its deltas look at future frames. Prepare with --delta_order=0"
-    return ""
-
-
 def initial_state(model: SpeechModel) -> list[tf.Tensor]:
     """The samples not yet used, which are none, and then each layer's state."""
     return [tf.zeros([0]), *model.encoder.initial_state()]
@@ -40,3 +27,33 @@ def advance(
     encoded, layers = model.encoder.stream(frames[None], state[1:])
     log_probs = {k: tf.nn.log_softmax(v[0]) for k, v in model.logits(as_encoded(encoded)).items()}
     return log_probs, [unused, *layers]
+
+
+def advance_flat(model: SpeechModel, waveform: tf.Tensor, state: tf.Tensor) -> tuple[Any, ...]:
+    """As `advance`, with the state as one vector. At first that is empty, or one value.
+
+    It holds the last class, each part's size, and then the parts.
+
+    Returns:
+        Each head's log probabilities, the main head's best classes after the last old one, and the
+        state.
+    """
+    specs = state_spec(model)
+
+    def packed(last_class: tf.Tensor, parts: list[tf.Tensor]) -> tf.Tensor:
+        header = tf.cast([last_class, *map(tf.size, parts)], tf.float32)
+        return tf.concat([header, *(tf.reshape(part, [-1]) for part in parts)], axis=0)
+
+    initial = packed(tf.constant(0), initial_state(model))
+    known = tf.concat([state, initial], axis=0)[tf.cast(tf.size(state) == 1, tf.int32) :]
+    header, parts = tf.cast(known[: 1 + len(specs)], tf.int32), []
+    start = 1 + len(specs)
+    for size, spec in zip(tf.unstack(header[1:], len(specs)), specs, strict=True):
+        values, start = known[start : start + size], start + size
+        if spec.shape.rank == 3:
+            values = tf.reshape(values, [1, size // spec.shape[2], spec.shape[2]])
+        parts.append(values)
+    log_probs, parts = advance(model, waveform, parts)
+    scores = log_probs[model.main_head]
+    path = tf.concat([header[:1], tf.argmax(scores, axis=-1, output_type=tf.int32)], axis=0)
+    return log_probs, path, packed(path[-1], parts)

@@ -32,27 +32,8 @@ def in_stored_order(model: Model, names: Iterable[str]) -> list[str]:
     return sorted(names, key=position)
 
 
-def upgrade_description(described: Description) -> Description:
-    """In version 1, a head's name decided its behaviour, and an enhancer was a DNN with a rate."""
-    if described["kind"] == "dnn":
-        return {**described, "kind": "enhancer" if described["sample_rate"] else "dnn"}
-    heads: dict[str, Any] = {}
-    for name, stored in described["heads"].items():
-        if name == "text":
-            heads[name] = {"symbols": stored["symbols"], "units": "characters"}
-        elif isinstance(stored, dict):
-            heads[name] = {**stored, "units": "phones"}
-        else:
-            heads[name] = {"num_classes": stored, "units": "external"}
-        heads[name]["layer"] = {"class": "head"}
-    if {"text", "phones"} <= set(heads):
-        isolate = described["encoder"].get("isolate_phone_layers", False)
-        heads["phones"]["layer"] |= {"tap": MIDDLE, "isolate": isolate}
-    return {**described, "heads": heads}
-
-
 def upgrade_identity(identity: dict[str, Any]) -> dict[str, Any]:
-    """The same for the flat description in a checkpoint."""
+    """Puts the flat description in a checkpoint into today's terms."""
     upgraded = {
         k: v for k, v in identity.items() if k not in ("heads.text.kind", "heads.text.num_states")
     }

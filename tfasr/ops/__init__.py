@@ -4,5 +4,3 @@ from tfasr.ops._ctc import ctc_loss
 from tfasr.ops._paths import forward_backward, full_sum_loss, viterbi
 
 __all__ = ["ctc_loss", "forward_backward", "full_sum_loss", "viterbi"]
-
-_FOR_SIBLINGS = ("_backend", "_layers", "_library", "_paths", "_spectra")

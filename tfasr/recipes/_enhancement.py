@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfasr._storage import PathLike
+from tfasr.compiling.compiler import compile_model
 from tfasr.data._dataset import Split, read_waveform
 from tfasr.data._mixtures import mixtures
 from tfasr.data._noise import generate_noise, read_noise
@@ -45,6 +46,7 @@ def enhancement_recipe(
     trained = fit_dnn(frames, workdir / "dnn", build, config.dnn_train, config.run)
     withdraw_results(workdir)
     save_model(load_model(workdir / "dnn"), workdir / "model")
+    compile_model(workdir / "model")
     export_saved_model(workdir / "model", workdir / "saved_model")
 
     enhancer, by_snr, examples = Enhancer(workdir / "model"), {}, list[Example]()

@@ -56,7 +56,8 @@ def recognition_recipe(
         "train_seconds": sum(stage.seconds for stage in stages.values()),
     }
     if "mmi" in stages:
-        results["wer_before_mmi"] = evaluate(workdir / "full_sum", dataset, test, lm).score.wer
+        before = evaluate(workdir / "full_sum", dataset, test, lm, ships=False)
+        results["wer_before_mmi"] = before.score.wer
     export_saved_model(model, workdir / "saved_model")
     for name, texts in (
         ("ref.txt", {row.id: row.text for row in test.rows}),

@@ -13,7 +13,7 @@ from tfasr.decoding import Score
 from tfasr.decoding._scoring import confusions
 from tfasr.decoding._word_alignment import Pair
 from tfasr.frontend import log_spectrogram
-from tfasr.inference._network import Network
+from tfasr.inference.network import Network
 from tfasr.recipes import _html as html
 
 _EXAMPLES = 4
@@ -91,9 +91,9 @@ def _marked(pair: Pair) -> str:
 
 def _picture(row: Row, network: Network, test: Split) -> str:
     model = network.model
-    rate = model.frontend.config.sample_rate
+    rate = model.inputs.rate
     waveform = read_waveform(row)[: _SECONDS_SHOWN * rate]
-    log_probs = network.log_probs(waveform, test.speaker_means.get(row.speaker, ()))
+    log_probs = network.run(waveform, test.speaker_means.get(row.speaker, ()))
     figure = Figure(figsize=(9.3, 1.7 + 1.1 * len(log_probs)), layout="constrained")
     top, *panels = figure.subplots(1 + len(log_probs), sharex=True)
     levels = log_spectrogram(waveform, sample_rate=rate).numpy().T
@@ -107,7 +107,7 @@ def _picture(row: Row, network: Network, test: Split) -> str:
         axes.plot(times, np.exp(scores[:, 0]), color="0.8", linestyle=":")
         axes.plot(times, np.exp(scores[:, 1:]), linewidth=1)
         for frame in np.flatnonzero(np.diff(best, prepend=0)):
-            label = model.spellings(name)[best[frame]].strip()
+            label = model.heads[name].units.spellings[best[frame]].strip()
             axes.text(times[frame], 1.05, label, ha="center", fontsize=7, parse_math=False)
         axes.set(ylabel=name, ylim=(0, 1.25), yticks=(0, 1))
     panels[-1].set_xlabel("seconds")

@@ -21,10 +21,10 @@ from tfasr.decoding._word_alignment import align
 from tfasr.decoding._word_search import WordSearch
 from tfasr.formats._words import bare, caseless, without_punctuation
 from tfasr.inference._hotwords import extended
-from tfasr.inference._network import LogProbs
-from tfasr.inference._searcher import Searcher, Stretch, graph_scores
-from tfasr.inference._transcriber import text_of
-from tfasr.models import SpeechModel
+from tfasr.inference.endpointing import text_of
+from tfasr.inference.engine import Outputs
+from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
+from tfasr.model_store.info import ModelInfo
 from tfasr.ops._library import threads
 
 _LOG = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _PENALTY_STEPS = np.arange(-3.0, 4.0)
 _SPELLING_COSTS = (2.5, 1.0)
 _WORTH_A_SECOND_PASS = 1.15  # Times the fewest errors so far.
 
-Dev = Sequence[tuple[Row, LogProbs]]
+Dev = Sequence[tuple[Row, Outputs]]
 
 
 class _Trial(NamedTuple):
@@ -42,7 +42,7 @@ class _Trial(NamedTuple):
     config: DecodeConfig
 
 
-def choose_search(model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> DecodeConfig:
+def choose_search(model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Dev) -> DecodeConfig:
     """The settings with the fewest errors. Without dev utterances, those that are usually right."""
     starts = [DecodeConfig(search="graph", head=head) for head in graphs]
     starts += [
@@ -66,28 +66,28 @@ def choose_search(model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: De
     return best
 
 
-def calibrate(searcher: Searcher, dev: Dev) -> list[float] | None:
+def calibrate(searcher: FrameSearcher, dev: Dev) -> list[float] | None:
     """The weights under which the confidences of dev's words are likeliest."""
-    signs, is_right = [], list[bool]()
+    features, is_right = [], list[bool]()
     for row, log_probs in dev:
-        stretch = Stretch(searcher, nbest=1)
-        stretch.advance(log_probs[searcher.head])
-        signs.append(stretch.evidence(words := stretch.words())[1])
+        search = searcher.begin(with_words=True, nbest=1)
+        search.advance(log_probs[searcher.head])
+        features.append(search.evidence(words := search.words())[1])
         said = without_punctuation(row.text)
         reference = [((caseless(word),),) for word in (said.split() if searcher.space else said)]
         pairs = align(reference, [caseless(bare(word)) or word for word in words])
         is_right += [wanted == found for wanted, found in pairs if found]
-    return fit(np.concatenate(signs), np.array(is_right), searcher.weights) if is_right else None
+    return fit(np.concatenate(features), np.array(is_right), searcher.weights) if is_right else None
 
 
 class _Tuner:
-    def __init__(self, model: SpeechModel, graphs: Mapping[str, SearchGraph], dev: Dev) -> None:
+    def __init__(self, model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Dev) -> None:
         self._model, self._graphs, self._dev = model, graphs, dev
         self._spaced = model.heads[model.main_head].units.spaced
         self._references = [self._tokens(row.text) for row, _ in dev]
 
     def greedy(self, config: DecodeConfig) -> _Trial:
-        found = (text_of(Searcher(self._model, config), outputs) for _, outputs in self._dev)
+        found = (text_of(FrameSearcher(self._model, config), outputs) for _, outputs in self._dev)
         errors = sum(map(edit_distance, self._references, map(self._tokens, found)))
         return self._reported(_Trial(errors, config))
 
@@ -116,7 +116,7 @@ class _Tuner:
 
     def refined(self, trial: _Trial) -> _Trial:
         """Decodes again with the chosen weights, and with other scales of any prior."""
-        has_prior = np.ptp(self._model.heads[trial.config.head].log_prior()) > 0
+        has_prior = np.ptp(self._model.heads[trial.config.head].log_prior) > 0
         scales = (trial.config.prior_scale, 0.2, 0.8) if has_prior else (trial.config.prior_scale,)
         trials = (
             self.around(dataclasses.replace(trial.config, prior_scale=scale)) for scale in scales
@@ -128,7 +128,7 @@ class _Tuner:
     ) -> list[int]:
         log_probs = self._dev[number][1][config.head]
         search = WordSearch(graph, config, _LATTICE_BEAM)
-        search.advance(graph_scores(self._model, config.head, log_probs, config.prior_scale))
+        search.advance(graph_scores(self._model.heads[config.head], log_probs, config.prior_scale))
         results = list(map(tuple, search.rescored(grid)))
         texts = {labels: " ".join(graph.spell(labels)) for labels in set(results)}
         errors = {

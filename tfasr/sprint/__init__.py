@@ -16,5 +16,3 @@ __all__ = [
     "get_sprint_automata_for_batch_op",
     "get_sprint_loss_and_error_signal",
 ]
-
-_FOR_SIBLINGS = ("_bridge", "_pool")

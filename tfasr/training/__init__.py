@@ -16,5 +16,3 @@ __all__ = [
     "train_dnn",
     "train_sequence",
 ]
-
-_FOR_SIBLINGS = ("_dependencies", "_dnn", "_schedules")

@@ -18,12 +18,12 @@ from tfasr.data._dataset import Dataset, read_waveform
 from tfasr.decoding import greedy_search, score
 from tfasr.formats._words import caseless, in_case
 from tfasr.frontend._frontend import frontend_from
-from tfasr.inference._network import Network
+from tfasr.inference.loading import keras_network
 from tfasr.models import Head, SpeechModel
 from tfasr.models._building import chosen_heads
 from tfasr.models._encoder import LayeredEncoder
 from tfasr.models._stacked_encoder import StackedEncoder
-from tfasr.models._wav2vec2 import Wav2Vec2
+from tfasr.families.wav2vec2.layers import Wav2Vec2
 from tfasr.models._weight_names import named_weights
 from tfasr.training._optimizer import Pretrained
 from tfasr.units import Characters
@@ -136,9 +136,9 @@ def _useful_layers(model: SpeechModel, dataset: Dataset) -> int:
         return depth
     if not model.heads:
         return max(2 * depth // 3, 1)
-    head, network, rows = model.main_head, Network(model), dataset.train.rows
+    head, network, rows = model.main_head, keras_network(model), dataset.train.rows
     rows = rows[:: len(rows) // _UTTERANCES_TO_TRY + 1]
-    labels = {row.id: greedy_search(network.log_probs(read_waveform(row))[head]) for row in rows}
+    labels = {row.id: greedy_search(network.run(read_waveform(row))[head]) for row in rows}
     heard = {key: "".join(model.spellings(head)[classes]) for key, classes in labels.items()}
     cer = score({row.id: row.text for row in rows}, heard, punctuation="drop").cer
     _LOG.info("As it is, the model has a CER of %.0f%% on %d utterances.", cer, len(rows))

@@ -20,7 +20,7 @@ from tfasr.models._criteria import Criterion, FullSum, lattice_free_mmi
 from tfasr.models._directory import load_speech_model
 from tfasr.models._model import precision
 from tfasr.models._targets import AutomataSource
-from tfasr.models._wav2vec2 import Wav2Vec2
+from tfasr.families.wav2vec2.layers import Wav2Vec2
 from tfasr.models._weight_names import named_weights
 from tfasr.sprint._bridge import AutomataFunction, LossFunction
 from tfasr.sprint._pool import pool_for

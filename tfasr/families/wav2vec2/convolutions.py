@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfasr.families.wav2vec2.architecture import NORM_FLOOR, cosine_basis
 from tfasr.models._layers import Layer, Projection, as_rows, shaped_like
 from tfasr.models._transformer import LayerNorm
 from tfasr.ops import _layers as arithmetic
 from tfasr.ops._backend import native_ops_serve
 
-_FLOOR = 1e-5
 _FRAMES_AT_ONCE = 100  # On a CPU, so that the first layers' large outputs stay in its cache.
 
 
@@ -33,7 +33,7 @@ class WaveformConvolutions(Layer):
             Projection(size * width, units, initializer="zeros")
             for size, width, units in zip(sizes, (1, *channels), channels, strict=False)
         ]
-        self.norms = [LayerNorm(n, _FLOOR) for n in channels[: 1 if self.by_group else None]]
+        self.norms = [LayerNorm(n, NORM_FLOOR) for n in channels[: 1 if self.by_group else None]]
         self.trainable = False
 
     def call(self, waveforms: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -85,12 +85,9 @@ class WaveformConvolutions(Layer):
         shares = (valid / tf.maximum(tf.reduce_sum(valid, axis=1, keepdims=True), 1))[:, :, None]
         means = tf.reduce_sum(shares * patches, axis=1, keepdims=True)
 
-        # Neighbouring samples are so alike that float32 would lose the variance of a high band.
-        # In a cosine basis they are nearly independent.
-        basis = np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, np.arange(size)))
-        basis = (basis / np.linalg.norm(basis, axis=0)).astype(np.float32)
+        basis = cosine_basis(size)
         centred, rotated = tf.matmul(patches - means, basis), tf.matmul(basis.T, kernel)
         covariances = tf.matmul(shares * centred, centred, transpose_a=True)
         variances = tf.reduce_sum(tf.matmul(covariances, rotated) * rotated, axis=1, keepdims=True)
-        kernels = kernel * scale * tf.math.rsqrt(variances + _FLOOR)
+        kernels = kernel * scale * tf.math.rsqrt(variances + NORM_FLOOR)
         return kernels, shift - tf.matmul(means, kernels)

@@ -4,7 +4,6 @@ import logging
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr.formats._hugging_face import Source
@@ -71,7 +70,8 @@ def _blank(source: Source, tokens: list[str], delimiter: str, logits: np.ndarray
     # Some models fill their pauses with the delimiter, which says nothing about the blank.
     classes = [k for k, token in enumerate(tokens) if token not in (delimiter, " ")]
     probabilities = np.zeros(logits.shape)
-    probabilities[:, classes] = tf.nn.softmax(logits[:, classes]).numpy()
+    odds = np.exp(logits[:, classes] - logits[:, classes].max(axis=1, keepdims=True))
+    probabilities[:, classes] = odds / odds.sum(axis=1, keepdims=True)
     means = probabilities.mean(axis=0)
     emitted = int(means.argmax())
     fills_frames = np.mean(probabilities.argmax(axis=1) == emitted) > 0.5

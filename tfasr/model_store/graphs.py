@@ -23,12 +23,12 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding._fst_search import FstGraph, decode_fst_graph, require_libraries
 from tfasr.formats._arpa import ArpaFile, read_arpa, uniform_model, with_words
 from tfasr.formats._lexicon import Lexicon
-from tfasr.models._directory import load_speech_model
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
 Graph = SearchGraph | FstGraph
 _GRAPH_REVISION = 2  # Raise it when the same inputs should give another graph.
+_SUFFIXES = ("npz", "fst", "json", "arpa.gz")
 _UNCHOSEN_HOTWORD_WEIGHT = 1.0  # Earlier releases stored their default with every model.
 
 
@@ -82,21 +82,31 @@ class GraphStore:
                 return key, known
         return key, self._build(key, name, units, lexicon, lm, new_words)
 
-    def load(self, key: str) -> Graph:
-        """Reads a graph that `decoder.json` names. A damaged or missing one is built again."""
+    def load(self, name: str, units: Units, lexicon: Lexicon | None) -> Graph:
+        """The graph that `decoder.json` names for a head. A damaged one is built again."""
+        decoder = read_decoder(self._directory)
+        key = decoder.graphs[name]
         try:
             return self._read(key)
         except _DamagedGraph as damage:
-            decoder = read_decoder(self._directory)
-            heads = [head for head, known in decoder.graphs.items() if known == key]
-            if not (heads and decoder.lm):
+            if not decoder.lm:
                 raise InputError(
                     f"{damage} The model does not keep the language model to build it from. "
                     "Copy the model again, or give --lm."
                 ) from None
             _LOG.warning("%s It is built again from the model's language model.", damage)
-        lm, model = self.load_lm(decoder.lm), load_speech_model(self._directory)
-        return self._build(key, heads[0], model.heads[heads[0]].units, model.lexicon, lm)
+        return self._build(key, name, units, lexicon, self.load_lm(decoder.lm))
+
+    def copy(self, key: str, target: "GraphStore") -> None:
+        """Copies a graph or a language model as it is stored."""
+        for suffix in _SUFFIXES:
+            if storage.exists(path := self._path(key, suffix)):
+                storage.write(target._path(key, suffix), storage.read(path))
+
+    def remove(self, key: str) -> None:
+        """Removes a graph or a language model."""
+        for suffix in _SUFFIXES:
+            storage.remove(self._path(key, suffix))
 
     def keep_lm(self, lm: ArpaFile) -> str:
         """Stores a language model, for graphs with other lexicons, and returns its key."""

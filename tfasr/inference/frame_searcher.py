@@ -1,4 +1,4 @@
-"""One search over a stretch of frames: its words, and their times, confidences and rivals."""
+"""Searches the scores of a CTC or HMM head for words, with their times and confidences."""
 
 import functools
 import itertools
@@ -16,18 +16,19 @@ from tfasr.decoding._word_search import WordSearch
 from tfasr.formats._lexicon import Lexicon
 from tfasr.formats._results import Alternative, Transcript, Word
 from tfasr.formats._words import in_case, is_punctuation, without_markers
-from tfasr.inference._forcing import force
-from tfasr.inference._graphs import Graph
-from tfasr.models import SpeechModel
+from tfasr.decoding._forcing import force
+from tfasr.model_store.graphs import Graph
+from tfasr.model_store.info import HeadInfo, ModelInfo
 from tfasr.units import Units
 
 _LATTICE_BEAM = 10.0
-_SAMPLES, _SAMPLE_SCALE = 100, 0.6
+_SAMPLES = 100  # The competing hypotheses that a confidence is estimated from.
+_SAMPLE_SCALE = 0.6
 
 
 @dataclass
-class Searcher:
-    """All that a search needs. `config` must name its search, not `auto`.
+class FrameSearcher:
+    """A `Searcher` of log probabilities. `config` must name its search, not `auto`.
 
     Attributes:
         graph: For a graph search or, with hotwords, for another.
@@ -35,7 +36,7 @@ class Searcher:
         calibration: The weights of the confidences; by default general ones.
     """
 
-    model: SpeechModel
+    model: ModelInfo
     config: DecodeConfig
     graph: Graph | None = None
     lexicon: Lexicon | None = None
@@ -45,15 +46,24 @@ class Searcher:
         model, config = self.model, self.config
         self.head = config.head if config.head in model.heads else model.main_head
         self.units: Units = model.heads[self.head].units.with_lexicon(self.lexicon)
-        self.space = " " * model.heads[model.main_head if self.graph else self.head].units.spaced
+        writing = model.heads[model.main_head if self.graph else self.head].units
+        self.space = " " if writing.spaced else ""
         usual = confidence.GRAPH_WEIGHTS if config.search == "graph" else confidence.GREEDY_WEIGHTS
         self.weights = self.calibration or usual
+
+    def begin(self, *, with_words: bool, nbest: int) -> "FrameSearch":
+        return FrameSearch(self, with_words=with_words, nbest=nbest)
+
+    def is_pause(self, outputs: np.ndarray) -> np.ndarray:
+        """Whether the best class is the blank, silence, or the space between words."""
+        best, spellings = outputs.argmax(axis=1), self.units.spellings
+        return (best == 0) | (best == (spellings.index(" ") if " " in spellings else 0))
 
     def scores(self, log_probs: np.ndarray) -> np.ndarray:
         """What the search takes, from the head's `[time, classes]`."""
         if self.config.search != "graph":
             return log_probs
-        return graph_scores(self.model, self.head, log_probs, self.config.prior_scale)
+        return graph_scores(self.model.heads[self.head], log_probs, self.config.prior_scale)
 
     def words(self, labels: list[int]) -> list[str]:
         """The words of a search's labels. Without spaces in the language, a symbol is a word."""
@@ -64,16 +74,18 @@ class Searcher:
         return without_markers(text).split()
 
 
-class Stretch:
-    """The search between two endpoints. With an `nbest` of 0, it finds only the text."""
+class FrameSearch:
+    """The search between two endpoints."""
 
-    def __init__(self, searcher: Searcher, nbest: int = 0) -> None:
-        self._searcher, self._nbest = searcher, nbest
+    def __init__(self, searcher: FrameSearcher, *, with_words: bool, nbest: int) -> None:
+        self._searcher = searcher
+        self._with_words = with_words
+        self._nbest = nbest
         self._frames = [np.zeros((0, searcher.units.num_classes), np.float32)]
         graph, config = searcher.graph, searcher.config
         self._search: Search
         if isinstance(graph, SearchGraph):
-            self._search = WordSearch(graph, config, _LATTICE_BEAM if nbest else 0.0)
+            self._search = WordSearch(graph, config, _LATTICE_BEAM if with_words else 0.0)
         elif graph:
             self._search = FstSearch(graph, config)
         else:
@@ -81,32 +93,32 @@ class Stretch:
                 PrefixSearch(config.beam_size) if config.search == "beam" else GreedySearch()
             )
 
-    def advance(self, log_probs: np.ndarray) -> None:
+    def advance(self, outputs: np.ndarray) -> None:
         """Takes the head's next `[time, classes]`."""
-        self._search.advance(self._searcher.scores(log_probs))
-        if self._nbest:
-            self._frames.append(log_probs)
+        self._search.advance(self._searcher.scores(outputs))
+        if self._with_words:
+            self._frames.append(outputs)
 
     def words(self) -> list[str]:
         """The best words so far."""
         return self._searcher.words(self._search.labels())
 
-    def transcript(self, start: float) -> Transcript:
-        """The result for a stretch that begins so many seconds into its recording."""
+    def transcript(self, start_seconds: float) -> Transcript:
+        """The result for a segment that begins so many seconds into its recording."""
         searcher, words = self._searcher, self.words()
         text, step = searcher.space.join(words), searcher.model.frame_seconds
-        if not self._nbest:
+        if not self._with_words:
             return Transcript(text)
-        frames, signs = self.evidence(words)
-        chances = confidence.confidences(signs, searcher.weights).round(3).tolist()
+        frames, features = self.evidence(words)
+        chances = confidence.confidences(features, searcher.weights).round(3).tolist()
         times = [
-            (start + step * np.array([own[0], own[-1] + 1])).round(3).tolist() for own in frames
+            (start_seconds + step * np.array([own[0], own[-1] + 1])).round(3).tolist() for own in frames
         ]
         timed = [Word(w, a, b, c) for w, (a, b), c in zip(words, times, chances, strict=True)]
         return Transcript(text, timed, self._alternatives(text) if self._nbest > 1 else [])
 
     def evidence(self, words: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each word's frames, and the signs that its confidence follows from."""
+        """Each word's frames, and the features that its confidence follows from."""
         log_probs = np.concatenate(self._frames)
         classes, frames = self._path(words, log_probs)
         samples = []
@@ -115,9 +127,9 @@ class Stretch:
         elif words and not self._searcher.graph:
             samples = sample_labels(log_probs, _SAMPLES, _SAMPLE_SCALE)
         spelled = functools.cache(lambda labels: self._searcher.words(list(labels)))
-        rivals = [spelled(tuple(labels)) for labels in samples]
+        competitors = [spelled(tuple(labels)) for labels in samples]
         return frames, confidence.evidence(
-            words, rivals, [log_probs[t, classes[t]] for t in frames]
+            words, competitors, [log_probs[t, classes[t]] for t in frames]
         )
 
     def _path(self, words: list[str], log_probs: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -163,7 +175,7 @@ class Stretch:
 def _frames_of_spelled_words(classes: np.ndarray, units: Units) -> list[np.ndarray]:
     texts, frames, is_open = list[str](), list[list[int]](), False
     for frame, (before, k) in enumerate(itertools.pairwise([0, *classes.tolist()])):
-        text = units.spellings[k] * (k != before)
+        text = units.spellings[k] if k != before else ""
         if text.strip():
             if not is_open or text[0] == " " or not units.spaced:
                 texts.append("")
@@ -175,18 +187,9 @@ def _frames_of_spelled_words(classes: np.ndarray, units: Units) -> list[np.ndarr
     return [np.array(own) for text, own in zip(texts, frames, strict=True) if without_markers(text)]
 
 
-def head_for_words(model: SpeechModel, uses_lexicon: bool) -> str:
-    """A head of phones if there is one and a lexicon serves, or else the main head."""
-    by_phones = (k for k, v in model.heads.items() if v.topology and not v.units.writes_words)
-    return next(by_phones, model.main_head) if uses_lexicon else model.main_head
-
-
-def graph_scores(
-    model: SpeechModel, head: str, log_probs: np.ndarray, prior_scale: float
-) -> np.ndarray:
+def graph_scores(head: HeadInfo, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
     """Scaled log-likelihoods. Punctuation may pass for the blank, since a graph's words lack it."""
-    scores = model.scaled(head, log_probs, prior_scale)
-    units = model.heads[head].units
+    scores, units = log_probs - prior_scale * head.log_prior, head.units
     if marks := _punctuation_classes(units.spellings):
         scores[:, 0] = np.logaddexp.reduce(scores[:, (0, *marks)], axis=1)
     if units.spellings.count(" ") > 1:  # A graph has one separator, for which any space may pass.

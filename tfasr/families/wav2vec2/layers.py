@@ -1,4 +1,4 @@
-"""The encoder of wav2vec 2.0 (Baevski et al., 2020), which XLS-R and HuBERT share."""
+"""The encoder of wav2vec 2.0 in Keras."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfasr.models._encoder import Encoded, LayeredEncoder
+from tfasr.models._encoder import Encoded, PretrainedEncoder
+from tfasr.families.wav2vec2 import FAMILY
+from tfasr.families.wav2vec2.architecture import WAVEFORM_VARIANCE_FLOOR, Architecture
 from tfasr.models._layers import (
     ConvBlock,
     Dropout,
@@ -18,7 +20,7 @@ from tfasr.models._layers import (
     shaped_like,
 )
 from tfasr.models._transformer import LayerNorm, TransformerBlock
-from tfasr.models._waveform_convolutions import WaveformConvolutions
+from tfasr.families.wav2vec2.convolutions import WaveformConvolutions
 from tfasr.ops._layers import conv2d, gelu, layer_norm, without_padding
 
 _DROPOUT = 0.1
@@ -26,51 +28,18 @@ _MASK_FRAMES, _MASK_CHANNELS = 10, 64
 _NEW_WIDTH, _NEW_KERNEL_SIZE, _NEW_DROPOUT = 256, 9, 0.2
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """One member of the family.
+class Wav2Vec2(PretrainedEncoder):
+    """Convolutions on the waveform, and then a Transformer."""
 
-    Attributes:
-        normalizes_waveform: Whether each waveform first gets mean 0 and variance 1.
-        conv_norm: `group` or `layer`.
-        norm_first: Pre-norm blocks, with one more norm on top; otherwise post-norm.
-        new_layers: Convolutional blocks on top, which fine-tuning has added.
-        mask_share: About this share of the frames, and of the channels half of it, is masked in
-            training.
-    """
-
-    normalizes_waveform: bool
-    conv_channels: list[int]
-    conv_sizes: list[int]
-    conv_strides: list[int]
-    conv_norm: str
-    has_projection_norm: bool
-    position_size: int
-    position_groups: int
-    width: int
-    inner_width: int
-    num_heads: int
-    num_layers: int
-    norm_first: bool
-    norm_floor: float
-    new_layers: int = 0
-    mask_share: float = 0.0
-
-
-class Wav2Vec2(LayeredEncoder):
-    """Its weights start at 0, and are to be loaded."""
-
-    takes_waveforms = True
-    window_seconds = 24
+    family = FAMILY
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.architecture = a = architecture
-        self.built = True
+        super().__init__(architecture)
+        a = architecture
         self.convolutions = WaveformConvolutions(
             a.conv_channels, a.conv_sizes, a.conv_strides, a.conv_norm
         )
-        self.stride, channels = self.convolutions.stride, a.conv_channels[-1]
+        channels = a.conv_channels[-1]
         self.projection_norm = LayerNorm(channels, a.norm_floor) if a.has_projection_norm else None
         self.projection = Projection(channels, a.width, initializer="zeros")
         self.masking = _Masking(a.width, a.mask_share)
@@ -93,7 +62,7 @@ class Wav2Vec2(LayeredEncoder):
         if self.architecture.normalizes_waveform:
             counts = tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None]
             waveforms = tf.where(valid, waveforms - _row_sums(waveforms) / counts, 0.0)
-            waveforms *= tf.math.rsqrt(_row_sums(tf.square(waveforms)) / counts + 1e-7)
+            waveforms *= tf.math.rsqrt(_row_sums(tf.square(waveforms)) / counts + WAVEFORM_VARIANCE_FLOOR)
 
         frames, lengths = self.convolutions(waveforms, lengths)
         rows = self.projection_norm(as_rows(frames)) if self.projection_norm else as_rows(frames)
@@ -114,6 +83,9 @@ class Wav2Vec2(LayeredEncoder):
 
     def _normalized(self, frames: tf.Tensor) -> tf.Tensor:
         return shaped_like(frames, self.norm(as_rows(frames)))
+
+
+ENCODER = Wav2Vec2
 
 
 class _Masking(Layer):

@@ -1,0 +1,58 @@
+"""Loads TensorFlow only for the jobs that need it, and says how to get it where it is absent."""
+
+import ctypes
+import importlib
+import importlib.util
+import logging
+import os
+import platform
+
+from tfasr._errors import InputError
+from tfasr._logging import quiet_standard_error
+
+_QUIET_LOG_LEVEL = "3"
+# The numbers of glibc's settings, from malloc.h, and their values in mebibytes.
+_MALLOC_SETTINGS = {"trim threshold": (-1, 256), "top pad": (-2, 64), "mmap threshold": (-3, 32)}
+
+
+def configure_tensorflow(*, gpu: bool = True) -> None:
+    """Sets the commands' defaults, which take effect if TensorFlow is loaded later.
+
+    A job that gains nothing from a GPU passes `gpu=False`, and leaves it to the others.
+    """
+    if not gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", _QUIET_LOG_LEVEL)
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+def require_tensorflow(job: str) -> None:
+    """Loads TensorFlow for a job, which is named in the error if that is not installed."""
+    if not importlib.util.find_spec("tensorflow"):
+        raise InputError(
+            f"{job} needs TensorFlow, which the small install lacks. For the whole of tfasr, run "
+            "`pip install .` in a clone, in a new environment."
+        )
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != _QUIET_LOG_LEVEL:
+        return
+    with quiet_standard_error():
+        tensorflow = importlib.import_module("tensorflow")
+        tensorflow.config.list_physical_devices()
+    tensorflow.get_logger().setLevel(logging.CRITICAL)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def import_tensorflow(*, gpu: bool = True) -> None:
+    """Loads TensorFlow with the commands' defaults, and without the noise of its start."""
+    configure_tensorflow(gpu=gpu)
+    _keep_freed_memory()
+    require_tensorflow("This command")
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each step's tensors to the kernel and fault them in again in the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, mebibytes in _MALLOC_SETTINGS.values():
+            ctypes.CDLL(None).mallopt(setting, mebibytes << 20)

@@ -1,0 +1,93 @@
+"""Writes the LiteRT files of a model whose encoder belongs to a family."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tfasr.families import family_of_encoder
+from tfasr.litert import heads
+from tfasr.litert.file import writing
+from tfasr.litert.graph import Graph
+from tfasr.litert.runner import Runner, available_cores
+from tfasr.litert.weights import Weights
+from tfasr.model_store.compiled import CompiledNetwork, output_name
+from tfasr.model_store.files import StoredModel
+from tfasr.model_store.heads import transducer_of
+from tfasr.model_store.info import Inputs
+
+_LEAST_PRIOR = 1e-10
+
+Statistics = Mapping[str, np.ndarray]
+
+
+def can_write(stored: StoredModel) -> bool:
+    """A head of a user's own class has no graph but the one that the converter traces."""
+    kinds = {head["layer"]["class"] for head in stored.description["heads"].values()}
+    has_family = family_of_encoder(stored.description["encoder"]) is not None
+    return has_family and kinds <= {"head", "transducer"}
+
+
+class DirectCompiler:
+    """`arrays` are the model's weights, and `folder` receives the files."""
+
+    def __init__(self, stored: StoredModel, arrays: Mapping[str, np.ndarray], folder: Path) -> None:
+        family = family_of_encoder(stored.description["encoder"])
+        assert family
+        self._family, self._weights, self._folder = family, Weights(arrays), folder
+        self._heads = stored.description["heads"]
+        self._architecture = family.architecture(**stored.description["encoder"][family.name])
+        self.inputs = Inputs(
+            rate=stored.description["frontend"]["waveform_rate"],
+            hop=self._architecture.hop,
+            span=self._architecture.span,
+            window_seconds=family.window_seconds,
+        )
+
+    def float32(self) -> CompiledNetwork:
+        """The network as it is."""
+        return self._compile("float32", {}, is_observed=False)
+
+    def int8(self, speech: Sequence[np.ndarray]) -> tuple[CompiledNetwork, CompiledNetwork]:
+        """The quantised network, which is calibrated on `speech`, and a float32 one to compare."""
+        reference = self._compile("float32", {}, is_observed=True)
+        statistics = _statistics(reference.files["encoder"], speech)
+        return self._compile("int8", statistics, is_observed=False), reference
+
+    def _compile(self, weights: str, statistics: Statistics, is_observed: bool) -> CompiledNetwork:
+        is_int8, files, log_priors = weights == "int8", {}, {}
+        files["encoder"] = self._folder / f"{weights}-encoder.tflite"
+        with writing(files["encoder"]) as file:
+            self._add_encoder(Graph(file, int8=is_int8, statistics=statistics), is_observed)
+        for name, described in self._heads.items():
+            head = self._weights / "heads" / name
+            if transducer := transducer_of(described):
+                files["decoder"] = self._folder / f"{weights}-decoder.tflite"
+                with writing(files["decoder"]) as file:
+                    graph = Graph(file, int8=is_int8)
+                    heads.add_prediction_network(graph, head, transducer.num_layers)
+                    heads.add_joiner(Graph(file, int8=is_int8), head)
+            else:
+                log_priors[name] = np.log(np.maximum(head["prior"], _LEAST_PRIOR)).tolist()
+        paths = {part: str(path) for part, path in files.items()}
+        return CompiledNetwork(weights, paths, self.inputs, log_priors)
+
+    def _add_encoder(self, graph: Graph, is_observed: bool) -> None:
+        waveform = graph.input("signal", [-1], [self.inputs.span])
+        rows = self._family.graph(waveform, self._architecture, self._weights / "encoder")
+        outputs = dict(graph.observed) if is_observed else {}
+        for number, (name, described) in enumerate(self._heads.items()):
+            head = heads.transducer_frames if transducer_of(described) else heads.frame_log_probs
+            outputs[output_name(number)] = head(rows, self._weights / "heads" / name)
+        graph.finish("encode", outputs)
+
+
+def _statistics(path: str, speech: Sequence[np.ndarray]) -> Statistics:
+    """The mean and the variance of each observed tensor's channels."""
+    runner = Runner(path, available_cores())
+    runs = [runner.run("encode", signal=waveform) for waveform in speech]
+    statistics = {}
+    for name in runs[0]:
+        rows = np.concatenate([outputs[name] for outputs in runs])
+        statistics[name] = np.array([rows.mean(axis=0), rows.var(axis=0)])
+    return statistics

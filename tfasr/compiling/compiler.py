@@ -1,0 +1,156 @@
+"""Gives a model directory its compiled network, in int8 where that keeps the model's words."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from tfasr._errors import InputError, NotCompilable
+from tfasr._frameworks import require_tensorflow
+from tfasr._storage import PathLike
+from tfasr.compiling._direct import DirectCompiler, can_write
+from tfasr.compiling._speech import sample_speech
+from tfasr.decoding._scoring import edit_distance
+from tfasr.inference.loading import compiled_network
+from tfasr.inference.network import Network
+from tfasr.inference.searchers import greedy_text
+from tfasr.model_store.compiled import CompiledNetwork, write_compiled
+from tfasr.model_store.files import StoredModel, scratch_folder
+from tfasr.model_store.heads import BUILT_IN_UNITS
+
+_LOG = logging.getLogger(__name__)
+
+WEIGHT_CHOICES = ("auto", "int8", "float32")
+_MOST_CHANGED_CHARACTERS_PERCENT = 2.0
+_CALIBRATION_SECONDS = 12
+
+# Takes the int8 network, and a way to get the float32 one. Says why int8 is not good enough.
+Judge = Callable[[Network, Callable[[], Network]], str]
+
+
+def compile_model(
+    directory: PathLike,
+    *,
+    weights: str = "auto",
+    check_audio: PathLike | None = None,
+    judge: Judge | None = None,
+) -> str:
+    """Stores a compiled network in a model directory, and returns its kind of weights.
+
+    The arguments are those of `compiling`.
+    """
+    stored = StoredModel(directory)
+    with compiling(stored, directory, weights, check_audio, judge) as compiled:
+        write_compiled(directory, compiled)
+    return compiled.weights
+
+
+@contextmanager
+def compiling(
+    stored: StoredModel,
+    output: PathLike,
+    weights: str,
+    check_audio: PathLike | None = None,
+    judge: Judge | None = None,
+) -> Iterator[CompiledNetwork]:
+    """Gives a network whose files last as long as the block, and lie on the disk of `output`.
+
+    Args:
+        stored: The model.
+        output: The directory that the files are meant for.
+        weights: `auto` is int8, unless the judge finds fault with it.
+        check_audio: A recording or a folder of them, to calibrate and check int8 on.
+        judge: By default, int8 must give nearly the text of float32 on that speech.
+
+    Raises:
+        NotCompilable: if LiteRT cannot run the model.
+    """
+    check_weights(weights)
+    _check_compilable(stored)
+    with scratch_folder(output) as folder:
+        if stored.description["kind"] == "enhancer":  # It has no words to judge int8 by.
+            yield _converted(stored, folder, "int8" if weights == "int8" else "float32")
+            return
+        if weights == "float32":
+            yield _float32(stored, folder)
+            return
+        _LOG.info("Compiling the network in int8.")
+        compiled, speech, reference = _int8(stored, folder, check_audio)
+
+        def reference_network() -> Network:
+            return compiled_network(stored, reference or _float32(stored, folder))
+
+        fault = (judge or _comparing_texts(speech))(
+            compiled_network(stored, compiled), reference_network
+        )
+        if fault and weights == "auto":
+            _LOG.info("%s The network stays in float32.", fault)
+            compiled = _float32(stored, folder)
+        elif fault:
+            _LOG.warning("%s Consider --weights=float32.", fault)
+        yield compiled
+
+
+def check_weights(weights: str) -> None:
+    """Refuses an unknown kind of weights."""
+    if weights not in WEIGHT_CHOICES:
+        raise InputError(f"weights must be one of {', '.join(WEIGHT_CHOICES)}; got {weights!r}.")
+
+
+def _check_compilable(stored: StoredModel) -> None:
+    if stored.description["kind"] == "enhancer":
+        return
+    if stored.description["kind"] != "acoustic" or not stored.description["heads"]:
+        raise NotCompilable(f"{stored.directory} holds neither a recogniser nor an enhancer.")
+    for head in stored.description["heads"].values():
+        if head["units"] not in BUILT_IN_UNITS:
+            raise NotCompilable(f"The units {head['units']} can be loaded only through Keras.")
+
+
+def _float32(stored: StoredModel, folder: Path) -> CompiledNetwork:
+    if not can_write(stored):
+        return _converted(stored, folder, "float32")
+    with stored.weights() as arrays:
+        return DirectCompiler(stored, arrays, folder).float32()
+
+
+def _int8(
+    stored: StoredModel, folder: Path, check_audio: PathLike | None
+) -> tuple[CompiledNetwork, list[np.ndarray], CompiledNetwork | None]:
+    """The network, speech that it was not calibrated on, and any float32 one made on the way."""
+    if not can_write(stored):
+        compiled = _converted(stored, folder, "int8")
+        return compiled, sample_speech(check_audio, compiled.inputs.rate), None
+    with stored.weights() as arrays:
+        compiler = DirectCompiler(stored, arrays, folder)
+        speech = sample_speech(check_audio, compiler.inputs.rate)
+        seconds = np.cumsum([len(waveform) for waveform in speech]) / compiler.inputs.rate
+        count = max(min(int(np.searchsorted(seconds, _CALIBRATION_SECONDS)), len(speech) // 2), 1)
+        compiled, reference = compiler.int8(speech[:count])
+    return compiled, speech[count:] or speech, reference
+
+
+def _converted(stored: StoredModel, folder: Path, weights: str) -> CompiledNetwork:
+    require_tensorflow(f"Compiling the network of {stored.directory}")
+    from tfasr.compiling.traced import traced_enhancer, traced_network
+
+    trace = traced_enhancer if stored.description["kind"] == "enhancer" else traced_network
+    return trace(stored, folder, weights)
+
+
+def _comparing_texts(speech: Sequence[np.ndarray]) -> Judge:
+    def judge(quantised: Network, reference: Callable[[], Network]) -> str:
+        found = [greedy_text(quantised, waveform) for waveform in speech]
+        exact = reference()
+        wanted = [greedy_text(exact, waveform) for waveform in speech]
+        changes = sum(map(edit_distance, wanted, found))
+        percent = 100 * changes / max(sum(map(len, wanted)), 1)
+        finding = f"On {len(speech)} clips, int8 changes {percent:.1f}% of the characters."
+        if percent > _MOST_CHANGED_CHARACTERS_PERCENT:
+            return finding
+        _LOG.info("%s", finding)
+        return ""
+
+    return judge

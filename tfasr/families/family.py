@@ -1,0 +1,65 @@
+"""What a family of pretrained models provides."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tfasr.config import DecodeConfig
+from tfasr.formats._hugging_face import Source
+from tfasr.litert.graph import Tensor
+from tfasr.litert.weights import Weights
+from tfasr.units import Units
+
+
+class Architecture(Protocol):
+    """A frozen dataclass of one model's sizes. `model.json` stores its fields."""
+
+    @property
+    def hop(self) -> int:
+        """The samples between output frames."""
+
+    @property
+    def span(self) -> int:
+        """The fewest samples that give an output frame."""
+
+
+class Converted(NamedTuple):
+    """A checkpoint in tfasr's terms.
+
+    Attributes:
+        heads: By name, the units and the settings of the layer, with its kind under `class`.
+        weights: By the names that the Keras layers give them.
+        search: The settings that suit the model.
+    """
+
+    sample_rate: int
+    architecture: Any
+    heads: Mapping[str, tuple[Units, dict[str, Any]]]
+    weights: dict[str, np.ndarray]
+    search: DecodeConfig
+
+
+@dataclass(frozen=True)
+class Family:
+    """Encoders that take a waveform. The front end, if there is one, is a part of the encoder.
+
+    Attributes:
+        name: The family's folder, and its key in `model.json`. The module `layers` in that folder
+            has the Keras encoder, as `ENCODER`.
+        model_types: The values of `model_type` in the `config.json` of its checkpoints.
+        architecture: The class of its sizes.
+        check: Refuses a variant that tfasr cannot run, before the weights are downloaded.
+        convert: Reads a checkpoint.
+        graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`.
+        window_seconds: A recording of over one and a half times this is run in such windows.
+    """
+
+    name: str
+    model_types: tuple[str, ...]
+    architecture: Callable[..., Architecture]
+    check: Callable[[Source], None]
+    convert: Callable[[Source], Converted]
+    graph: Callable[[Tensor, Any, Weights], Tensor]
+    window_seconds: int

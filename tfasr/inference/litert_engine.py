@@ -1,0 +1,74 @@
+"""Runs a model directory's compiled network."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfasr.inference.engine import Outputs
+from tfasr.litert.runner import Runner
+from tfasr.model_store.compiled import output_name
+from tfasr.model_store.info import ModelInfo, TransducerInfo
+
+
+class LiteRtEngine:
+    """An `Engine` for local LiteRT files: the `encoder` and, for a transducer, the `decoder`."""
+
+    def __init__(self, model: ModelInfo, files: Mapping[str, str], threads: int) -> None:
+        self._model = model
+        self._runners = {part: Runner(path, threads) for part, path in files.items()}
+
+    def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
+        inputs = {"signal": self._padded(signal)}
+        if self._model.inputs.normalization == "speaker":
+            inputs["has_mean"] = np.array([len(mean) > 0], np.float32)
+            inputs["mean"] = mean if len(mean) else np.zeros(self._feature_width, np.float32)
+        outputs = self._by_head(self._runners["encoder"].run("encode", **inputs))
+        if len(signal) < self._model.inputs.span:
+            return {name: frames[:0] for name, frames in outputs.items()}
+        return outputs
+
+    def features(self, signal: np.ndarray) -> np.ndarray:
+        frames = self._runners["encoder"].run("features", signal=self._padded(signal))["features"]
+        return frames if len(signal) >= self._model.inputs.span else frames[:0]
+
+    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
+        state = np.zeros(1, np.float32) if state is None else state
+        outputs = self._runners["encoder"].run("advance", signal=samples[None], state=state)
+        return self._by_head(outputs), outputs["next_state"]
+
+    def transducer(self, head: str) -> "_Transducer":
+        settings = self._model.heads[head].transducer
+        assert settings
+        return _Transducer(self._runners["decoder"], settings)
+
+    @functools.cached_property
+    def _feature_width(self) -> int:
+        width = self._model.inputs.feature_width
+        return width or int(self.features(np.zeros(0, np.float32)).shape[1])
+
+    def _padded(self, signal: np.ndarray) -> np.ndarray:
+        """Some of LiteRT's kernels refuse an empty tensor, so there is always a frame's worth."""
+        missing = self._model.inputs.span - len(signal)
+        if missing <= 0:
+            return signal
+        return np.concatenate([signal, np.zeros((missing, *signal.shape[1:]), np.float32)])
+
+    def _by_head(self, outputs: dict[str, np.ndarray]) -> Outputs:
+        return {name: outputs[output_name(n)] for n, name in enumerate(self._model.heads)}
+
+
+class _Transducer:
+    def __init__(self, runner: Runner, settings: TransducerInfo) -> None:
+        self._runner = runner
+        self.durations = settings.durations
+        self.max_symbols_per_frame = settings.max_symbols_per_frame
+        self.state_width = 2 * settings.num_layers * settings.width
+
+    def predict(self, tokens: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = self._runner.run("predict", tokens=tokens.astype(np.int32), states=states)
+        return outputs["predictions"], outputs["next_states"]
+
+    def join(self, sums: np.ndarray) -> np.ndarray:
+        return self._runner.run("join", sums=sums)["logits"]

@@ -1,0 +1,140 @@
+"""Chooses the search for a head, and gives it its graph and its hotwords."""
+
+import dataclasses
+import functools
+import logging
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfasr._errors import InputError
+from tfasr._storage import PathLike
+from tfasr.automata._search_graph import SearchGraph
+from tfasr.config import DecodeConfig
+from tfasr.config._decoding import changed_search
+from tfasr.formats._arpa import ArpaFile
+from tfasr.formats._lexicon import Lexicon, chosen_lexicon
+from tfasr.inference._hotwords import extended
+from tfasr.inference.endpointing import text_of
+from tfasr.inference.frame_searcher import FrameSearcher
+from tfasr.inference.network import Network
+from tfasr.inference.searcher import Searcher
+from tfasr.inference.transducer_searcher import TransducerSearcher
+from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
+
+_LOG = logging.getLogger(__name__)
+_KEPT_SEARCHERS = 8
+
+
+def new_searcher(
+    network: Network,
+    config: DecodeConfig,
+    graph: Graph | None = None,
+    *,
+    hotwords: Sequence[str] = (),
+    lexicon: Lexicon | None = None,
+    calibration: Sequence[float] | None = None,
+) -> Searcher:
+    """The search that suits the head. `config` must name its search and its head."""
+    model = network.model
+    head = model.heads[config.head]
+    if head.transducer:
+        assert graph is None or isinstance(graph, SearchGraph)
+        transducer = network.engine.transducer(config.head)
+        return TransducerSearcher(model, transducer, config, graph, hotwords)
+    if not graph:  # Hotwords then make one, to which no weights apply.
+        config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
+    graph = extended(graph, head.units.with_lexicon(lexicon), config, hotwords)
+    return FrameSearcher(model, config, graph, lexicon, calibration)
+
+
+def greedy_text(network: Network, audio: np.ndarray) -> str:
+    """What the main head makes of a recording by itself."""
+    config = DecodeConfig(search="greedy", head=network.model.main_head)
+    return text_of(new_searcher(network, config), network.run(audio))
+
+
+class Searchers:
+    """The searches of a model directory, with the words that a user gave. Threads may share it.
+
+    Attributes:
+        config: The stored search, or the graph search if the user gave words.
+    """
+
+    def __init__(
+        self,
+        directory: PathLike,
+        network: Network,
+        *,
+        lexicon: PathLike | None,
+        extra_lexicon: PathLike | None,
+        lm: PathLike | None,
+    ) -> None:
+        self._directory = directory
+        self._network = network
+        self._stored = read_decoder(directory)
+        self._lexicon = chosen_lexicon(network.model.lexicon, lexicon, extra_lexicon)
+        self._lm = ArpaFile.load(lm) if lm else None
+        self._has_new_words = bool(lexicon or extra_lexicon or lm)
+        self.config = changed_search(self._stored.config, {}, has_new_words=self._has_new_words)
+        self._graphs: dict[str, Graph] = {}
+        self._graphs_lock = threading.Lock()
+        self.get = functools.lru_cache(_KEPT_SEARCHERS)(self._searcher)
+
+    def _searcher(self, config: DecodeConfig, hotwords: tuple[str, ...]) -> Searcher:
+        config = self._resolved(config)
+        if config.search != "graph" and self._has_new_words:
+            raise InputError(
+                f"A {config.search} search uses no lexicon or LM. Pass --search=graph."
+            )
+        stored = self._stored.config
+        is_as_stored = (config.search, config.head) == (stored.search, stored.head)
+        return new_searcher(
+            self._network,
+            config,
+            self._graph(config.head) if config.search == "graph" else None,
+            hotwords=hotwords,
+            lexicon=self._lexicon,
+            calibration=self._stored.calibration if is_as_stored else None,
+        )
+
+    def _resolved(self, config: DecodeConfig) -> DecodeConfig:
+        """Names the search and the head, in place of `auto`."""
+        model, search, head = self._network.model, config.search, config.head
+        if head not in (*model.heads, "auto"):
+            raise InputError(f"The model has no {head} head, only {' and '.join(model.heads)}.")
+        if search == "auto":
+            has_topologies = all(part.units.topology for part in model.heads.values())
+            search = "graph" if (self._lexicon or self._lm) and has_topologies else "greedy"
+        if head == "auto":
+            head = model.head_for_words(uses_lexicon=bool(self._lexicon) and search == "graph")
+        topology = model.heads[head].units.topology
+        if search == "beam" and not (topology and topology.kind == "ctc"):
+            raise InputError("The prefix beam search needs a CTC head. Pass --search=graph.")
+        return dataclasses.replace(config, search=search, head=head)
+
+    def _graph(self, head: str) -> Graph:
+        with self._graphs_lock:
+            if head not in self._graphs:
+                self._graphs[head] = self._loaded_or_built(head)
+            return self._graphs[head]
+
+    def _loaded_or_built(self, head: str) -> Graph:
+        model, store = self._network.model, GraphStore(self._directory)
+        units = model.heads[head].units.with_lexicon(self._lexicon)
+        if head in self._stored.graphs and not self._has_new_words:
+            return store.load(head, units, model.lexicon)
+        if self._lm:
+            return store.graph(head, units, self._lexicon, self._lm)[1]
+        new_words = sorted(set(self._lexicon or ()) - set(model.lexicon or ()))
+        return store.graph(head, units, self._lexicon, self._stored_lm(store), new_words)[1]
+
+    def _stored_lm(self, store: GraphStore) -> ArpaFile | None:
+        if self._stored.graphs and not self._stored.lm:
+            _LOG.warning(
+                "%s holds its language model only inside its graph, so all words are now equally "
+                "likely. Give --lm too, or run its recipe again to store it.",
+                self._directory,
+            )
+        return store.load_lm(self._stored.lm) if self._stored.lm else None

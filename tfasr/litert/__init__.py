@@ -1,0 +1,1 @@
+"""Writes and runs LiteRT files. Nothing here imports TensorFlow."""

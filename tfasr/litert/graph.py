@@ -1,0 +1,227 @@
+"""Builds a LiteRT graph operator by operator, from NumPy weights.
+
+TensorFlow's converter needs several times a model's size in memory, and surrounds each layer with
+shape arithmetic that XNNPACK cannot run. A large network is therefore written directly. Each
+tensor has at most one axis of unknown length, which is -1, apart from attention's scores.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from tfasr.litert.file import LiteRtFile
+
+Shape = Sequence[int]
+
+_TYPES = {
+    "float32": schema.TensorType.FLOAT32,
+    "int32": schema.TensorType.INT32,
+    "int8": schema.TensorType.INT8,
+}
+_LARGEST_INT8 = 127
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph. Arithmetic takes other tensors, arrays and numbers, and broadcasts."""
+
+    graph: "Graph"
+    index: int
+    shape: tuple[int, ...]
+    dtype: str
+
+    __array_ufunc__ = None  # NumPy then leaves `array + tensor` to this class.
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self.elementwise("ADD", other, schema.AddOptionsT())
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self.elementwise("SUB", other, schema.SubOptionsT())
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self.elementwise("MUL", other, schema.MulOptionsT())
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self.elementwise("DIV", other, schema.DivOptionsT())
+
+    def elementwise(self, operator: str, other: Any, options: Any = None) -> "Tensor":
+        """Applies an operator of two inputs."""
+        if not isinstance(other, Tensor):
+            other = self.graph.constant(np.asarray(other, self.dtype))
+        rank = max(len(self.shape), len(other.shape))
+        first, second = ((1,) * (rank - len(t.shape)) + t.shape for t in (self, other))
+        shape = [b if a == 1 else a for a, b in zip(first, second, strict=True)]
+        return self.graph.apply(operator, [self, other], shape, options)
+
+    def map(self, operator: str, options: Any = None) -> "Tensor":
+        """Applies an operator that keeps the shape, such as `TANH`."""
+        return self.graph.apply(operator, [self], self.shape, options)
+
+    def reshape(self, *shape: int) -> "Tensor":
+        """The same values in a shape with at most one -1."""
+        return self.graph.apply("RESHAPE", [self, self.graph.integers(shape)], shape)
+
+    def transpose(self, *order: int) -> "Tensor":
+        """Puts the axes in this order."""
+        shape = [self.shape[axis] for axis in order]
+        return self.graph.apply("TRANSPOSE", [self, self.graph.integers(order)], shape)
+
+    def pad(self, *paddings: tuple[int, int]) -> "Tensor":
+        """Adds so many zeros before and after each axis."""
+        shape = [n if n < 0 else n + sum(p) for n, p in zip(self.shape, paddings, strict=True)]
+        return self.graph.apply("PAD", [self, self.graph.integers(paddings)], shape)
+
+    def mean(self, axis: int) -> "Tensor":
+        """The mean along an axis, which stays with length 1."""
+        return self._reduce("MEAN", axis)
+
+    def sum(self, axis: int) -> "Tensor":
+        """The sum along an axis, which stays with length 1."""
+        return self._reduce("SUM", axis)
+
+    def length(self, axis: int = 0) -> "Tensor":
+        """The length of an axis when the graph runs, as a scalar."""
+        options = schema.ShapeOptionsT()
+        options.outType = schema.TensorType.INT32
+        sizes = self.graph.apply("SHAPE", [self], [len(self.shape)], options, "int32")
+        return sizes.take(self.graph.integers(axis), 0)
+
+    def take(self, indices: "Tensor", axis: int) -> "Tensor":
+        """As NumPy's `take`."""
+        options = schema.GatherOptionsT()
+        options.axis = axis
+        shape = (*self.shape[:axis], *indices.shape, *self.shape[axis + 1 :])
+        return self.graph.apply("GATHER", [self, indices], shape, options)
+
+    def to_float(self) -> "Tensor":
+        """The same values as float32."""
+        return self.graph.apply("CAST", [self], self.shape, dtype="float32")
+
+    def _reduce(self, operator: str, axis: int) -> "Tensor":
+        options = schema.ReducerOptionsT()
+        options.keepDims = True
+        shape = list(self.shape)
+        shape[axis] = 1
+        axes = self.graph.integers([axis % len(shape)])
+        return self.graph.apply(operator, [self, axes], shape, options)
+
+
+class Graph:
+    """One signature of a file. With `int8`, the kernels of its dense layers are quantised.
+
+    Attributes:
+        observed: By layer, the inputs whose statistics would make its int8 form more exact.
+        statistics: By layer, the `[2, width]` mean and variance that those inputs had on speech.
+    """
+
+    def __init__(
+        self, file: LiteRtFile, *, int8: bool, statistics: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        self.observed: dict[str, Tensor] = {}
+        self.statistics = statistics or {}
+        self._file = file
+        self.int8 = int8
+        self._graph = schema.SubGraphT()
+        self._graph.tensors = []
+        self._graph.operators = []
+        self._inputs: dict[str, int] = {}
+
+    def input(self, name: str, shape: Shape, example: Shape, dtype: str = "float32") -> Tensor:
+        """Adds an input. `example` is a shape that works, for LiteRT's first allocation."""
+        tensor = self._tensor(shape, dtype)
+        self._graph.tensors[tensor.index].shape = list(example)
+        self._graph.tensors[tensor.index].name = name
+        self._inputs[name] = tensor.index
+        return tensor
+
+    def constant(self, values: np.ndarray) -> Tensor:
+        """Adds an array. Floats are stored as float32."""
+        if values.dtype.kind == "f":
+            values = values.astype(np.float32, copy=False)
+        tensor = self._tensor(values.shape, values.dtype.name)
+        self._graph.tensors[tensor.index].buffer = self._file.add_buffer(values)
+        return tensor
+
+    def integers(self, values: Any) -> Tensor:
+        """Adds a number or a list of numbers as an int32 constant."""
+        return self.constant(np.array(values, np.int32))
+
+    def kernel(self, values: np.ndarray) -> Tensor:
+        """Adds `[outputs, ...]` weights. In int8, each output has its own scale."""
+        if not self.int8:
+            return self.constant(values)
+        largest = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True)
+        scales = np.maximum(largest, 1e-20).astype(np.float32) / _LARGEST_INT8
+        tensor = self.constant(np.rint(values / scales).astype(np.int8))
+        quantization = schema.QuantizationParametersT()
+        quantization.scale = scales.ravel()
+        quantization.zeroPoint = np.zeros(len(scales), np.int64)
+        self._graph.tensors[tensor.index].quantization = quantization
+        return tensor
+
+    def range(self, start: Any, end: Tensor, step: int = 1) -> Tensor:
+        """The integers from `start` to before `end`."""
+        start = start if isinstance(start, Tensor) else self.integers(start)
+        return self.apply("RANGE", [start, end, self.integers(step)], [-1])
+
+    def apply(
+        self,
+        operator: str,
+        inputs: Sequence[Tensor],
+        shape: Shape,
+        options: Any = None,
+        dtype: str | None = None,
+    ) -> Tensor:
+        """Adds an operator with one output, by default of its first input's type."""
+        output = self._tensor(shape, dtype or inputs[0].dtype)
+        self._operator(operator, inputs, [output], options)
+        return output
+
+    def split(self, tensor: Tensor, count: int) -> list[Tensor]:
+        """Cuts the last axis into equal parts."""
+        options = schema.SplitOptionsT()
+        options.numSplits = count
+        shape = (*tensor.shape[:-1], tensor.shape[-1] // count)
+        parts = [self._tensor(shape, tensor.dtype) for _ in range(count)]
+        self._operator("SPLIT", [self.integers(len(shape) - 1), tensor], parts, options)
+        return parts
+
+    def concatenate(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Joins tensors along their last axis."""
+        options = schema.ConcatenationOptionsT()
+        options.axis = len(tensors[0].shape) - 1
+        shape = (*tensors[0].shape[:-1], sum(tensor.shape[-1] for tensor in tensors))
+        return self.apply("CONCATENATION", tensors, shape, options)
+
+    def finish(self, name: str, outputs: dict[str, Tensor]) -> None:
+        """Adds the graph to its file as the signature `name`."""
+        for output_name, tensor in outputs.items():
+            self._graph.tensors[tensor.index].name = output_name
+        indices = {output_name: tensor.index for output_name, tensor in outputs.items()}
+        self._file.add_signature(name, self._graph, self._inputs, indices)
+
+    def _tensor(self, shape: Shape, dtype: str) -> Tensor:
+        tensor = schema.TensorT()
+        tensor.type = _TYPES[dtype]
+        tensor.hasRank = True
+        tensor.shape = [abs(int(length)) for length in shape]
+        if -1 in shape:
+            tensor.shapeSignature = list(shape)
+        self._graph.tensors.append(tensor)
+        return Tensor(self, len(self._graph.tensors) - 1, tuple(shape), dtype)
+
+    def _operator(
+        self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: Any
+    ) -> None:
+        operator = schema.OperatorT()
+        operator.opcodeIndex = self._file.operator_number(name)
+        operator.inputs = [tensor.index for tensor in inputs]
+        operator.outputs = [tensor.index for tensor in outputs]
+        if options is not None:
+            options_name = type(options).__name__.removesuffix("T")
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options_name)
+            operator.builtinOptions = options
+        self._graph.operators.append(operator)

@@ -1,0 +1,1 @@
+"""Model directories and bundles, read and written without Keras."""
