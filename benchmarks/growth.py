@@ -19,7 +19,7 @@ use_threads(1, with_torch=False)
 import tfasr
 from benchmarks.speech import RATE, synthetic, write_manifest
 from tfasr.config import DecodeConfig, EncoderConfig, FrontendConfig, TrainConfig
-from tfasr.formats._audio import AudioSource
+from tfasr.formats.audio.reading import AudioSource
 
 
 def aligning(folder: Path, size: int):

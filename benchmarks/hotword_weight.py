@@ -19,13 +19,12 @@ from benchmarks.harness import header, row, use_threads
 use_threads(1, with_torch=False)
 
 from benchmarks.words import pairs
-from tfasr.automata._search_graph import search_graph
+from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._arpa import ArpaFile, read_arpa, uniform_model
-from tfasr.inference._hotwords import extended
-from tfasr.inference._network import Network
-from tfasr.models import load_model
+from tfasr.decoding.word_search import WordSearch
+from tfasr.formats.arpa import ArpaFile, read_arpa, uniform_model
+from tfasr.inference.hotwords import extended
+from tfasr.inference.loading import load_network
 
 UTTERANCES = 100
 MOST_WORDS = 18
@@ -58,11 +57,12 @@ def errors(graph, config: DecodeConfig, heard: list[tuple], lacking: list[str]) 
 
 
 if __name__ == "__main__":
-    model, lm = load_model(sys.argv[1]), ArpaFile.load(sys.argv[3])
-    units, network = model.heads["text"].units, Network(model)
+    network, lm = load_network(sys.argv[1]), ArpaFile.load(sys.argv[3])
+    model = network.model
+    units = model.heads["text"].units
     unigrams = itertools.takewhile(lambda ngram: len(ngram.words) == 1, read_arpa(lm))
     known = {ngram.words[0].lower() for ngram in unigrams}
-    heard = [(network.log_probs(path)["text"], text) for path, text in sample(sys.argv[2], known)]
+    heard = [(network.run(path)["text"], text) for path, text in sample(sys.argv[2], known)]
     said = {word for _, text in heard for word in text.split()}
     lacking = sorted(said - known)
     unspoken = sorted(word for word in known - said if word.isalpha() and len(word) > 4)

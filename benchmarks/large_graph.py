@@ -10,13 +10,13 @@ import numpy as np
 import pocketsphinx
 
 from benchmarks.harness import header, row
-from tfasr.automata._search_graph import search_graph
+from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig, LmConfig
 from tfasr.decoding import score
-from tfasr.decoding._word_search import WordSearch
+from tfasr.decoding.word_search import WordSearch
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.lm._estimation import estimate_ngrams
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.lm.estimation import estimate_ngrams
 from tfasr.units import Characters, Phones, Units
 
 RANDOM = np.random.default_rng(0)

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import header, row, use_threads
-from tfasr.decoding._transcript_alignment import align_transcript
-from tfasr.decoding._written_words import written_words
+from tfasr.decoding.transcript_alignment import align_transcript
+from tfasr.decoding.written_words import written_words
 
 UTTERANCES = 100
 FEWEST_WORDS = 6
@@ -89,17 +89,16 @@ def halves(folder: Path) -> list[list[tuple[Path, list[str]]]]:
 
 def main(model_dir: str, folder: Path, cache: Path) -> None:
     use_threads(with_torch=False)
-    from tfasr.inference._network import Network
-    from tfasr.inference._searcher import graph_scores
-    from tfasr.models._directory import load_speech_model
+    from tfasr.inference.frame_searcher import graph_scores
+    from tfasr.inference.loading import load_network
 
-    model = load_speech_model(model_dir)
-    network, head = Network(model), model.main_head
+    network = load_network(model_dir)
+    model, head = network.model, network.model.main_head
 
     def scores(audio: Path) -> np.ndarray:
         kept = cache / f"{audio.stem}.npy"
         if not kept.exists():
-            np.save(kept, graph_scores(model, head, network.log_probs(audio)[head], 0.0))
+            np.save(kept, graph_scores(model.heads[head], network.run(audio)[head], 0.0))
         return np.load(kept)
 
     cache.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import header, row
-from tfasr.formats._arpa import BEGIN, END, Ngram, read_arpa
+from tfasr.formats.arpa import BEGIN, END, Ngram, read_arpa
 
 Words = tuple[str, ...]
 

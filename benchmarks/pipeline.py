@@ -15,9 +15,9 @@ use_threads(1, with_torch=False)
 
 from benchmarks.speech import read_speech
 from tfasr.config import AugmentConfig, recipe_defaults
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset, read_waveform
-from tfasr.data._sequences import SequenceBatches
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset, read_waveform
+from tfasr.data.sequences import SequenceBatches
 from tfasr.formats import read_audio
 from tfasr.frontend import fbank
 

@@ -12,10 +12,10 @@ use_threads(int(sys.argv[1]) if sys.argv[1:] else CORES)
 
 import torch
 import transformers
+from tfasr.inference._network import Network
 
 import tfasr
 from benchmarks.speech import RATE, utterance_of
-from tfasr.inference._network import Network
 
 NAME = "facebook/wav2vec2-base-960h"
 
@@ -45,7 +45,7 @@ for samples in waveforms:
     times = milliseconds({name: functools.partial(call, samples) for name, call in calls.items()})
     row(len(samples) / RATE, times["ours"], times["peer"], times["peer"] / times["ours"])
 
-ours = np.concatenate([network.log_probs(samples)["text"] for samples in waveforms])
+ours = np.concatenate([network.run(samples)["text"] for samples in waveforms])
 single = np.concatenate(list(map(peer_log_probs, waveforms)))
 peer.double()
 double = np.concatenate(list(map(peer_log_probs, waveforms)))

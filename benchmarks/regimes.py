@@ -43,7 +43,7 @@ def recorded() -> Iterator[tuple[str, Case]]:
 
     Give that run a high `--keep_checkpoints`. Of its checkpoints, ever fewer are used.
     """
-    from tfasr.models._weight_names import named_weights
+    from tfasr.models.weight_names import named_weights
 
     if not RUN:
         print("Skipped the recorded stages: set TFASR_BENCH_RUN.")

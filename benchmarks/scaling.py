@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import DATA, header, row, run_measured
-from tfasr.formats._audio import read_audio, wav_bytes
-from tfasr.formats._corpora import read_corpus
+from tfasr.formats.audio.reading import read_audio, wav_bytes
+from tfasr.formats.corpora import read_corpus
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 

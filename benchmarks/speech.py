@@ -9,8 +9,8 @@ import soundfile
 
 import tfasr
 from benchmarks.harness import RUN
-from tfasr.data._dataset import Dataset, read_waveform
-from tfasr.formats._corpora import read_corpus
+from tfasr.data.dataset import Dataset, read_waveform
+from tfasr.formats.corpora import read_corpus
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 RATE = 16000

@@ -15,8 +15,8 @@ from torch import nn
 from benchmarks.speech import read_speech
 from benchmarks.twins import ConvTwin, GruTwin
 from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, TrainConfig, recipe_defaults
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset
 from tfasr.models import build_model
 from tfasr.training._optimizer import AdamW
 from tfasr.training._sequence_task import SequenceTask, speech_batches

@@ -17,8 +17,8 @@ from benchmarks.harness import header, row, use_threads
 use_threads(1, with_torch=False)
 
 from benchmarks.speech import utterances_of
-from tfasr.decoding._word_alignment import align
-from tfasr.formats._arpa import read_arpa
+from tfasr.decoding.word_alignment import align
+from tfasr.formats.arpa import read_arpa
 from tfasr.inference import Recognizer
 
 HOTWORDS, BINS = 100, 10

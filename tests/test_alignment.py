@@ -7,11 +7,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tfasr.decoding._alignment_times import timed_alignment
 from tfasr.decoding._score_file import stored_scores
-from tfasr.decoding._transcript_alignment import align_transcript
-from tfasr.decoding._written_words import written_words
-from tfasr.formats._training_cuts import training_cuts
+from tfasr.decoding.alignment_times import timed_alignment
+from tfasr.decoding.transcript_alignment import align_transcript
+from tfasr.decoding.written_words import written_words
+from tfasr.formats.transcripts._training_cuts import training_cuts
 from tfasr.units import Characters, Phones, Units
 
 STEP = 0.02

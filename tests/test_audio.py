@@ -11,10 +11,11 @@ import soundfile
 
 from tests.support import require
 from tfasr import InputError
-from tfasr.formats import _decoded_cache, read_audio
-from tfasr.formats._audio import AudioSource, wav_bytes
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._corpora.kaldi import read_wav_scp
+from tfasr.formats import read_audio
+from tfasr.formats.audio import _decoded_cache
+from tfasr.formats.audio.reading import AudioSource, wav_bytes
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.corpora.kaldi import read_wav_scp
 
 
 def tone(rate):

@@ -8,12 +8,12 @@ import tensorflow as tf
 from tests.support import RATE, speak
 from tfasr import InputError
 from tfasr.config import AugmentConfig, FrontendConfig
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset
-from tfasr.data._sequences import SequenceBatches
 from tfasr.data._surroundings import Effects, Surroundings, draw_effects
-from tfasr.frontend._frontend import Frontend
-from tfasr.models._targets import LabelSource
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset
+from tfasr.data.sequences import SequenceBatches
+from tfasr.frontend.frontend import Frontend
+from tfasr.models.targets import LabelSource
 from tfasr.units import Characters
 
 NOTHING = Effects(

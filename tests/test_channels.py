@@ -9,8 +9,8 @@ import soundfile
 
 from tests.support import RATE, run, speak
 from tfasr import InputError
-from tfasr.formats._audio_channels import ChannelSurvey
-from tfasr.formats._channel_results import merged
+from tfasr.formats.audio.channels import ChannelSurvey
+from tfasr.formats.transcripts.channel_results import merged
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
 
 FIRST, SECOND = "ab bad ab ab", "cd cd bad"

@@ -8,7 +8,7 @@ import pytest
 from tests.support import write_manifest
 from tfasr import InputError
 from tfasr.formats import read_lexicon
-from tfasr.formats._corpora import check_sets_apart, read_corpus
+from tfasr.formats.corpora import check_sets_apart, read_corpus
 
 
 def write(root, files):

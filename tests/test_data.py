@@ -10,13 +10,15 @@ import tfasr
 from tests.support import RATE, TINY, read_manifest, speak, write_manifest, write_tone_corpus
 from tfasr import InputError
 from tfasr.config import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig, TrainConfig
-from tfasr.data import _dataset, _shards, prepare_corpus, read_utterances
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset, Split, read_waveform
-from tfasr.data._description import Row
-from tfasr.data._sequences import SequenceBatches
+from tfasr.data import dataset as _dataset
+from tfasr.data import prepare_corpus, read_utterances
+from tfasr.data import shards as _shards
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset, Split, read_waveform
+from tfasr.data.description import Row
+from tfasr.data.sequences import SequenceBatches
 from tfasr.formats import read_audio
-from tfasr.frontend._frontend import Frontend
+from tfasr.frontend.frontend import Frontend
 from tfasr.models import build_model
 
 THREE_SHARDS = PrepareConfig(utterances_per_shard=14)

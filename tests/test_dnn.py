@@ -10,18 +10,17 @@ from tests.support import command_line, read_manifest, run, shell
 from tfasr import InputError
 from tfasr.config import DnnConfig, DnnTrainConfig, JobConfig, PrepareConfig, RunConfig
 from tfasr.data import label_counts, prepare_tables
-from tfasr.data._batches import Position, Replica
-from tfasr.data._frame_data import from_directory
-from tfasr.data._frames import FrameBatches
+from tfasr.data.batches import Position, Replica
+from tfasr.data.frame_data import from_directory
+from tfasr.data.frames import FrameBatches
 from tfasr.export import export_saved_model
 from tfasr.formats import read_table, write_table
 from tfasr.frontend import splice
 from tfasr.inference import _forward, count_posteriors, forward
 from tfasr.models import load_model
-from tfasr.models._directory import save_model
-from tfasr.models._dnn import Dnn, FrameHead
-from tfasr.training import _checkpoints as checkpoints
-from tfasr.training import train_dnn
+from tfasr.models.directory import save_model
+from tfasr.models.dnn import Dnn, FrameHead
+from tfasr.training import checkpoints, train_dnn
 from tfasr.training._loop import Loop
 
 SMALL = DnnConfig(num_layers=1, num_units=32, output_layer=("linear", "mask", "softmax"))

@@ -9,13 +9,14 @@ import tensorflow as tf
 from tests.support import RATE, run, speak
 from tfasr import InputError
 from tfasr.config import MixingConfig
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset
-from tfasr.data._frames import FrameBatches
-from tfasr.data._mixtures import mixtures
-from tfasr.data._noise import generate_noise, read_noise
-from tfasr.frontend._masking import Stft
-from tfasr.inference import Enhancer, _windows
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset
+from tfasr.data.frames import FrameBatches
+from tfasr.data.mixtures import mixtures
+from tfasr.data.noise import generate_noise, read_noise
+from tfasr.frontend.masking import Stft
+from tfasr.inference import Enhancer
+from tfasr.inference import windows as _windows
 from tfasr.recipes._signal_quality import si_sdr
 
 

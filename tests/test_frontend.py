@@ -7,8 +7,8 @@ import tensorflow as tf
 from tfasr import frontend
 from tfasr.config import AugmentConfig, FrontendConfig
 from tfasr.formats import read_audio
-from tfasr.frontend._frontend import Frontend
-from tfasr.frontend._normalization import Moments
+from tfasr.frontend.frontend import Frontend
+from tfasr.frontend.normalization import Moments
 
 HIRES = {"use_energy": False, "num_mel_bins": 40, "num_ceps": 40, "high_hertz": -400}
 

@@ -8,11 +8,11 @@ import pytest
 from tests import reference
 from tfasr import InputError
 from tfasr.automata import Automata, Topology, denominator_automaton, transcript_automata
-from tfasr.automata._denominator import PhoneNgram
-from tfasr.automata._phone_graph import pronounce
-from tfasr.automata._topology import expand, graph_for
+from tfasr.automata.denominator import PhoneNgram
+from tfasr.automata.phone_graph import pronounce
+from tfasr.automata.topology import expand, graph_for
 from tfasr.formats import read_lexicon
-from tfasr.formats._lexicon import Lexicon
+from tfasr.formats.lexicon import Lexicon
 from tfasr.ops import forward_backward, full_sum_loss
 
 LEXICON = {"a": (("A",), ("B", "A")), "b": (("B",),)}

@@ -9,11 +9,11 @@ import pytest
 from tests.support import speak
 from tfasr import InputError
 from tfasr.automata import Topology, transcript_automata
-from tfasr.automata._search_graph import search_graph
+from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding._word_search import WordSearch
+from tfasr.decoding.word_search import WordSearch
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import Ngram, read_arpa, uniform_model
+from tfasr.formats.arpa import Ngram, read_arpa, uniform_model
 from tfasr.inference import Recognizer, _graphs
 from tfasr.ops import viterbi
 from tfasr.units import Characters, Phones

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tfasr import InputError
-from tfasr.automata._search_graph import search_graph
+from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig, LmConfig
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.inference._hotwords import extended, read_hotwords
-from tfasr.lm._estimation import estimate_ngrams
+from tfasr.decoding.word_search import WordSearch
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.inference.hotwords import extended, read_hotwords
+from tfasr.lm.estimation import estimate_ngrams
 from tfasr.units import Characters
 
 UNITS = Characters(list(" abcd"))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.mock_hub import NAME, serving
 from tfasr import InputError
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 
 FILES = {
     "config.json": b'{"model_type": "wav2vec2"}',

@@ -10,8 +10,8 @@ import pytest
 from tests.support import run, run_process, shell
 from tfasr import InputError
 from tfasr.formats import count_labels, read_table, write_counts, write_table
-from tfasr.formats._kaldi_objects import read_object
-from tfasr.formats._priors import read_log_prior
+from tfasr.formats.kaldi._objects import read_object
+from tfasr.formats.kaldi.priors import read_log_prior
 
 REFUSED = {
     "ali/post": "posteriors",

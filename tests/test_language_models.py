@@ -8,7 +8,7 @@ import pytest
 from tests.support import run, shell
 from tfasr import InputError
 from tfasr.config import LmConfig
-from tfasr.formats._arpa import read_arpa
+from tfasr.formats.arpa import read_arpa
 from tfasr.lm import build_lm
 
 

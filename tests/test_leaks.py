@@ -8,10 +8,10 @@ import pytest
 
 from tfasr import InputError
 from tfasr.config import LmConfig
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.formats._corpora import read_corpus
-from tfasr.lm._estimation import estimate_ngrams
-from tfasr.lm._leaks import HeldOutText
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.formats.corpora import read_corpus
+from tfasr.lm.estimation import estimate_ngrams
+from tfasr.lm.leaks import HeldOutText
 from tfasr.recipes._language_model import recipe_lm
 from tfasr.recipes._workdir import DEMO_CORPUS
 

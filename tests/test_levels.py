@@ -5,12 +5,12 @@ import pytest
 
 from tests.support import RATE
 from tfasr.config import EncoderConfig, FrontendConfig
-from tfasr.decoding._level_changes import level_changes
-from tfasr.frontend._frontend import Frontend
-from tfasr.inference._network import Network
-from tfasr.inference._windows import run_in_parts
+from tfasr.decoding.level_changes import level_changes
+from tfasr.frontend.frontend import Frontend
+from tfasr.inference.loading import keras_network
+from tfasr.inference.windows import run_in_parts
 from tfasr.models import SpeechModel
-from tfasr.models._directory import load_speech_model
+from tfasr.models.directory import load_speech_model
 
 TOLERANCE_DB = 1.0
 
@@ -85,9 +85,9 @@ def test_a_model_gives_a_quiet_speaker_the_outputs_that_it_gives_them_alone(trai
     causal = load_speech_model(trained)
     frontend = Frontend(FrontendConfig(sample_rate=RATE), causal.frontend.mean, (3.0,) * 40)
     encoder = EncoderConfig(num_layers=1, num_units=32, kernel_size=3)
-    network = Network(SpeechModel(frontend, encoder, causal.heads))
+    network = keras_network(SpeechModel(frontend, encoder, causal.heads))
     loud, quiet = talk(8), 0.1 * talk(8, 1)
-    alone = network.log_probs(quiet)["text"]
+    alone = network.run(quiet)["text"]
     for before in (loud, np.resize(beep(0.9), len(loud)), np.tile(loud, 20)):
-        after = network.log_probs(np.concatenate([before, quiet]))["text"][-len(alone) :]
+        after = network.run(np.concatenate([before, quiet]))["text"][-len(alone) :]
         np.testing.assert_allclose(after[12:], alone[12:], atol=0.02)

@@ -10,10 +10,11 @@ import soundfile
 from praatio import textgrid
 
 from tests.support import LEXICON, RATE, command_line, run, speak
-from tfasr.decoding._segmenter import Segmenter
-from tfasr.formats._corpora import read_corpus
+from tfasr.decoding.segmenter import Segmenter
+from tfasr.formats.corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
 from tfasr.inference._listener import SegmentingListener
+from tfasr.inference.searcher import Detail
 
 
 def recording(count, words=3):
@@ -76,7 +77,7 @@ def test_live_results_come_at_each_pause_with_the_words_of_the_whole_file(looks_
     (samples, utterances), recognizer = recording(5), Recognizer(trained)
 
     def listener():
-        parts = recognizer._network, recognizer._searcher, 1
+        parts = recognizer._network, recognizer._own_searcher, Detail(with_words=True)
         return SegmentingListener(*parts) if looks_ahead else recognizer.listen()
 
     results = in_pieces(listener(), samples, 801)

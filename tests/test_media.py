@@ -16,7 +16,7 @@ import soundfile
 
 from tfasr import InputError
 from tfasr.formats import read_audio
-from tfasr.formats._audio import (
+from tfasr.formats.audio.reading import (
     AudioSource,
     array_source,
     as_source,
@@ -25,7 +25,7 @@ from tfasr.formats._audio import (
     read_blocks,
     wav_bytes,
 )
-from tfasr.formats._recordings import with_folders
+from tfasr.formats.corpora.recordings import with_folders
 
 RATE = 16000
 NOISE = np.random.default_rng(0).normal(0, 0.1, 6 * RATE).astype(np.float32)

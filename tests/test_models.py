@@ -9,12 +9,11 @@ import tensorflow as tf
 from tfasr import InputError
 from tfasr.config import EncoderConfig, FrontendConfig
 from tfasr.data import read_utterances
-from tfasr.frontend._frontend import Frontend
-from tfasr.models import Head, build_model, load_model, load_weights
-from tfasr.models import _streaming as streaming
-from tfasr.models._directory import save_model
+from tfasr.frontend.frontend import Frontend
+from tfasr.models import Head, build_model, load_model, load_weights, streaming
 from tfasr.models._speech_model import SpeechModel
-from tfasr.ops import _layers as arithmetic
+from tfasr.models.directory import save_model
+from tfasr.ops import layers as arithmetic
 from tfasr.units import Characters, Phones
 
 FRONTEND = Frontend(

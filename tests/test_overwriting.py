@@ -16,7 +16,7 @@ from tfasr import InputError
 from tfasr import _storage as storage
 from tfasr.export import export_saved_model
 from tfasr.formats import write_table
-from tfasr.formats._mixture_weights import encode_mixture_weights
+from tfasr.formats.sphinx.mixture_weights import encode_mixture_weights
 from tfasr.inference import Recognizer
 
 STORED = Path(__file__).with_name("stored") / "1"

@@ -12,11 +12,13 @@ from tests.support import RATE, TINY, read_manifest, run, speak, write_manifest,
 from tests.test_overwriting import STORED, contents
 from tfasr import InputError
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.data import _prepare, _shards, prepare_corpus, prepare_tables
-from tfasr.data._dataset import Dataset
+from tfasr.data import prepare as _prepare
+from tfasr.data import prepare_corpus, prepare_tables
+from tfasr.data import shards as _shards
+from tfasr.data.dataset import Dataset
 from tfasr.formats import read_table, write_table
-from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora import Utterance
+from tfasr.formats.audio.reading import AudioSource
+from tfasr.formats.corpora import Utterance
 from tfasr.recipes._settings import Settings
 from tfasr.training import train_ctc
 from tfasr.training._loop import Loop

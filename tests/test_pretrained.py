@@ -18,11 +18,11 @@ from tests.support import NO_AUGMENTATION, run, speak
 from tests.tiny_transformers import VARIANTS, WAVEFORM
 from tfasr import InputError
 from tfasr.config import DecodeConfig, FineTuneConfig, TrainConfig
-from tfasr.formats._corpora import read_corpus
+from tfasr.formats.corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
-from tfasr.inference._searcher import Searcher, Stretch, graph_scores
+from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
 from tfasr.models import load_model
-from tfasr.models._weight_names import named_weights
+from tfasr.models.weight_names import named_weights
 from tfasr.pretrained import import_model
 from tfasr.recipes._workdir import DEMO_CORPUS
 
@@ -120,13 +120,15 @@ def test_a_space_and_the_delimiter_both_separate_words(sources, tmp_path):
     tokens = ["<pad>", " ", "|", "a", "b", "é"]
     model = with_vocabulary(sources, tmp_path, tokens, pad=0, favoured=0)
     log_probs = np.log(np.eye(6, dtype="f")[[tokens.index(token) for token in "ab|é a"]] + 1e-9)
-    stretch = Stretch(Searcher(model, DecodeConfig(search="greedy")), nbest=1)
-    stretch.advance(log_probs)
-    assert [word.word for word in stretch.transcript(0).words] == ["ab", "é", "a"]
-    separator = model.heads["text"].units.topology.classes(" ")[0]
-    assert graph_scores(model, "text", log_probs, 0)[[2, 4], separator] == pytest.approx(
-        0, abs=1e-6
+    search = FrameSearcher(model.info(), DecodeConfig(search="greedy")).begin(
+        with_words=True, nbest=1
     )
+    search.advance(log_probs)
+    assert [word.word for word in search.transcript(0).words] == ["ab", "é", "a"]
+    separator = model.heads["text"].units.topology.classes(" ")[0]
+    assert graph_scores(model.info().heads["text"], log_probs, 0)[
+        [2, 4], separator
+    ] == pytest.approx(0, abs=1e-6)
 
 
 def test_the_commit_is_stored_with_the_model(sources, tmp_path, monkeypatch):
@@ -144,7 +146,7 @@ def test_an_import_does_not_replace_a_trained_model(sources, trained):
 
 
 def test_an_imported_model_transcribes_aligns_and_exports(imported, tmp_path):
-    recognizer = Recognizer(imported)
+    recognizer = Recognizer(imported, engine="keras")
     assert recognizer.transcribe(np.zeros(3, "f")) == ""
     words = Aligner(imported).align(WAVEFORM, "Abe, a cab!").words
     assert [word.label for word in words] == ["Abe,", "a", "cab!"]

@@ -15,9 +15,9 @@ from tfasr import InputError
 from tfasr.config import PruneConfig
 from tfasr.decoding import score
 from tfasr.formats import read_audio, read_lexicon, read_mixture_weights
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._mixture_weights import decode_mixture_weights, encode_mixture_weights
-from tfasr.formats._sendump import decode_sendump, encode_sendump
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.sphinx.mixture_weights import decode_mixture_weights, encode_mixture_weights
+from tfasr.formats.sphinx.sendump import decode_sendump, encode_sendump
 from tfasr.pruning import prune_file, prune_mixtures, quantize_mixtures
 from tfasr.recipes._workdir import DEMO_CORPUS
 

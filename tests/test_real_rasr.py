@@ -14,7 +14,7 @@ from tfasr.automata import Automata
 from tfasr.config import PrepareConfig
 from tfasr.data import prepare_corpus
 from tfasr.sprint import ExternalError
-from tfasr.sprint._pool import pool_for
+from tfasr.sprint.pool import pool_for
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("TFASR_RASR_BIN"), reason="TFASR_RASR_BIN is not set"

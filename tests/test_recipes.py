@@ -7,12 +7,12 @@ import pytest
 from tests.support import RATE, read_manifest, run, write_manifest
 from tfasr.bin._flags import Flags
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config._presets import PRESETS
-from tfasr.config._recipe import TASK_STAGES
+from tfasr.config.presets import PRESETS
+from tfasr.config.recipe import TASK_STAGES
 from tfasr.decoding import score
 from tfasr.formats import read_audio, write_table
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._text import read_keyed
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.text import read_keyed
 from tfasr.frontend import fbank
 from tfasr.inference import Recognizer
 from tfasr.recipes._workdir import DEMO_CORPUS

@@ -15,8 +15,9 @@ from tfasr import InputError
 from tfasr.config import DecodeConfig
 from tfasr.decoding import score
 from tfasr.export import export_saved_model
-from tfasr.inference import Recognizer, _network
-from tfasr.models._directory import save_model
+from tfasr.inference import Recognizer
+from tfasr.inference.loading import keras_network
+from tfasr.models.directory import save_model
 
 WITHOUT_TFASR = """
 import json, sys
@@ -112,8 +113,9 @@ def test_a_long_stream_gives_the_words_of_the_whole_recording(trained, search):
 
 
 def test_windows_over_a_long_recording_give_the_outputs_of_the_whole():
-    network = _network.Network(new_model(ENCODERS[0]))
+    model = new_model(ENCODERS[0])
     waveform = np.random.default_rng(0).normal(0, 0.1, 43 * RATE + 77)
-    whole = network.log_probs(waveform)
-    network.model.encoder.window_seconds = 7
-    np.testing.assert_allclose(network.log_probs(waveform)["text"], whole["text"], atol=1e-4)
+    whole = keras_network(model).run(waveform)
+    model.encoder.window_seconds = 7
+    network = keras_network(model)
+    np.testing.assert_allclose(network.run(waveform)["text"], whole["text"], atol=1e-4)

@@ -22,10 +22,11 @@ from tfasr import InputError
 from tfasr import _storage as storage
 from tfasr._storage import _remote
 from tfasr.config import DnnConfig, DnnTrainConfig, PrepareConfig
-from tfasr.data import _remote_records, prepare_corpus, read_utterances
-from tfasr.data._batches import Position, Replica
-from tfasr.data._dataset import Dataset, read_waveform
-from tfasr.data._sequences import SequenceBatches
+from tfasr.data import prepare_corpus, read_utterances
+from tfasr.data import remote_records as _remote_records
+from tfasr.data.batches import Position, Replica
+from tfasr.data.dataset import Dataset, read_waveform
+from tfasr.data.sequences import SequenceBatches
 from tfasr.models import load_model
 from tfasr.training import train_dnn
 
@@ -141,7 +142,7 @@ def test_an_epoch_fetches_about_the_size_of_the_data_and_an_empty_shard_is_named
         "s.move('s3://speech/a/b', 's3://speech/a/c'); assert s.names('s3://speech/a') == ['c']\n"
     )
     run_python(moving, s3)
-    code = "from tfasr.data._dataset import Dataset, read_waveform\n"
+    code = "from tfasr.data.dataset import Dataset, read_waveform\n"
     code += "for row in 10 * Dataset('s3://speech/reads').train.rows: read_waveform(row)\n"
     with counting_relay(s3["S3_ENDPOINT"]) as (endpoint, sizes):
         run_python(code, {**s3, "S3_ENDPOINT": endpoint})

@@ -10,11 +10,11 @@ import webvtt
 
 from tests.support import LEXICON, PAUSE_SECONDS, PHONE_SECONDS, RATE, run, speak
 from tfasr.config import DecodeConfig
-from tfasr.decoding._confidence import confidences, fit
-from tfasr.formats._results import joined
+from tfasr.decoding.confidence import confidences, fit
+from tfasr.formats.transcripts.results import joined
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
+from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.model_store.graphs import GraphStore
-from tfasr.inference._searcher import Searcher, Stretch
 from tfasr.models import load_model
 
 
@@ -55,10 +55,10 @@ def test_the_graph_search_lists_the_best_sentences_with_their_scores(head, train
         return np.log(probabilities).astype("f")
 
     config = DecodeConfig(search="graph", head=head, prior_scale=0)
-    stretch = Stretch(Searcher(model, config, graph), nbest=4)
-    stretch.advance(frames({"ab": 0.75, "cd": 0.25}))
-    stretch.advance(frames({"ab": 0.1, "cd": 0.9}))
-    texts, scores = zip(*stretch.transcript(0).alternatives, strict=True)
+    search = FrameSearcher(model.info(), config, graph).begin(with_words=True, nbest=4)
+    search.advance(frames({"ab": 0.75, "cd": 0.25}))
+    search.advance(frames({"ab": 0.1, "cd": 0.9}))
+    texts, scores = zip(*search.transcript(0).alternatives, strict=True)
     assert texts == ("ab cd", "cd cd", "ab ab", "cd ab")
     np.testing.assert_allclose(scores, -np.log([1, 3, 9, 27]), atol=2e-3)
 

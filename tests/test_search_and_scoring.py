@@ -10,7 +10,7 @@ from tests import reference
 from tests.support import require, run, shell
 from tfasr import InputError
 from tfasr.decoding import greedy_search, prefix_beam_search, score
-from tfasr.decoding._scoring import summary
+from tfasr.decoding.scoring import summary
 from tfasr.ops import ctc_loss
 
 

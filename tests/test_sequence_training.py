@@ -12,10 +12,10 @@ from tfasr import InputError
 from tfasr._storage import safe_file_name
 from tfasr.automata import Topology, transcript_automata
 from tfasr.config import SequenceConfig, TrainConfig
-from tfasr.data._dataset import Dataset
-from tfasr.decoding._search import collapse
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._text import read_keyed
+from tfasr.data.dataset import Dataset
+from tfasr.decoding.search import collapse
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.text import read_keyed
 from tfasr.inference import Aligner, Recognizer
 from tfasr.models import SpeechModel, load_model, save_model
 from tfasr.sprint import ExternalError

@@ -11,8 +11,8 @@ import tensorflow as tf
 from tfasr import InputError, sprint
 from tfasr.automata import Automata
 from tfasr.sprint import ExternalError
-from tfasr.sprint._bridge import checked_automata, checked_loss
-from tfasr.sprint._pool import pool_for
+from tfasr.sprint.bridge import checked_automata, checked_loss
+from tfasr.sprint.pool import pool_for
 
 
 @pytest.fixture
@@ -148,7 +148,7 @@ def test_a_hung_child_ends_when_its_parent_is_killed(options, tmp_path):
 import sys
 from unittest import mock
 sys.modules["tensorflow"] = mock.MagicMock()  # It is not used here, and is slow to load.
-from tfasr.sprint._pool import pool_for
+from tfasr.sprint.pool import pool_for
 pool_for({options("automata")}, "automata").automata(["hang/1"])
 """
     with subprocess.Popen([sys.executable, "-c", script]) as parent:

@@ -28,7 +28,7 @@ from tfasr.config import (
     TrainConfig,
 )
 from tfasr.data import prepare_corpus
-from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.inference import Recognizer
 from tfasr.models import load_model
 from tfasr.recipes._stages import train_stages

@@ -12,11 +12,11 @@ from tests.support import speak
 from tfasr import config
 from tfasr._storage import FORMAT_VERSIONS
 from tfasr.data import label_counts
-from tfasr.data._dataset import Dataset, read_waveform
-from tfasr.inference import Aligner, Enhancer, Recognizer, _graphs, forward
+from tfasr.data.dataset import Dataset, read_waveform
+from tfasr.inference import Aligner, Enhancer, Recognizer, forward
+from tfasr.model_store import graphs as stored_graphs
 from tfasr.recipes._settings import Settings
-from tfasr.training import _checkpoints as checkpoints
-from tfasr.training import train_ctc, train_dnn, train_sequence
+from tfasr.training import checkpoints, train_ctc, train_dnn, train_sequence
 
 STORED = Path(__file__).with_name("stored")
 
@@ -60,7 +60,7 @@ def test_shards_and_statistics_open(stored):
 
 def test_models_give_the_outputs_that_they_gave(stored, monkeypatch):
     wanted = json.loads((stored / "outputs.json").read_text())
-    monkeypatch.setattr(_graphs, "search_graph", None)
+    monkeypatch.setattr(stored_graphs, "search_graph", None)
     assert Recognizer(stored / "recognizer").transcribe(speak("bad ab cd")) == "bad ab cd"
     found = {
         "conv": next(forward(stored / "recognizer", {"a": stored / "ab.wav"}))[1][-2:],

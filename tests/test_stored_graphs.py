@@ -11,9 +11,15 @@ from tests.support import speak
 from tfasr import InputError
 from tfasr.config import DecodeConfig
 from tfasr.inference import Recognizer, stored_decode_config
+from tfasr.inference.loading import load_network
 from tfasr.model_store.graphs import GraphStore, read_decoder
 
 STORED = Path(__file__).with_name("stored")
+
+
+def stored_graph(directory, head):
+    model = load_network(directory).model
+    return GraphStore(directory).load(head, model.heads[head].units, model.lexicon)
 
 
 def copy_of(version, tmp_path):
@@ -25,10 +31,10 @@ def copy_of(version, tmp_path):
 def test_a_damaged_or_missing_graph_is_built_again(damage, suffix, tmp_path, caplog):
     model = copy_of("2", tmp_path)
     key = read_decoder(model).graphs["phones"]
-    wanted = GraphStore(model).load(key)
+    wanted = stored_graph(model, "phones")
     damage(model / f"graphs/{key}.{suffix}")
     for _ in range(2):
-        found = GraphStore(model).load(key)
+        found = stored_graph(model, "phones")
         assert found.words == wanted.words
         np.testing.assert_array_equal(found.arcs, wanted.arcs)
         np.testing.assert_array_equal(found.nodes, wanted.nodes)
@@ -49,9 +55,9 @@ def test_the_advice_works_where_a_graph_cannot_be_built_again(version, files, tm
 def test_only_a_graph_of_version_1_needs_kaldi_decoder(monkeypatch):
     monkeypatch.setitem(sys.modules, "kaldi_decoder", None)
     old, new = STORED / "1/recognizer", STORED / "2/recognizer"
-    assert GraphStore(new).load(read_decoder(new).graphs["text"]).words
+    assert stored_graph(new, "text").words
     with pytest.raises(InputError, match="pip install kaldi-decoder kaldifst"):
-        GraphStore(old).load(read_decoder(old).graphs["text"])
+        stored_graph(old, "text")
 
 
 def test_a_stored_model_gets_the_default_hotword_weight():

@@ -11,9 +11,9 @@ from tests.test_corpora import RECORDING, SUPERVISION, write
 from tfasr import InputError
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.formats import read_lexicon
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._text import read_keyed, read_lines
-from tfasr.formats._transcripts import read_transcripts
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.text import read_keyed, read_lines
+from tfasr.formats.transcripts.reading import read_transcripts
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from tfasr.automata._search_graph import search_graph
+from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
 from tfasr.decoding.hotword_scorer import HotwordScorer, unspellable
 from tfasr.decoding.ngram_scorer import NgramScorer
-from tfasr.formats._arpa import Ngram
+from tfasr.formats.arpa import Ngram
 from tfasr.units import Characters
 
 

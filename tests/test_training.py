@@ -10,15 +10,14 @@ from tests.support import RATE, TINY, read_manifest, speak, write_manifest, writ
 from tfasr import InputError
 from tfasr.config import CtcConfig, RunConfig, TrainConfig
 from tfasr.data import prepare_corpus
-from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.export import export_saved_model
 from tfasr.inference import Recognizer
 from tfasr.models import load_model
 from tfasr.ops import ctc_loss
-from tfasr.training import _checkpoints as checkpoints
-from tfasr.training import train_ctc
+from tfasr.training import checkpoints, train_ctc
 from tfasr.training._optimizer import AdamW
-from tfasr.training._schedules import WarmupDecay
+from tfasr.training.schedules import WarmupDecay
 
 ONE_EPOCH = TrainConfig(epochs=1)
 

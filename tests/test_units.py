@@ -7,10 +7,10 @@ import pytest
 from tests.support import RATE, run, speak
 from tfasr import InputError
 from tfasr.config import DecodeConfig
-from tfasr.decoding._scoring import edit_distance
+from tfasr.decoding.scoring import edit_distance
 from tfasr.formats import read_lexicon
-from tfasr.formats._audio import wav_bytes
-from tfasr.formats._lexicon import Lexicon
+from tfasr.formats.audio.reading import wav_bytes
+from tfasr.formats.lexicon import Lexicon
 from tfasr.inference import Aligner, Recognizer
 from tfasr.units import Characters, Phones, Subwords
 

@@ -10,11 +10,11 @@ from tfasr import InputError
 from tfasr.automata import Topology
 from tfasr.config import DecodeConfig, PrepareConfig
 from tfasr.data import prepare_corpus
-from tfasr.data._dataset import Dataset
+from tfasr.data.dataset import Dataset
 from tfasr.decoding import score
 from tfasr.formats import read_lexicon
-from tfasr.formats._arpa import read_arpa, uniform_model
-from tfasr.formats._words import Alphabet, spoken
+from tfasr.formats.arpa import read_arpa, uniform_model
+from tfasr.formats.words import Alphabet, spoken
 from tfasr.inference import Aligner
 
 # ruff: noqa: RUF001

@@ -13,12 +13,15 @@ from pathlib import Path
 
 import tfasr
 from tfasr.bin import _paths as check
-from tfasr._frameworks import import_tensorflow
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.bin._model_inputs import add_engine_flags, add_channel_flag, chosen_audio
-from tfasr.formats._recordings import transcribed_corpus, transcribed_files, transcribed_recording
-from tfasr.inference._aligner import align_all
+from tfasr.bin._model_inputs import add_channel_flag, add_engine_flags, chosen_audio
+from tfasr.formats.corpora.recordings import (
+    transcribed_corpus,
+    transcribed_files,
+    transcribed_recording,
+)
+from tfasr.inference.aligner import align_all
 
 
 def main() -> None:

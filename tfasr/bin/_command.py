@@ -1,11 +1,9 @@
 """What all commands share: help, logging, a quiet TensorFlow, and how they end."""
 
-import ctypes
 import importlib
 import io
 import logging
 import os
-import platform
 import re
 import signal
 import sys

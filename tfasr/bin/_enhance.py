@@ -10,11 +10,10 @@ import tfasr
 from tfasr import _storage as storage
 from tfasr._errors import Failures
 from tfasr.bin import _paths as check
-from tfasr._frameworks import import_tensorflow
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
-from tfasr.formats._recordings import by_stem
+from tfasr.formats.corpora.recordings import by_stem
 
 
 def main() -> None:

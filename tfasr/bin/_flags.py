@@ -14,8 +14,8 @@ from absl import flags
 
 from tfasr._errors import InputError
 from tfasr.bin import _paths as paths
-from tfasr.config._base import Config
-from tfasr.formats._text import find_file, read_lines
+from tfasr.config.base import Config
+from tfasr.formats.text import find_file, read_lines
 
 C = TypeVar("C", bound=Config)
 _MAX_FLAGFILE_DEPTH = 10

@@ -11,8 +11,8 @@ import numpy as np
 
 import tfasr
 from tfasr._errors import SomeFailed
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.formats._audio import AudioSource
-from tfasr.formats._corpora.kaldi import read_segments, read_wav_scp
-from tfasr.formats._recordings import with_folders
+from tfasr.formats.audio.reading import AudioSource
+from tfasr.formats.corpora.kaldi import read_segments, read_wav_scp
+from tfasr.formats.corpora.recordings import with_folders
 
 
 def add_input_flags(flags: Flags) -> None:
@@ -27,7 +27,7 @@ def add_engine_flags(flags: Flags) -> None:
     """Adds --engine and --threads."""
     flags.add(
         "engine",
-        "litert, or keras, which can use a GPU. auto is litert if the model has a compiled network.",
+        "litert, or keras, which can use a GPU. auto is litert if there is a compiled network.",
         "auto",
     )
     flags.add("threads", "The cores to use; 0 is all of them.", 0)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.formats._kaldi_tables import check_rspecifier
-from tfasr.formats._kaldi_writer import check_wspecifier
+from tfasr.formats.kaldi.tables import check_rspecifier
+from tfasr.formats.kaldi.writer import check_wspecifier
 
 Check = Callable[[str], None]
 
@@ -22,7 +22,13 @@ def model_directory(path: str) -> None:
     """A model that the command reads."""
     storage.note_input(storage.find_model(path))
     if not storage.is_remote(path):
-        for pattern in ("decoder.json", "compiled.json", "*-weights.npz", "*-lexicon.json", "*-*coder.tflite"):
+        for pattern in (
+            "decoder.json",
+            "compiled.json",
+            "*-weights.npz",
+            "*-lexicon.json",
+            "*-*coder.tflite",
+        ):
             for file in Path(path).glob(pattern):
                 storage.note_input(file)
 

@@ -7,8 +7,8 @@ Usage: tfasr_prepare --output=DIR --corpus=DIR [--lexicon=FILE]
 import dataclasses
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig

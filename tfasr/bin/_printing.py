@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tfasr.formats._results import Transcript, subtitle_cues
-from tfasr.formats._subtitles import VTT_HEADER, Subtitles
+from tfasr.formats.transcripts.results import Transcript, subtitle_cues
+from tfasr.formats.transcripts.subtitles import VTT_HEADER, Subtitles
 
 _SECONDS_BETWEEN_PARTIALS = 1.0
 _ERASE_LINE = "\r\x1b[K"

@@ -10,13 +10,13 @@ The last form sums the model's posteriors, and needs no alignments.
 import numpy as np
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_input_flags, features_or_recordings
 from tfasr.formats import count_labels, write_counts
-from tfasr.formats._label_counts import label_counts
+from tfasr.formats.label_counts import label_counts
 
 
 def main() -> None:

@@ -13,13 +13,13 @@ import re
 import sys
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._init_model import add_init_model, check_init_model
 from tfasr.config import recipe_defaults
-from tfasr.config._recipe import TASK_STAGES, fields_of, with_changes
+from tfasr.config.recipe import TASK_STAGES, fields_of, with_changes
 
 
 def _task_asked_about(arguments: list[str]) -> str:

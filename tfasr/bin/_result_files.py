@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfasr import _storage as storage
-from tfasr.formats._kaldi_streams import files_named, is_opaque
-from tfasr.formats._kaldi_tables import Table
+from tfasr.formats.kaldi.streams import files_named, is_opaque
+from tfasr.formats.kaldi.tables import Table
 
 _LOG = logging.getLogger(__name__)
 

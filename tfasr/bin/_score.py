@@ -11,8 +11,8 @@ from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
 from tfasr.decoding import score
-from tfasr.decoding._scoring import aligned_errors, summary
-from tfasr.formats._transcripts import read_transcripts
+from tfasr.decoding.scoring import aligned_errors, summary
+from tfasr.formats.transcripts.reading import read_transcripts
 
 
 def main() -> None:

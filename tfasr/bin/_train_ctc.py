@@ -6,8 +6,8 @@ Usage: tfasr_train_ctc --data=DIR --save_dir=DIR [--init_model=DIR]
 from typing import Any
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
 from tfasr.bin._init_model import add_init_model, check_init_model
@@ -20,7 +20,7 @@ from tfasr.config import (
     RunConfig,
     TrainConfig,
 )
-from tfasr.config._recipe import with_changes
+from tfasr.config.recipe import with_changes
 
 _CONFIGS = (CtcConfig, EncoderConfig, TrainConfig, AugmentConfig, FineTuneConfig, RunConfig)
 

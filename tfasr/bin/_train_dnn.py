@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig

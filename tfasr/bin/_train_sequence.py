@@ -6,8 +6,8 @@ Usage: tfasr_train_sequence --data=DIR --save_dir=DIR [--criterion=NAME] [--init
 from typing import Any
 
 import tfasr
-from tfasr.bin import _paths as check
 from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags
 from tfasr.config import AugmentConfig, EncoderConfig, RunConfig, SequenceConfig, TrainConfig

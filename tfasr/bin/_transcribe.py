@@ -16,18 +16,17 @@ from typing import Any
 import tfasr
 from tfasr import _storage as storage
 from tfasr.bin import _paths as check
-from tfasr._frameworks import import_tensorflow
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
 from tfasr.bin._result_files import ResultFiles
 from tfasr.config import DecodeConfig
-from tfasr.config._decoding import changed_search
-from tfasr.formats._audio import AudioSource, live_blocks
-from tfasr.formats._kaldi_tables import Table
-from tfasr.formats._results import FORMATS, Transcript, ctm_lines
-from tfasr.formats._text import read_keyed
+from tfasr.config.decoding import changed_search
+from tfasr.formats.audio.reading import AudioSource, live_blocks
+from tfasr.formats.kaldi.tables import Table
+from tfasr.formats.text import read_keyed
+from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines
 
 
 def main() -> None:

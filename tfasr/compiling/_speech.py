@@ -7,9 +7,9 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats._audio import read_audio, read_blocks
-from tfasr.formats._corpora import read_corpus
-from tfasr.formats._recordings import with_folders
+from tfasr.formats.audio.reading import read_audio, read_blocks
+from tfasr.formats.corpora import read_corpus
+from tfasr.formats.corpora.recordings import with_folders
 
 _DEMO_CORPUS = Path(__file__).parents[1] / "recipes/demo"
 _DEMO_CLIPS = 20

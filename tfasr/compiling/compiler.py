@@ -12,7 +12,8 @@ from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.compiling._direct import DirectCompiler, can_write
 from tfasr.compiling._speech import sample_speech
-from tfasr.decoding._scoring import edit_distance
+from tfasr.decoding.scoring import edit_distance
+from tfasr.formats.words import fold, without_punctuation
 from tfasr.inference.loading import compiled_network
 from tfasr.inference.network import Network
 from tfasr.inference.searchers import greedy_text
@@ -23,7 +24,9 @@ from tfasr.model_store.heads import BUILT_IN_UNITS
 _LOG = logging.getLogger(__name__)
 
 WEIGHT_CHOICES = ("auto", "int8", "float32")
-_MOST_CHANGED_CHARACTERS_PERCENT = 2.0
+_MOST_CHANGED_PERCENT = 1.0  # Of the letters that the model hears in the user's speech.
+# Models are unsure of synthetic voices, so those show only a network that quantises badly.
+_MOST_CHANGED_PERCENT_IF_SYNTHETIC = 10.0
 _CALIBRATION_SECONDS = 12
 
 # Takes the int8 network, and a way to get the float32 one. Says why int8 is not good enough.
@@ -82,9 +85,9 @@ def compiling(
         def reference_network() -> Network:
             return compiled_network(stored, reference or _float32(stored, folder))
 
-        fault = (judge or _comparing_texts(speech))(
-            compiled_network(stored, compiled), reference_network
-        )
+        limit = _MOST_CHANGED_PERCENT if check_audio else _MOST_CHANGED_PERCENT_IF_SYNTHETIC
+        judge = judge or _comparing_texts(speech, limit)
+        fault = judge(compiled_network(stored, compiled), reference_network)
         if fault and weights == "auto":
             _LOG.info("%s The network stays in float32.", fault)
             compiled = _float32(stored, folder)
@@ -140,15 +143,16 @@ def _converted(stored: StoredModel, folder: Path, weights: str) -> CompiledNetwo
     return trace(stored, folder, weights)
 
 
-def _comparing_texts(speech: Sequence[np.ndarray]) -> Judge:
+def _comparing_texts(speech: Sequence[np.ndarray], most_percent: float) -> Judge:
+    def texts(network: Network) -> list[str]:
+        return [fold(without_punctuation(greedy_text(network, waveform))) for waveform in speech]
+
     def judge(quantised: Network, reference: Callable[[], Network]) -> str:
-        found = [greedy_text(quantised, waveform) for waveform in speech]
-        exact = reference()
-        wanted = [greedy_text(exact, waveform) for waveform in speech]
+        found, wanted = texts(quantised), texts(reference())
         changes = sum(map(edit_distance, wanted, found))
         percent = 100 * changes / max(sum(map(len, wanted)), 1)
-        finding = f"On {len(speech)} clips, int8 changes {percent:.1f}% of the characters."
-        if percent > _MOST_CHANGED_CHARACTERS_PERCENT:
+        finding = f"On {len(speech)} clips, int8 changes {percent:.1f}% of the letters."
+        if percent > most_percent:
             return finding
         _LOG.info("%s", finding)
         return ""

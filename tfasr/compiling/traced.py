@@ -16,17 +16,16 @@ from tfasr._errors import InputError, NotCompilable, some_of
 from tfasr._logging import quiet_standard_error
 from tfasr.compiling._speech import sample_speech
 from tfasr.inference.engine import Engine
-from tfasr.inference.network import Network
-from tfasr.model_store.info import ModelInfo
 from tfasr.inference.keras_engine import KerasEngine
 from tfasr.inference.litert_engine import LiteRtEngine
+from tfasr.inference.loading import compiled_enhancer
+from tfasr.inference.network import Network
 from tfasr.model_store.compiled import CompiledNetwork, output_name
 from tfasr.model_store.files import StoredModel
-from tfasr.models import SpeechModel, load_model
-from tfasr.inference.loading import compiled_enhancer
-from tfasr.models import _streaming as streaming
-from tfasr.models._directory import load_speech_model
-from tfasr.ops._backend import tracing_for_litert
+from tfasr.model_store.info import ModelInfo
+from tfasr.models import SpeechModel, load_model, streaming
+from tfasr.models.directory import load_speech_model
+from tfasr.ops.backend import tracing_for_litert
 
 Tensors = dict[str, tf.Tensor]
 

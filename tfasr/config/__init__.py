@@ -1,11 +1,9 @@
 """The settings of every job, as frozen dataclasses. Each field is also a command-line flag."""
 
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
-from tfasr.config._decoding import DecodeConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
 from tfasr.config._lm import LmConfig
 from tfasr.config._pruning import PruneConfig
-from tfasr.config._recipe import RecipeConfig, recipe_defaults
 from tfasr.config._training import (
     CtcConfig,
     EncoderConfig,
@@ -15,6 +13,8 @@ from tfasr.config._training import (
     SequenceConfig,
     TrainConfig,
 )
+from tfasr.config.decoding import DecodeConfig
+from tfasr.config.recipe import RecipeConfig, recipe_defaults
 
 __all__ = [
     "AugmentConfig",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tfasr._errors import InputError
-from tfasr.config._base import Config, option
+from tfasr.config.base import Config, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfasr.config._base import Config, option
+from tfasr.config.base import Config, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,9 +16,9 @@ from typing import NamedTuple, NoReturn
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.data._records import fingerprint, records_in
-from tfasr.data._shards import Shard, Unusable
-from tfasr.formats._corpora import Utterance
+from tfasr.data.records import fingerprint, records_in
+from tfasr.data.shards import Shard, Unusable
+from tfasr.formats.corpora import Utterance
 
 _TOLERATED_OVERLAP_SECONDS = 0.05  # Neighbouring segments overlap by this when times are rounded.
 _SAMPLED_BYTES = 256

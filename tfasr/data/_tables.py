@@ -10,12 +10,12 @@ import numpy as np
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.data._records import Record
-from tfasr.data._shards import Entry, Loaded, Unusable
 from tfasr.data._writing import hold_out, write_dataset
-from tfasr.formats._kaldi_tables import Table, as_labels, as_matrix, resolve
-from tfasr.formats._priors import MAX_LABELS
-from tfasr.formats._text import read_keyed
+from tfasr.data.records import Record
+from tfasr.data.shards import Entry, Loaded, Unusable
+from tfasr.formats.kaldi.priors import MAX_LABELS
+from tfasr.formats.kaldi.tables import Table, as_labels, as_matrix, resolve
+from tfasr.formats.text import read_keyed
 
 
 def prepare_tables(

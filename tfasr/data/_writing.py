@@ -18,10 +18,10 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig, PrepareConfig
-from tfasr.data._contents import Contents, contents_of
-from tfasr.data._description import Description
 from tfasr.data._leaks import check_no_copies, skip_copies_in_dev
-from tfasr.data._shards import Entry, Shard
+from tfasr.data.contents import Contents, contents_of
+from tfasr.data.description import Description
+from tfasr.data.shards import Entry, Shard
 
 _LOG = logging.getLogger(__name__)
 _LEAST_SPEAKERS_TO_HOLD_OUT = 4

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.automata._extra_words import Spelling, with_extra_words
-from tfasr.automata._search_graph import SearchGraph, search_graph
+from tfasr.automata.extra_words import Spelling, with_extra_words
+from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig, LmConfig
 from tfasr.decoding._common_runs import common_runs
-from tfasr.decoding._forcing import force
 from tfasr.decoding._score_file import ScoreFile
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.lm._estimation import estimate_ngrams
+from tfasr.decoding.forcing import force
+from tfasr.decoding.word_search import WordSearch
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.lm.estimation import estimate_ngrams
 from tfasr.units import Units
-from tfasr.units._units import Variants
+from tfasr.units.units import Variants
 
 # A larger piece is cut, if it has an anchor.
 _USUAL_WORDS = 60

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.automata._phone_graph import SILENCE, START, PhoneGraph
-from tfasr.automata._topology import expand
+from tfasr.automata.phone_graph import SILENCE, START, PhoneGraph
+from tfasr.automata.topology import expand
 from tfasr.decoding._viterbi import best_path
-from tfasr.decoding._written_words import WrittenWord
+from tfasr.decoding.written_words import WrittenWord
 from tfasr.units import Units
 
 _FILLER = "<any speech>"

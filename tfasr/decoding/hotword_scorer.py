@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tfasr.decoding.text_scorer import CACHED_STEPS, starting_with
-from tfasr.formats._words import caseless, is_punctuation
+from tfasr.formats.words import caseless, is_punctuation
 
 # A transducer finishes a long word cheaply once it has begun it, so a greater gain invents words.
 _MOST_LETTERS_THAT_GAIN = 6

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.decoding._confidence import confidences
+from tfasr.decoding.confidence import confidences
 from tfasr.decoding.hypothesis import Hypothesis
-from tfasr.formats._words import bare
+from tfasr.formats.words import bare
 
 # For the columns of `confidence_features`. Fitted under Parakeet TDT 0.6B v3, on dev speakers of
 # LibriSpeech and of speechocean762.

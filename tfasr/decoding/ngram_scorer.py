@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.automata._search_graph import SearchGraph
+from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding.text_scorer import CACHED_STEPS, starting_with
-from tfasr.formats._words import fold, is_punctuation
+from tfasr.formats.words import fold, is_punctuation
 
 # In the language model, as natural logs.
 _UNKNOWN_WORD_COST = 10.0

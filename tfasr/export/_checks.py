@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr.models import SpeechModel
-from tfasr.models._dnn import MaskingDnn
+from tfasr.models.dnn import MaskingDnn
 
 Signature = Callable[..., Mapping[str, Any]]
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.frontend._batching import WAVEFORM_BATCH, map_valid
-from tfasr.models._dnn import Dnn, MaskingDnn
-from tfasr.ops._layers import without_padding
+from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
+from tfasr.models.dnn import Dnn, MaskingDnn
+from tfasr.ops.layers import without_padding
 
 
 def enhancer_signatures(model: MaskingDnn) -> dict[str, Any]:

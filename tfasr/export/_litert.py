@@ -1,29 +1,23 @@
 """LiteRT (TensorFlow Lite) files, which run without TensorFlow."""
 
-import contextlib
 import functools
 import glob
-import io
 import json
 import posixpath
-import re
-import tempfile
 from typing import Any
 
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from tensorflow.lite.tools import flatbuffer_utils
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError, NotCompilable
 from tfasr._storage import PathLike
+from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.export import _checks as checks
 from tfasr.export._recognizer import Outputs
-from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.models import SpeechModel, load_model
-from tfasr.models._dnn import MaskingDnn
-from tfasr.models._streaming import advance_flat
-from tfasr.ops._backend import tracing_for_litert
+from tfasr.models.dnn import MaskingDnn
+from tfasr.models.streaming import advance_flat
 
 _FILE_IDENTIFIER = b"TFL3"
 _METADATA_START = b'{"format_version": 1, "sample_rate": '

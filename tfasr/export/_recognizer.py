@@ -4,10 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.frontend._batching import WAVEFORM_BATCH, map_valid
-from tfasr.models import SpeechModel
-from tfasr.models import _streaming as streaming
-from tfasr.ops._layers import without_padding
+from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
+from tfasr.models import SpeechModel, streaming
+from tfasr.ops.layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
 

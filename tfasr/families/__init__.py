@@ -11,7 +11,7 @@ from typing import Any
 
 from tfasr.families.family import Family
 from tfasr.families.settings import check_choices
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 
 
 @functools.cache

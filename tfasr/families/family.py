@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tfasr.config import DecodeConfig
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import Weights
 from tfasr.units import Units

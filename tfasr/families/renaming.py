@@ -49,9 +49,7 @@ class Renaming:
         for name, array in arrays.items():
             self.weights[f"{ours}/{name}"] = array
 
-    def dense(
-        self, ours: str, *theirs: str, shape: tuple[int, int], has_bias: bool = True
-    ) -> None:
+    def dense(self, ours: str, *theirs: str, shape: tuple[int, int], has_bias: bool = True) -> None:
         """Adds layers of `(inputs, outputs)` that share their input, as one layer."""
         inputs, outputs = shape
         kernels = [self.take(f"{layer}.weight", outputs, inputs) for layer in theirs]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfasr._errors import InputError
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 
 
 def preprocessor_config(source: Source) -> dict[str, Any]:

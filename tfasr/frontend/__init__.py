@@ -1,9 +1,9 @@
 """Features, normalisation and augmentation, in TensorFlow's own ops so that they export."""
 
 from tfasr.frontend._augment import change_speed, spec_augment
-from tfasr.frontend._context import add_deltas, splice
-from tfasr.frontend._features import fbank, log_spectrogram, mfcc
-from tfasr.frontend._normalization import normalize
+from tfasr.frontend.context import add_deltas, splice
+from tfasr.frontend.features import fbank, log_spectrogram, mfcc
+from tfasr.frontend.normalization import normalize
 
 __all__ = [
     "add_deltas",

@@ -2,14 +2,14 @@
 TensorFlow.
 """
 
-from tfasr.formats._aligned import Aligned, Alignment, Mismatch
-from tfasr.formats._results import Alternative, Transcript, Word
-from tfasr.inference._aligner import Aligner
+from tfasr.formats.transcripts.aligned import Aligned, Alignment, Mismatch
+from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.inference._enhancer import Enhancer
 from tfasr.inference._forward import count_posteriors, forward
 from tfasr.inference._listener import Listener
 from tfasr.inference._recognizer import EncodedAudio, Recognizer, stored_decode_config
 from tfasr.inference._stream import Stream
+from tfasr.inference.aligner import Aligner
 
 __all__ = [
     "Aligned",

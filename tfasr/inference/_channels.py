@@ -9,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats._audio import AudioSource, array_source, channel_blocks, read_blocks, rereadable
-from tfasr.formats._audio_channels import MOST_CHANNELS, ChannelSurvey
-from tfasr.formats._audio_mixing import Mixer
-from tfasr.formats._channel_results import merged
-from tfasr.formats._results import Transcript, Word
+from tfasr.formats.audio.channels import MOST_CHANNELS, ChannelSurvey
+from tfasr.formats.audio.mixing import Mixer
+from tfasr.formats.audio.reading import (
+    AudioSource,
+    array_source,
+    channel_blocks,
+    read_blocks,
+    rereadable,
+)
+from tfasr.formats.transcripts.channel_results import merged
+from tfasr.formats.transcripts.results import Transcript, Word
 from tfasr.inference._listener import Listener
 
 _LIVE_STEP_SECONDS = 0.128

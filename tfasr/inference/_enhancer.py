@@ -7,11 +7,11 @@ import soundfile
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, check_output, protecting_inputs, replacing
-from tfasr.formats._audio import Audio, native_rate, read_blocks, resampled
+from tfasr.formats.audio.reading import Audio, native_rate, read_blocks, resampled
 from tfasr.inference._parallel import ordered_map
-from tfasr.inference._windows import Window, windows
 from tfasr.inference.loading import load_enhancer
 from tfasr.inference.network import checked_samples
+from tfasr.inference.windows import Window, windows
 from tfasr.litert.runner import available_cores
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfasr._errors import Failures, InputError
+from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig
 from tfasr.formats import read_table
-from tfasr.formats._audio import Audio
-from tfasr._frameworks import require_tensorflow
+from tfasr.formats.audio.reading import Audio
 
 Inputs = str | Mapping[str, Audio] | Iterable[tuple[str, np.ndarray]]
 

@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats._kaldi_tables import as_matrix
-from tfasr.formats._priors import read_log_prior
+from tfasr.formats.kaldi.priors import read_log_prior
+from tfasr.formats.kaldi.tables import as_matrix
 from tfasr.inference.loading import keras_network
 from tfasr.inference.network import Network
 from tfasr.models import load_model
-from tfasr.models._dnn import Dnn, FrameHead
+from tfasr.models.dnn import Dnn, FrameHead
 
 _FRAMES_AT_ONCE = 4096
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfasr.decoding._segmenter import Segment
-from tfasr.formats._results import Transcript
+from tfasr.decoding.segmenter import Segment
+from tfasr.formats.transcripts.results import Transcript
 from tfasr.inference._segments import encode_segment, new_segmenter
 from tfasr.inference.endpointing import EndpointedSearch, results_of
 from tfasr.inference.engine import Outputs

@@ -11,17 +11,17 @@ import numpy as np
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
-from tfasr.formats._audio import Audio, AudioSource, array_source, as_source
-from tfasr.formats._channel_results import merged
-from tfasr.formats._kaldi_tables import Table
-from tfasr.formats._results import Transcript, joined
+from tfasr.formats.audio.reading import Audio, AudioSource, array_source, as_source
+from tfasr.formats.kaldi.tables import Table
+from tfasr.formats.transcripts.channel_results import merged
+from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference._channels import ChannelListener, Channels, CrosstalkTest, split_channels
-from tfasr.inference._hotwords import Hotwords, read_hotwords
 from tfasr.inference._listener import CausalListener, Listener, SegmentingListener
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference._segments import EncodedSegment, encoded_segments
 from tfasr.inference._stream import Stream
 from tfasr.inference.endpointing import results_of
+from tfasr.inference.hotwords import Hotwords, read_hotwords
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
 from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.decoding._segmenter import Segment, Segmenter
+from tfasr.decoding.segmenter import Segment, Segmenter
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference.engine import Outputs
 from tfasr.inference.network import Network

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfasr.decoding._search import GreedySearch
+from tfasr.decoding.search import GreedySearch
 from tfasr.inference._listener import CausalListener
 from tfasr.inference.network import Network
 from tfasr.inference.searcher import TEXT_ONLY, Searcher

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tfasr.decoding._endpoints import AT_EACH_PAUSE, ONLY_WHEN_LONG, Endpointer
-from tfasr.formats._results import Transcript, joined
+from tfasr.decoding.endpoints import AT_EACH_PAUSE, ONLY_WHEN_LONG, Endpointer
+from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference.engine import Outputs
 from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher, SegmentSearch
 

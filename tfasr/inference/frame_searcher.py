@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfasr.automata._search_graph import SearchGraph
+from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.decoding import _confidence as confidence
-from tfasr.decoding._fst_search import FstSearch
-from tfasr.decoding._search import GreedySearch, PrefixSearch, Search, sample_labels
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._lexicon import Lexicon
-from tfasr.formats._results import Alternative, Transcript, Word
-from tfasr.formats._words import in_case, is_punctuation, without_markers
-from tfasr.decoding._forcing import force
+from tfasr.decoding import confidence
+from tfasr.decoding.forcing import force
+from tfasr.decoding.fst_search import FstSearch
+from tfasr.decoding.search import GreedySearch, PrefixSearch, Search, sample_labels
+from tfasr.decoding.word_search import WordSearch
+from tfasr.formats.lexicon import Lexicon
+from tfasr.formats.transcripts.results import Alternative, Transcript, Word
+from tfasr.formats.words import in_case, is_punctuation, without_markers
 from tfasr.model_store.graphs import Graph
 from tfasr.model_store.info import HeadInfo, ModelInfo
 from tfasr.units import Units
@@ -112,7 +112,8 @@ class FrameSearch:
         frames, features = self.evidence(words)
         chances = confidence.confidences(features, searcher.weights).round(3).tolist()
         times = [
-            (start_seconds + step * np.array([own[0], own[-1] + 1])).round(3).tolist() for own in frames
+            (start_seconds + step * np.array([own[0], own[-1] + 1])).round(3).tolist()
+            for own in frames
         ]
         timed = [Word(w, a, b, c) for w, (a, b), c in zip(words, times, chances, strict=True)]
         return Transcript(text, timed, self._alternatives(text) if self._nbest > 1 else [])

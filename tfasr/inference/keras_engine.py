@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfasr._storage import PathLike
 from tfasr.decoding.transducer import Transducer
 from tfasr.inference.engine import Cleaning, Outputs
-from tfasr._storage import PathLike
 from tfasr.model_store.info import Inputs
-from tfasr.models import SpeechModel, load_model
-from tfasr.models import _streaming as streaming
+from tfasr.models import SpeechModel, load_model, streaming
 
 
 class KerasEngine:

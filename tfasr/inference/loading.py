@@ -12,13 +12,13 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
+from tfasr.inference.engine import Cleaning
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.network import Network
 from tfasr.litert.runner import Runner, available_cores
-from tfasr.inference.engine import Cleaning
-from tfasr.model_store.info import Inputs
 from tfasr.model_store.compiled import CompiledNetwork, check_network_file, read_compiled
 from tfasr.model_store.files import WEIGHTS, StoredModel
+from tfasr.model_store.info import Inputs
 
 if TYPE_CHECKING:
     from tfasr.models import SpeechModel
@@ -46,7 +46,7 @@ def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0)
     network = _under_litert(stored, engine, lambda found: compiled_network(stored, found, threads))
     if network:
         return network
-    from tfasr.models._directory import load_speech_model
+    from tfasr.models.directory import load_speech_model
 
     return keras_network(load_speech_model(directory), threads)
 
@@ -55,7 +55,9 @@ def load_enhancer(directory: PathLike) -> tuple[Inputs, Cleaning]:
     """What an enhancer takes, and the function that cleans a piece of audio."""
     stored = StoredModel(directory)
     if stored.description.get("kind") != "enhancer":
-        raise InputError(f"{directory} does not enhance. Train one with tfasr_recipe --task=enhance.")
+        raise InputError(
+            f"{directory} does not enhance. Train one with tfasr_recipe --task=enhance."
+        )
     enhancer = _under_litert(stored, "auto", compiled_enhancer)
     if enhancer:
         return enhancer

@@ -10,12 +10,12 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.decoding import transducer_scores
-from tfasr.decoding._level_changes import level_changes
-from tfasr.formats._audio import Audio, AudioSource, read_blocks
-from tfasr.formats._kaldi_tables import as_matrix, read_location
+from tfasr.decoding.level_changes import level_changes
+from tfasr.formats.audio.reading import Audio, AudioSource, read_blocks
+from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.inference._parallel import ordered_map
-from tfasr.inference._windows import Window, run_in_parts, windows
 from tfasr.inference.engine import Engine, Outputs
+from tfasr.inference.windows import Window, run_in_parts, windows
 from tfasr.model_store.info import ModelInfo
 
 _BLOCK_SECONDS = 60

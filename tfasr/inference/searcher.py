@@ -6,7 +6,7 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.config import DecodeConfig
-from tfasr.formats._results import Transcript
+from tfasr.formats.transcripts.results import Transcript
 from tfasr.model_store.info import ModelInfo
 
 _LONGEST_NBEST = 1000

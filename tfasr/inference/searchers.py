@@ -10,17 +10,16 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.automata._search_graph import SearchGraph
+from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.config._decoding import changed_search
-from tfasr.formats._arpa import ArpaFile
-from tfasr.formats._lexicon import Lexicon, chosen_lexicon
-from tfasr.inference._hotwords import extended
+from tfasr.config.decoding import changed_search
+from tfasr.formats.arpa import ArpaFile
+from tfasr.formats.lexicon import Lexicon, chosen_lexicon
 from tfasr.inference.endpointing import text_of
 from tfasr.inference.frame_searcher import FrameSearcher
+from tfasr.inference.hotwords import extended
 from tfasr.inference.network import Network
 from tfasr.inference.searcher import Searcher
-from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
 
 _LOG = logging.getLogger(__name__)
@@ -40,6 +39,8 @@ def new_searcher(
     model = network.model
     head = model.heads[config.head]
     if head.transducer:
+        from tfasr.inference.transducer_searcher import TransducerSearcher
+
         assert graph is None or isinstance(graph, SearchGraph)
         transducer = network.engine.transducer(config.head)
         return TransducerSearcher(model, transducer, config, graph, hotwords)

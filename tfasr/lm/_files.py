@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from tfasr._storage import PathLike, check_output, open_output, protecting_inputs
 from tfasr.config import LmConfig
 from tfasr.formats import read_lexicon
-from tfasr.formats._words import is_unspaced
-from tfasr.lm._estimation import estimate_ngrams
-from tfasr.lm._sentences import read_sentences
+from tfasr.formats.words import is_unspaced
+from tfasr.lm.estimation import estimate_ngrams
+from tfasr.lm.sentences import read_sentences
 
 _LOG = logging.getLogger(__name__)
 _LINES_TO_TELL_THE_SCRIPT = 1000

@@ -18,7 +18,7 @@ import numpy as np
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats._lexicon import Lexicon, decode_lexicon
+from tfasr.formats.lexicon import Lexicon, decode_lexicon
 from tfasr.model_store.version_1 import upgrade_description
 
 Description = dict[str, Any]

@@ -18,11 +18,11 @@ import numpy as np
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.automata._search_graph import SearchGraph, search_graph
+from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding._fst_search import FstGraph, decode_fst_graph, require_libraries
-from tfasr.formats._arpa import ArpaFile, read_arpa, uniform_model, with_words
-from tfasr.formats._lexicon import Lexicon
+from tfasr.decoding.fst_search import FstGraph, decode_fst_graph, require_libraries
+from tfasr.formats.arpa import ArpaFile, read_arpa, uniform_model, with_words
+from tfasr.formats.lexicon import Lexicon
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats._lexicon import Lexicon
+from tfasr.formats.lexicon import Lexicon
 from tfasr.units import Units
 
 WINDOW_SECONDS = 60

@@ -1,11 +1,11 @@
 """Keras models, the contracts of their parts, and the directories that hold them."""
 
 from tfasr.models import _backend  # noqa: F401
-from tfasr.models._building import build_model
-from tfasr.models._directory import load_model, load_weights, save_model
-from tfasr.models._encoder import Encoded, Encoder
 from tfasr.models._head import Head
 from tfasr.models._speech_model import SpeechModel
+from tfasr.models.building import build_model
+from tfasr.models.directory import load_model, load_weights, save_model
+from tfasr.models.encoder import Encoded, Encoder
 
 __all__ = [
     "Encoded",

@@ -4,9 +4,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfasr.models._layers import Layer, Projection, as_rows, is_fused, shaped_like
-from tfasr.models._transformer import attend, split_heads
-from tfasr.ops import _layers as arithmetic
+from tfasr.models.layers import Layer, Projection, as_rows, is_fused, shaped_like
+from tfasr.models.transformer import attend, split_heads
+from tfasr.ops import layers as arithmetic
 
 _HEAD_WIDTH = 64
 _LONGEST_PERIOD = 10000.0

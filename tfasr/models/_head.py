@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tfasr.automata import Topology
 from tfasr.model_store.info import HeadInfo
-from tfasr.models._criteria import Criterion, default_criterion, floored_log
-from tfasr.models._layers import Projection, as_rows, shaped_like
+from tfasr.models.criteria import Criterion, default_criterion, floored_log
+from tfasr.models.layers import Projection, as_rows, shaped_like
 from tfasr.units import Units
 
 

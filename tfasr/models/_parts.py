@@ -8,16 +8,14 @@ import keras
 
 from tfasr._errors import InputError
 from tfasr.config import EncoderConfig
-from tfasr.formats._lexicon import Lexicon
-from tfasr.models._encoder import MIDDLE
-from tfasr.models._head import Head
-from tfasr.models._model import Description
-from tfasr.models._stacked_encoder import StackedEncoder
 from tfasr.families import family_of_encoder
+from tfasr.formats.lexicon import Lexicon
 from tfasr.model_store import heads as stored_heads
 from tfasr.model_store.heads import BUILT_IN_UNITS
-from tfasr.models._encoder import PretrainedEncoder
-from tfasr.units import Characters, ExternalClasses, Phones, Subwords
+from tfasr.models._head import Head
+from tfasr.models.encoder import MIDDLE, PretrainedEncoder
+from tfasr.models.model import Description
+from tfasr.models.stacked_encoder import StackedEncoder
 
 _BUILT_IN: dict[str, type] = {**BUILT_IN_UNITS, "head": Head}
 

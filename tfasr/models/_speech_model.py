@@ -9,21 +9,21 @@ import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
 from tfasr.config import EncoderConfig
-from tfasr.data._sequences import HeadTargets
-from tfasr.formats._lexicon import (
+from tfasr.data.sequences import HeadTargets
+from tfasr.formats.lexicon import (
     Lexicon,
     Pronunciations,
     as_lexicon,
     decode_lexicon,
     encode_lexicon,
 )
-from tfasr.frontend._frontend import Frontend, frontend_from
-from tfasr.models._encoder import Encoded, Encoder, PretrainedEncoder, as_encoded, probe
+from tfasr.frontend.frontend import Frontend, frontend_from
 from tfasr.model_store.info import WINDOW_SECONDS, Inputs, ModelInfo, main_head
 from tfasr.models._head import Head
-from tfasr.models._model import Description, LossTerms, Model
 from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
-from tfasr.models._stacked_encoder import StackedEncoder
+from tfasr.models.encoder import Encoded, Encoder, PretrainedEncoder, as_encoded, probe
+from tfasr.models.model import Description, LossTerms, Model
+from tfasr.models.stacked_encoder import StackedEncoder
 
 Features = tuple[tf.Tensor, tf.Tensor]
 Outputs = tuple[dict[str, tf.Tensor], tf.Tensor]

@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from tfasr.ops import _plain_sums as plain
-from tfasr.ops._backend import native_ops_serve
-from tfasr.ops._library import as_floats, as_indices, max_trellis_cells, run
+from tfasr.ops.backend import native_ops_serve
+from tfasr.ops.library import as_floats, as_indices, max_trellis_cells, run
 
 
 def ctc_loss(

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from tfasr.automata import Automata
 from tfasr.ops import _plain_sums as plain
-from tfasr.ops._backend import native_ops_serve
 from tfasr.ops._ctc import scale_stored_gradient
-from tfasr.ops._library import as_floats, as_indices, max_trellis_cells, run
+from tfasr.ops.backend import native_ops_serve
+from tfasr.ops.library import as_floats, as_indices, max_trellis_cells, run
 
 tf.RegisterGradient("TfasrFullSumLoss")(scale_stored_gradient)
 tf.no_gradient("TfasrViterbi")

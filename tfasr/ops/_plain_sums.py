@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfasr.ops._backend import under_xla
+from tfasr.ops.backend import under_xla
 
 _NEVER = -math.inf
 

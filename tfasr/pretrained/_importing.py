@@ -8,7 +8,7 @@ from tfasr._storage import PathLike
 from tfasr.compiling.compiler import check_weights, compile_model
 from tfasr.families import family_of_source
 from tfasr.families.family import Family
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 from tfasr.model_store.files import NOTICE, ORIGIN, write_model
 from tfasr.model_store.graphs import Decoder, write_decoder
 from tfasr.model_store.heads import describe_head

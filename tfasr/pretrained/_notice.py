@@ -1,6 +1,6 @@
 """The credit and the licence that go with an imported model, and with its bundles."""
 
-from tfasr.formats._hugging_face import Source
+from tfasr.families.source import Source
 
 _LICENCES = {
     "apache-2.0": "Apache License 2.0, https://www.apache.org/licenses/LICENSE-2.0",
@@ -18,5 +18,7 @@ def notice_of(source: Source) -> str:
         owner = source.hub_name.partition("/")[0]
         lines.append(f"Published by: {owner}, https://huggingface.co/{source.hub_name}")
     lines.append(f"Licence: {licence}")
-    lines.append("Changes: tfasr converted its weights to another layout, and may have rounded them.")
+    lines.append(
+        "Changes: tfasr converted its weights to another layout, and may have rounded them."
+    )
     return "".join(f"{line}\n" for line in lines)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats._sendump import CODE_STEP, LAST_CODE, TABLE_SIZE, encode_sendump
+from tfasr.formats.sphinx.sendump import CODE_STEP, LAST_CODE, TABLE_SIZE, encode_sendump
 
 _SEARCH_STEPS = 14
 _REFINEMENTS = 8

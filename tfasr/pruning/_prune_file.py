@@ -10,9 +10,9 @@ from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike, check_output, write_file
 from tfasr.config import PruneConfig
 from tfasr.formats import read_mixture_weights
-from tfasr.formats._mixture_weights import encode_mixture_weights
-from tfasr.formats._sendump import CODE_STEP, encode_sendump
-from tfasr.formats._sphinx_models import model_kind
+from tfasr.formats.sphinx.mixture_weights import encode_mixture_weights
+from tfasr.formats.sphinx.models import model_kind
+from tfasr.formats.sphinx.sendump import CODE_STEP, encode_sendump
 from tfasr.pruning._levels import fit_budget, fit_four_bits, gzipped_size
 from tfasr.pruning._pruning import normalize_mixtures, prune_mixtures, quantize_mixtures
 

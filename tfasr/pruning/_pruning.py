@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr.config import PruneConfig
-from tfasr.formats._sendump import LAST_CODE
+from tfasr.formats.sphinx.sendump import LAST_CODE
 
 
 class Pruned(NamedTuple):

@@ -9,19 +9,19 @@ import numpy as np
 
 from tfasr._storage import PathLike
 from tfasr.compiling.compiler import compile_model
-from tfasr.data._dataset import Split, read_waveform
-from tfasr.data._mixtures import mixtures
-from tfasr.data._noise import generate_noise, read_noise
+from tfasr.data.dataset import Split, read_waveform
+from tfasr.data.mixtures import mixtures
+from tfasr.data.noise import generate_noise, read_noise
 from tfasr.export import export_saved_model
 from tfasr.inference import Enhancer
 from tfasr.models import load_model, save_model
-from tfasr.models._building import new_dnn
-from tfasr.models._dnn import Dnn, MaskingDnn
+from tfasr.models.building import new_dnn
+from tfasr.models.dnn import Dnn, MaskingDnn
 from tfasr.recipes._enhancement_report import Example, enhancement_report
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._signal_quality import si_sdr, stoi
 from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
-from tfasr.training._dnn import fit_dnn
+from tfasr.training.dnn import fit_dnn
 
 _LOG = logging.getLogger(__name__)
 _FIGURES = ("si_sdr_before", "si_sdr_after", "stoi_before", "stoi_after")

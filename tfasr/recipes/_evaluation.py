@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tfasr._storage import PathLike
-from tfasr.config import DecodeConfig
-from tfasr.data._dataset import Dataset, Split, read_waveform
-from tfasr.data._description import Row
-from tfasr.decoding import Score, score
-from tfasr.formats._arpa import ArpaFile
-from tfasr.compiling.compiler import compile_model
 from tfasr._errors import NotCompilable
-from tfasr.inference._hotwords import extended
+from tfasr._storage import PathLike
+from tfasr.compiling.compiler import compile_model
+from tfasr.config import DecodeConfig
+from tfasr.data.dataset import Dataset, Split, read_waveform
+from tfasr.data.description import Row
+from tfasr.decoding import Score, score
+from tfasr.formats.arpa import ArpaFile
 from tfasr.inference.endpointing import text_of
 from tfasr.inference.engine import Outputs
 from tfasr.inference.frame_searcher import FrameSearcher
+from tfasr.inference.hotwords import extended
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
 from tfasr.model_store.graphs import Decoder, GraphStore, write_decoder

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from tfasr._errors import InputError
 from tfasr.config import LmConfig
-from tfasr.data._dataset import Dataset
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.lm._estimation import estimate_ngrams
-from tfasr.lm._leaks import HeldOutText
+from tfasr.data.dataset import Dataset
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.lm.estimation import estimate_ngrams
+from tfasr.lm.leaks import HeldOutText
 
 _LOG = logging.getLogger(__name__)
 _MOST_NGRAMS = 10_000_000

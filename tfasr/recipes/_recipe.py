@@ -9,7 +9,7 @@ from typing import Any
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, is_remote, protecting_inputs
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config._recipe import fields_of, with_changes
+from tfasr.config.recipe import fields_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._settings import Settings

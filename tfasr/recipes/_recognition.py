@@ -7,11 +7,11 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, write_file
-from tfasr.decoding._scoring import aligned_errors, summary
+from tfasr.decoding.scoring import aligned_errors, summary
 from tfasr.export import export_saved_model
-from tfasr.formats._arpa import ArpaFile, read_arpa
-from tfasr.formats._corpora import read_corpus
-from tfasr.lm._sentences import read_sentences
+from tfasr.formats.arpa import ArpaFile, read_arpa
+from tfasr.formats.corpora import read_corpus
+from tfasr.lm.sentences import read_sentences
 from tfasr.models import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
 from tfasr.recipes._language_model import recipe_lm

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfasr.data._dataset import Split, read_waveform
-from tfasr.data._description import Row
+from tfasr.data.dataset import Split, read_waveform
+from tfasr.data.description import Row
 from tfasr.decoding import Score
-from tfasr.decoding._scoring import confusions
-from tfasr.decoding._word_alignment import Pair
+from tfasr.decoding.scoring import confusions
+from tfasr.decoding.word_alignment import Pair
 from tfasr.frontend import log_spectrogram
 from tfasr.inference.network import Network
 from tfasr.recipes import _html as html
@@ -72,13 +72,13 @@ def recognition_report(
 def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
     yield html.tag("p", "Struck words were wrongly recognised, and underlined ones were missed.")
-    rows = [row for row in test.rows if row.length >= network.model.frontend.rate // 10]
+    rows = [row for row in test.rows if row.length >= network.model.inputs.rate // 10]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
     shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
     for index in sorted({round(share * (len(rows) - 1)) for share in shares}):
         yield html.tag("h3", rows[index].id)
         yield f'<p class="words">{"".join(map(_marked, score.alignments[rows[index].id]))}</p>'
-        if not network.model.frontend.signal_shape:
+        if network.model.takes_audio:
             yield _picture(rows[index], network, test)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.data._contents import Contents
+from tfasr.data.contents import Contents
 from tfasr.recipes._settings import FIRST_STAGES
-from tfasr.training import _checkpoints as checkpoints
-from tfasr.training._dependencies import Dependencies
+from tfasr.training import checkpoints
+from tfasr.training.dependencies import Dependencies
 
 _SETS = {"the training data": "train", "the dev data": "dev"}
 

@@ -8,7 +8,7 @@ from typing import Any
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config._recipe import TASK_STAGES, plain_defaults, with_changes
+from tfasr.config.recipe import TASK_STAGES, plain_defaults, with_changes
 from tfasr.training import fine_tuning_defaults
 
 FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}

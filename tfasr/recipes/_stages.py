@@ -9,10 +9,10 @@ from pathlib import Path
 
 from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, SequenceConfig
-from tfasr.data._dataset import Dataset
+from tfasr.data.dataset import Dataset
 from tfasr.training import TrainResult, train_ctc, train_sequence
-from tfasr.training._dependencies import INITIAL_MODEL, ChangedRun
-from tfasr.training._schedules import default_epochs
+from tfasr.training.dependencies import INITIAL_MODEL, ChangedRun
+from tfasr.training.schedules import default_epochs
 
 _LOG = logging.getLogger(__name__)
 _MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)

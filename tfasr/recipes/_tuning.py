@@ -12,20 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.automata._search_graph import SearchGraph
+from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.data._description import Row
-from tfasr.decoding._confidence import fit
-from tfasr.decoding._scoring import edit_distance
-from tfasr.decoding._word_alignment import align
-from tfasr.decoding._word_search import WordSearch
-from tfasr.formats._words import bare, caseless, without_punctuation
-from tfasr.inference._hotwords import extended
+from tfasr.data.description import Row
+from tfasr.decoding.confidence import fit
+from tfasr.decoding.scoring import edit_distance
+from tfasr.decoding.word_alignment import align
+from tfasr.decoding.word_search import WordSearch
+from tfasr.formats.words import bare, caseless, without_punctuation
 from tfasr.inference.endpointing import text_of
 from tfasr.inference.engine import Outputs
 from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
+from tfasr.inference.hotwords import extended
 from tfasr.model_store.info import ModelInfo
-from tfasr.ops._library import threads
+from tfasr.ops.library import threads
 
 _LOG = logging.getLogger(__name__)
 _LATTICE_BEAM = 8.0

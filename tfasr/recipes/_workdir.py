@@ -11,9 +11,9 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, write_file
 from tfasr.config import JobConfig, RecipeConfig
-from tfasr.data._contents import Contents
-from tfasr.data._dataset import Dataset, Split
-from tfasr.data._prepare import prepare_if_accepted
+from tfasr.data.contents import Contents
+from tfasr.data.dataset import Dataset, Split
+from tfasr.data.prepare import prepare_if_accepted
 from tfasr.recipes._resuming import check_runs_can_resume
 from tfasr.recipes._settings import Settings, has_begun
 

@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfasr.automata import Automata
-from tfasr.sprint._bridge import external_automata, external_loss
-from tfasr.sprint._pool import pool_for
+from tfasr.sprint.bridge import external_automata, external_loss
+from tfasr.sprint.pool import pool_for
 
 
 def get_sprint_automata_for_batch_op(sprint_opts: Mapping[str, Any], tags: tf.Tensor) -> Automata:

@@ -2,11 +2,11 @@
 
 from tfasr import models  # noqa: F401  It checks the back end before Keras is used.
 from tfasr.training._ctc import train_ctc
-from tfasr.training._dnn import train_dnn
 from tfasr.training._fine_tuning import fine_tuning_defaults
 from tfasr.training._keras_batches import batches
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
+from tfasr.training.dnn import train_dnn
 
 __all__ = [
     "TrainResult",

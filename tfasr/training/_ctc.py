@@ -15,16 +15,16 @@ from tfasr.config import (
     RunConfig,
     TrainConfig,
 )
-from tfasr.data._dataset import Dataset
+from tfasr.data.dataset import Dataset
 from tfasr.models import SpeechModel
-from tfasr.models._building import EncoderChoice, chosen_heads, new_speech_model
-from tfasr.models._directory import load_speech_model
-from tfasr.models._model import precision
-from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
+from tfasr.models.building import EncoderChoice, chosen_heads, new_speech_model
+from tfasr.models.directory import load_speech_model
+from tfasr.models.model import precision
 from tfasr.training._distribution import strategy_for
 from tfasr.training._fine_tuning import fine_tuning_defaults, start_from
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
+from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 
 
 def train_ctc(

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfasr.automata._automata import separate
+from tfasr.automata.automata import separate
 from tfasr.config import SequenceConfig
-from tfasr.data._description import Row
-from tfasr.data._records import reason_of
-from tfasr.data._sequences import TargetSource
-from tfasr.models._criteria import Criterion, FullSum, smoothed
-from tfasr.models._targets import AUTOMATA_SPEC, PaddedAutomata
+from tfasr.data.description import Row
+from tfasr.data.records import reason_of
+from tfasr.data.sequences import TargetSource
+from tfasr.models.criteria import Criterion, FullSum, smoothed
+from tfasr.models.targets import AUTOMATA_SPEC, PaddedAutomata
 from tfasr.ops import forward_backward, viterbi
 from tfasr.sprint import ExternalError
-from tfasr.sprint._bridge import (
+from tfasr.sprint.bridge import (
     AutomataFunction,
     LossFunction,
     checked_automata,

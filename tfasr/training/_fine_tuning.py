@@ -12,19 +12,19 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import CtcConfig, FineTuneConfig, RecipeConfig, recipe_defaults
-from tfasr.config._presets import fine_tuning_preset
-from tfasr.config._recipe import with_changes
-from tfasr.data._dataset import Dataset, read_waveform
+from tfasr.config.presets import fine_tuning_preset
+from tfasr.config.recipe import with_changes
+from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.decoding import greedy_search, score
-from tfasr.formats._words import caseless, in_case
-from tfasr.frontend._frontend import frontend_from
+from tfasr.families.wav2vec2.layers import Wav2Vec2
+from tfasr.formats.words import caseless, in_case
+from tfasr.frontend.frontend import frontend_from
 from tfasr.inference.loading import keras_network
 from tfasr.models import Head, SpeechModel
-from tfasr.models._building import chosen_heads
-from tfasr.models._encoder import LayeredEncoder
-from tfasr.models._stacked_encoder import StackedEncoder
-from tfasr.families.wav2vec2.layers import Wav2Vec2
-from tfasr.models._weight_names import named_weights
+from tfasr.models.building import chosen_heads
+from tfasr.models.encoder import LayeredEncoder
+from tfasr.models.stacked_encoder import StackedEncoder
+from tfasr.models.weight_names import named_weights
 from tfasr.training._optimizer import Pretrained
 from tfasr.units import Characters
 

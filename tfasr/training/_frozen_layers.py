@@ -13,16 +13,16 @@ import tensorflow as tf
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig
-from tfasr.data._dataset import Split, read_waveform
-from tfasr.data._description import Row
-from tfasr.data._records import Record
-from tfasr.data._remote_records import note_record_file
-from tfasr.data._sequences import SequenceBatches
-from tfasr.data._shards import Entry, Loaded, Shard
-from tfasr.frontend._frontend import FrozenFrontend
-from tfasr.inference._windows import windows
+from tfasr.data.dataset import Split, read_waveform
+from tfasr.data.description import Row
+from tfasr.data.records import Record
+from tfasr.data.remote_records import note_record_file
+from tfasr.data.sequences import SequenceBatches
+from tfasr.data.shards import Entry, Loaded, Shard
+from tfasr.frontend.frontend import FrozenFrontend
+from tfasr.inference.windows import windows
 from tfasr.models import SpeechModel
-from tfasr.training._dependencies import weights_digest
+from tfasr.training.dependencies import weights_digest
 
 _LOG = logging.getLogger(__name__)
 
@@ -78,8 +78,8 @@ class FrozenCache:
         model = self._model
         signal = read_waveform(row, model.frontend.signal_shape)
         mean = np.array(split.speaker_means.get(row.speaker, [0]), np.float32)
-        pieces = windows([signal], model.frontend.rate, model.hop, model.window_seconds)
-        frames = np.concatenate([self._run(piece, mean)[first:end] for piece, first, end in pieces])
+        pieces = windows([signal], model.frontend.rate, model.hop, model.encoder.window_seconds)
+        frames = np.concatenate([self._run(samples, mean)[kept] for samples, kept in pieces])
         phones = None if row.phones is None else tuple(row.phones)
         return Loaded(Record(row.id, row.speaker, row.text, phones, frames.ravel()), {})
 

@@ -7,13 +7,13 @@ import tensorflow as tf
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, DnnTrainConfig, TrainConfig
-from tfasr.data._batches import Batches, Position, Replica
-from tfasr.data._dataset import Dataset
-from tfasr.data._frame_data import stored_frames
+from tfasr.data.batches import Batches, Position, Replica
+from tfasr.data.dataset import Dataset
+from tfasr.data.frame_data import stored_frames
 from tfasr.models import SpeechModel
-from tfasr.models._dnn import Dnn
-from tfasr.training._dnn import frame_batches
+from tfasr.models.dnn import Dnn
 from tfasr.training._sequence_task import speech_batches
+from tfasr.training.dnn import frame_batches
 
 
 def batches(

@@ -17,19 +17,19 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError, Interrupted
 from tfasr._storage import PathLike
 from tfasr.config import RunConfig
-from tfasr.data._batches import Position
+from tfasr.data.batches import Position
 from tfasr.models import save_model
-from tfasr.models._weight_names import assign_all
-from tfasr.training import _checkpoints as checkpoints
-from tfasr.training._checkpoints import Checkpoint, Progress
-from tfasr.training._dependencies import Dependencies
+from tfasr.models.weight_names import assign_all
+from tfasr.training import checkpoints
 from tfasr.training._distribution import is_chief, log_devices, workers_agree
 from tfasr.training._optimizer import AdamW
 from tfasr.training._reporting import Reporter, means, write_history
-from tfasr.training._schedules import Schedule
 from tfasr.training._steps import Outcome, Stepper, stepping
 from tfasr.training._stopping import STOPPED, StopRequest
 from tfasr.training._task import Task
+from tfasr.training.checkpoints import Checkpoint, Progress
+from tfasr.training.dependencies import Dependencies
+from tfasr.training.schedules import Schedule
 
 _LOG = logging.getLogger(__name__)
 _MOST_SKIPPED_IN_A_ROW = 50

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from tfasr.models._weight_names import named_weights
-from tfasr.ops._backend import assign_on_this_replica
+from tfasr.models.weight_names import named_weights
+from tfasr.ops.backend import assign_on_this_replica
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 _MUON_MOMENTUM, _LEAST_MUON_WIDTH = 0.95, 32

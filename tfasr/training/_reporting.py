@@ -12,8 +12,8 @@ import rich.console
 import rich.progress
 
 from tfasr import _storage as storage
-from tfasr.training._checkpoints import Progress
 from tfasr.training._events import Events
+from tfasr.training.checkpoints import Progress
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60

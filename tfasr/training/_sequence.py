@@ -12,24 +12,24 @@ import numpy as np
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, FineTuneConfig, RunConfig, SequenceConfig, TrainConfig
-from tfasr.data._dataset import Dataset
-from tfasr.data._sequences import TargetSource
-from tfasr.models import Head, SpeechModel
-from tfasr.models._building import EncoderChoice, new_speech_model, phones_of
-from tfasr.models._criteria import Criterion, FullSum, lattice_free_mmi
-from tfasr.models._directory import load_speech_model
-from tfasr.models._model import precision
-from tfasr.models._targets import AutomataSource
+from tfasr.data.dataset import Dataset
+from tfasr.data.sequences import TargetSource
 from tfasr.families.wav2vec2.layers import Wav2Vec2
-from tfasr.models._weight_names import named_weights
-from tfasr.sprint._bridge import AutomataFunction, LossFunction
-from tfasr.sprint._pool import pool_for
-from tfasr.training._dependencies import INITIAL_MODEL, weights_digest
+from tfasr.models import Head, SpeechModel
+from tfasr.models.building import EncoderChoice, new_speech_model, phones_of
+from tfasr.models.criteria import Criterion, FullSum, lattice_free_mmi
+from tfasr.models.directory import load_speech_model
+from tfasr.models.model import precision
+from tfasr.models.targets import AutomataSource
+from tfasr.models.weight_names import named_weights
+from tfasr.sprint.bridge import AutomataFunction, LossFunction
+from tfasr.sprint.pool import pool_for
 from tfasr.training._distribution import strategy_for
 from tfasr.training._external import ExternalAutomata, ExternalLoss
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
+from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 from tfasr.units import ExternalClasses, Phones, Units
 
 _LOG = logging.getLogger(__name__)

@@ -13,19 +13,19 @@ import tensorflow as tf
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, RunConfig, TrainConfig
-from tfasr.data._dataset import Dataset, Split
-from tfasr.data._sequences import SequenceBatches, SpeechBatch, TargetSource
-from tfasr.decoding._scoring import edit_distance
-from tfasr.decoding._search import collapse
+from tfasr.data.dataset import Dataset, Split
+from tfasr.data.sequences import SequenceBatches, SpeechBatch, TargetSource
+from tfasr.decoding.scoring import edit_distance
+from tfasr.decoding.search import collapse
 from tfasr.models import Head, SpeechModel
-from tfasr.models._model import LossTerms
-from tfasr.models._targets import first_variant
+from tfasr.models.model import LossTerms
+from tfasr.models.targets import first_variant
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._frozen_layers import FrozenCache, announce_time
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
-from tfasr.training._schedules import WarmupDecay, default_epochs
 from tfasr.training._task import Sums, Task
+from tfasr.training.schedules import WarmupDecay, default_epochs
 
 _LOG = logging.getLogger(__name__)
 _MOST_SECONDS_IN_A_DEV_BATCH = 160.0  # A long dev utterance must not pad a whole batch.

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
-from tfasr.data._batches import Batches, Feed, Position, Replica
-from tfasr.models._model import recording_loss_terms
-from tfasr.ops._backend import sum_over_replicas
+from tfasr.data.batches import Batches, Feed, Position, Replica
+from tfasr.models.model import recording_loss_terms
+from tfasr.ops.backend import sum_over_replicas
 from tfasr.training._distribution import sum_over_workers
 from tfasr.training._optimizer import AdamW
 from tfasr.training._task import Sums, Task

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfasr.data._batches import Batches
-from tfasr.data._dataset import Split
-from tfasr.models._model import LossTerms, Model
+from tfasr.data.batches import Batches
+from tfasr.data.dataset import Split
+from tfasr.models.model import LossTerms, Model
 
 Sums = dict[str, list[float]]  # Each metric's total and count.
 

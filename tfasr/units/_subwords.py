@@ -9,8 +9,8 @@ from typing import Any, Self
 import sentencepiece
 
 from tfasr._errors import InputError
-from tfasr.formats._words import Alphabet
-from tfasr.units._units import Units
+from tfasr.formats.words import Alphabet
+from tfasr.units.units import Units
 
 _WORD_START = "\u2581"
 _MOST_SENTENCES = 1_000_000

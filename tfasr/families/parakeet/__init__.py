@@ -1,6 +1,5 @@
 """NVIDIA's Parakeet: a FastConformer encoder under a CTC, RNN-T or TDT head."""
 
-from tfasr.config import DecodeConfig
 from tfasr.families.family import Family
 from tfasr.families.parakeet import converter, graph
 from tfasr.families.parakeet.architecture import Architecture

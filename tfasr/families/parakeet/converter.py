@@ -13,8 +13,8 @@ from tfasr.families.parakeet import weights
 from tfasr.families.parakeet.architecture import SUBSAMPLING_KERNEL_SIZE, Architecture
 from tfasr.families.renaming import Renaming
 from tfasr.families.settings import check_choices, preprocessor_config, with_defaults
-from tfasr.formats._hugging_face import Source
-from tfasr.units._tokens import Tokens
+from tfasr.families.source import Source
+from tfasr.units.tokens import Tokens
 
 _SEARCH = DecodeConfig(lm_weight=0.36, open_vocabulary=True)
 

@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.litert import layers
-from tfasr.litert.graph import Tensor
-from tfasr.litert.weights import Weights, balanced_projection, layer_norm, projection, rotated_projection
 from tfasr.families.parakeet.architecture import (
     DEVIATION_FLOOR,
     ENERGY_FLOOR,
     NORM_FLOOR,
     SUBSAMPLING_KERNEL_SIZE,
     Architecture,
+)
+from tfasr.litert import layers
+from tfasr.litert.graph import Tensor
+from tfasr.litert.weights import (
+    Weights,
+    balanced_projection,
+    layer_norm,
+    projection,
+    rotated_projection,
 )
 
 # The projections of the distances are stored up to here, which is further than any window is long.

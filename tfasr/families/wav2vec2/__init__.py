@@ -1,6 +1,5 @@
 """wav2vec 2.0 (Baevski et al., 2020), and XLS-R and HuBERT, which share its encoder."""
 
-from tfasr.config import DecodeConfig
 from tfasr.families.family import Family
 from tfasr.families.wav2vec2 import converter, graph
 from tfasr.families.wav2vec2.architecture import Architecture

@@ -10,10 +10,10 @@ from tfasr.config import DecodeConfig
 from tfasr.families.family import Converted
 from tfasr.families.renaming import Renaming
 from tfasr.families.settings import check_choices, preprocessor_config, with_defaults
+from tfasr.families.source import Source
 from tfasr.families.wav2vec2 import graph
 from tfasr.families.wav2vec2.architecture import Architecture
 from tfasr.families.wav2vec2.vocabulary import probe_waveform, read_classes
-from tfasr.formats._hugging_face import Source
 from tfasr.litert.probing import run_once
 from tfasr.litert.weights import Weights
 
@@ -150,7 +150,11 @@ def _add_transformer(renaming: Renaming, architecture: Architecture) -> None:
 
 def _add_positions(renaming: Renaming, architecture: Architecture) -> None:
     """The kernel is stored as a direction, and a length for each tap, under either name."""
-    theirs, width, size = "encoder.pos_conv_embed.conv", architecture.width, architecture.position_size
+    theirs, width, size = (
+        "encoder.pos_conv_embed.conv",
+        architecture.width,
+        architecture.position_size,
+    )
     names = "parametrizations.weight.original0", "parametrizations.weight.original1"
     if renaming.has(f"{theirs}.weight_v"):
         names = "weight_g", "weight_v"

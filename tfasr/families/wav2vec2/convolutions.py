@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from tfasr.families.wav2vec2.architecture import NORM_FLOOR, cosine_basis
-from tfasr.models._layers import Layer, Projection, as_rows, shaped_like
-from tfasr.models._transformer import LayerNorm
-from tfasr.ops import _layers as arithmetic
-from tfasr.ops._backend import native_ops_serve
+from tfasr.models.layers import Layer, Projection, as_rows, shaped_like
+from tfasr.models.transformer import LayerNorm
+from tfasr.ops import layers as arithmetic
+from tfasr.ops.backend import native_ops_serve
 
 _FRAMES_AT_ONCE = 100  # On a CPU, so that the first layers' large outputs stay in its cache.
 

@@ -2,14 +2,20 @@
 
 import numpy as np
 
-from tfasr.litert import layers
-from tfasr.litert.graph import Tensor
-from tfasr.litert.weights import Weights, balanced_projection, layer_norm, projection, rotated_projection
 from tfasr.families.wav2vec2.architecture import (
     NORM_FLOOR,
     WAVEFORM_VARIANCE_FLOOR,
     Architecture,
     cosine_basis,
+)
+from tfasr.litert import layers
+from tfasr.litert.graph import Tensor
+from tfasr.litert.weights import (
+    Weights,
+    balanced_projection,
+    layer_norm,
+    projection,
+    rotated_projection,
 )
 
 
@@ -63,7 +69,9 @@ def _group_normalized(planes: Tensor, kernel: np.ndarray, stride: int, norm: Wei
     products = centred.reshape(-1, size, 1) * centred.reshape(-1, 1, size)
     covariances = products.reshape(-1, size * size).mean(0).reshape(size, size)
     rotated = basis.T @ kernel
-    variances = (layers.dense(covariances, rotated, np.zeros(channels), exact=True) * rotated).sum(0)
+    variances = (layers.dense(covariances, rotated, np.zeros(channels), exact=True) * rotated).sum(
+        0
+    )
     scaled = (variances + NORM_FLOOR).map("RSQRT") * (rotated * norm["scale"])
     sums = layers.matmul(centred, scaled.reshape(1, size, channels)) + norm["shift"]
     return sums.reshape(1, 1, -1, channels)

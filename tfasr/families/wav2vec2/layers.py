@@ -1,15 +1,15 @@
 """The encoder of wav2vec 2.0 in Keras."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfasr.models._encoder import Encoded, PretrainedEncoder
 from tfasr.families.wav2vec2 import FAMILY
 from tfasr.families.wav2vec2.architecture import WAVEFORM_VARIANCE_FLOOR, Architecture
-from tfasr.models._layers import (
+from tfasr.families.wav2vec2.convolutions import WaveformConvolutions
+from tfasr.models.encoder import Encoded, PretrainedEncoder
+from tfasr.models.layers import (
     ConvBlock,
     Dropout,
     Layer,
@@ -19,9 +19,8 @@ from tfasr.models._layers import (
     next_seed,
     shaped_like,
 )
-from tfasr.models._transformer import LayerNorm, TransformerBlock
-from tfasr.families.wav2vec2.convolutions import WaveformConvolutions
-from tfasr.ops._layers import conv2d, gelu, layer_norm, without_padding
+from tfasr.models.transformer import LayerNorm, TransformerBlock
+from tfasr.ops.layers import conv2d, gelu, layer_norm, without_padding
 
 _DROPOUT = 0.1
 _MASK_FRAMES, _MASK_CHANNELS = 10, 64
@@ -62,7 +61,9 @@ class Wav2Vec2(PretrainedEncoder):
         if self.architecture.normalizes_waveform:
             counts = tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None]
             waveforms = tf.where(valid, waveforms - _row_sums(waveforms) / counts, 0.0)
-            waveforms *= tf.math.rsqrt(_row_sums(tf.square(waveforms)) / counts + WAVEFORM_VARIANCE_FLOOR)
+            waveforms *= tf.math.rsqrt(
+                _row_sums(tf.square(waveforms)) / counts + WAVEFORM_VARIANCE_FLOOR
+            )
 
         frames, lengths = self.convolutions(waveforms, lengths)
         rows = self.projection_norm(as_rows(frames)) if self.projection_norm else as_rows(frames)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats._hugging_face import Source
-from tfasr.formats._words import is_marker, is_unspaced
+from tfasr.families.source import Source
+from tfasr.formats.words import is_marker, is_unspaced
 from tfasr.units import Characters, ExternalClasses, Phones, Units
-from tfasr.units._kinds import SECOND_SPACE
+from tfasr.units.kinds import SECOND_SPACE
 
 _LOG = logging.getLogger(__name__)
 

@@ -1,0 +1,204 @@
+"""Error rates over a corpus, counted as sclite counts them."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from tfasr._errors import InputError, some_of
+from tfasr.decoding._normalizing import normalized, punctuation_rule
+from tfasr.decoding.word_alignment import Pair, Slot, align, first_choice, parse_alternatives
+from tfasr.formats.words import caseless, fold, is_unspaced, spoken, without_markers
+
+_LOG = logging.getLogger(__name__)
+_RESAMPLINGS = 2000
+
+
+@dataclass(frozen=True)
+class Score:
+    """Rates are in percent of the reference. An empty reference counts as one word for that.
+
+    Attributes:
+        interval: The 95% bootstrap interval of `wer`, resampling utterances. It is NaN if no
+            resampling changes the rate, as with one utterance.
+        alignments: For each utterance, `(reference, hypothesis)` words, with "" for a gap.
+        unspaced: Whether the references have no spaces between words. `cer` is then the figure
+            that counts, and leaves spaces out.
+        cer_interval: Its interval in that case.
+    """
+
+    wer: float
+    cer: float
+    interval: tuple[float, float]
+    errors: int
+    words: int
+    substitutions: int
+    deletions: int
+    insertions: int
+    alignments: dict[str, list[Pair]]
+    unspaced: bool = False
+    cer_interval: tuple[float, float] = (math.nan, math.nan)
+
+
+def score(
+    references: Mapping[str, str],
+    hypotheses: Mapping[str, str],
+    *,
+    punctuation: str = "auto",
+    normalize: str | None = None,
+) -> Score:
+    """Scores texts by utterance id, ignoring letter case, Unicode form and markers such as <unk>.
+
+    A missing hypothesis counts as empty, with a warning. One without a reference is an error.
+
+    Args:
+        references: What was said. A text may hold sclite's alternatives.
+        hypotheses: What was recognised.
+        punctuation: `keep` counts it as part of its word, and `drop` ignores it. `auto` counts it
+            only if the references are punctuated.
+        normalize: `english` or `basic` puts both sides through Whisper's normaliser of that name.
+    """
+    if punctuation not in ("auto", "keep", "drop"):
+        raise InputError(f"punctuation must be one of auto, keep, drop; got {punctuation!r}.")
+    if normalize and punctuation != "auto":
+        raise InputError("Give normalize or punctuation, not both: a normaliser drops punctuation.")
+    if not references:
+        raise InputError("There are no references to score against.")
+    hypotheses = _by_reference_id(hypotheses, references)
+    if missing := [key for key in references if key not in hypotheses]:
+        _LOG.warning("No hypothesis, so all words count as deleted: %s.", some_of(missing))
+    if normalize:
+        references = normalized(references, normalize)
+        hypotheses = normalized(hypotheses, normalize)
+        punctuation = "keep"
+    elif punctuation == "auto":
+        punctuation = punctuation_rule(references.values(), hypotheses.values())
+    alignments = {
+        key: _align_texts(text, hypotheses.get(key, ""), punctuation)
+        for key, text in references.items()
+    }
+    texts = {
+        key: [" ".join(pair[side] for pair in pairs if pair[side]) for side in (0, 1)]
+        for key, pairs in alignments.items()
+    }
+    errors = np.array([sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()])
+    words = np.array([len(ref.split()) for ref, _ in texts.values()])
+    wrong = [(ref, hyp) for pairs in alignments.values() for ref, hyp in pairs if ref != hyp]
+    if unspaced := is_unspaced(references.values()):
+        texts = {key: [text.replace(" ", "") for text in pair] for key, pair in texts.items()}
+    character_errors = np.array([edit_distance(ref, hyp) for ref, hyp in texts.values()])
+    characters = np.array([len(ref) for ref, _ in texts.values()])
+    return Score(
+        wer=_percent(errors.sum(), words.sum()),
+        cer=_percent(character_errors.sum(), characters.sum()),
+        interval=_interval(errors, words),
+        errors=len(wrong),
+        words=int(words.sum()),
+        substitutions=sum(all(pair) for pair in wrong),
+        deletions=sum(not hyp for _, hyp in wrong),
+        insertions=sum(not ref for ref, _ in wrong),
+        alignments=alignments,
+        unspaced=unspaced,
+        cer_interval=_interval(character_errors, characters) if unspaced else (math.nan, math.nan),
+    )
+
+
+def edit_distance(reference: Sequence[str], hypothesis: Sequence[str]) -> int:
+    """The least number of substitutions, deletions and insertions."""
+    hint = len(reference) // 16  # It tries a narrow band first, and is exact in any case.
+    return int(Levenshtein.distance(reference, hypothesis, score_hint=hint))
+
+
+def confusions(result: Score) -> list[tuple[Pair, int]]:
+    """Each kind of error with its count, the commonest first."""
+    pairs = (pair for pairs in result.alignments.values() for pair in pairs)
+    return Counter(pair for pair in pairs if pair[0] != pair[1]).most_common()
+
+
+def summary(result: Score) -> str:
+    """The figures on one line."""
+    low, high = result.cer_interval if result.unspaced else result.interval
+    interval = "" if math.isnan(low) else f", 95% interval {low:.2f} to {high:.2f}"
+    if result.unspaced:
+        return f"CER {result.cer:.2f}% without spaces{interval}; WER {result.wer:.2f}%"
+    return (
+        f"WER {result.wer:.2f}% [{result.errors} / {result.words}, {result.insertions} ins, "
+        f"{result.deletions} del, {result.substitutions} sub]{interval}; CER {result.cer:.2f}%"
+    )
+
+
+def aligned_errors(result: Score) -> str:
+    """The utterances with errors, word above word."""
+    lines = []
+    for key, pairs in result.alignments.items():
+        marks = ["" if ref == hyp else "S" if ref and hyp else "ID"[not hyp] for ref, hyp in pairs]
+        if any(marks):
+            widths = [max(len(ref), len(hyp)) for ref, hyp in pairs]
+            refs, hyps = ([word or "*" for word in row] for row in zip(*pairs, strict=True))
+            lines.append(key)
+            for title, row in (("ref", refs), ("hyp", hyps), ("", marks)):
+                lines.append(f"  {title:3}  {' '.join(map(str.ljust, row, widths))}".rstrip())
+    return "".join(line + "\n" for line in lines)
+
+
+def _by_reference_id(
+    hypotheses: Mapping[str, str], references: Mapping[str, str]
+) -> dict[str, str]:
+    """An id that matches no reference as written may match one in another case, as in sclite."""
+    unmatched = {caseless(key): key for key in references if key not in hypotheses}
+    renamed = {
+        key if key in references else unmatched.pop(caseless(key), key): text
+        for key, text in hypotheses.items()
+    }
+    if unknown := [key for key in renamed if key not in references]:
+        raise InputError(f"These hypotheses have no reference: {some_of(unknown)}.")
+    return renamed
+
+
+def _align_texts(reference: str, hypothesis: str, punctuation: str) -> list[Pair]:
+    """A word that differs from one of the reference's only in case takes that one's spelling."""
+    said, found = (_slots(text, punctuation) for text in (reference, hypothesis))
+    written = {word: fold(word) for slot in said for words in slot for word in words}
+    by_caseless = {caseless(word): word for word in reversed(written)}
+    folded = set(written.values())
+
+    def respelled(word: str) -> str:
+        twin = by_caseless.get(caseless(word))
+        if fold(word) in folded or twin is None or _are_different_words(word, twin):
+            return fold(word)
+        return written[twin]
+
+    said = [tuple(tuple(map(fold, words)) for words in slot) for slot in said]
+    found = [tuple(tuple(map(respelled, words)) for words in slot) for slot in found]
+    if any(slot[1:] for slot in found):
+        return align(said, [word for word, _ in align(found, first_choice(said)) if word])
+    return align(said, first_choice(found))
+
+
+def _are_different_words(first: str, second: str) -> bool:
+    """Whether they are in one case and yet differ in letters, as Turkish "kır" and "kir" do."""  # noqa: RUF002
+    one_case = (first + second).islower() or (first + second).isupper()
+    return one_case and any((mark in first) != (mark in second) for mark in "\u0131\u0130")
+
+
+def _slots(text: str, punctuation: str) -> list[Slot]:
+    slots = parse_alternatives(without_markers(text))
+    if punctuation == "keep":
+        return slots
+    return [tuple(tuple(spoken(" ".join(w), punctuation).split()) for w in slot) for slot in slots]
+
+
+def _percent(errors: float, total: float) -> float:
+    return float(100 * errors / max(total, 1))
+
+
+def _interval(errors: np.ndarray, words: np.ndarray) -> tuple[float, float]:
+    random = np.random.default_rng(0)
+    samples = (random.integers(len(words), size=len(words)) for _ in range(_RESAMPLINGS))
+    rates = [_percent(errors[sample].sum(), words[sample].sum()) for sample in samples]
+    low, high = np.percentile(rates, [2.5, 97.5])
+    return (float(low), float(high)) if low < high else (math.nan, math.nan)

@@ -1,0 +1,98 @@
+"""The native beam search for words, through a prefix tree and an n-gram model."""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from ctypes import POINTER, c_float, c_int32, c_int64, c_void_p
+
+import numpy as np
+
+from tfasr._errors import InputError
+from tfasr.automata.search_graph import SearchGraph
+from tfasr.config import DecodeConfig
+from tfasr.decoding._native import call, library
+
+_LEAST_SCORE = -1e4
+_FRAMES_AT_ONCE = 500  # Between calls, Python can notice Ctrl-C.
+_NATIVE_GRAPHS: "weakref.WeakKeyDictionary[SearchGraph, int]" = weakref.WeakKeyDictionary()
+
+
+class _GraphArrays(ctypes.Structure):
+    _fields_ = (
+        *(("nodes", c_void_p), ("num_nodes", c_int64)),
+        *(("states", c_void_p), ("num_states", c_int64)),
+        *(("arcs", c_void_p), ("num_arcs", c_int64)),
+        *(("start_state", c_int32), ("num_classes", c_int32)),
+        *(("separator", c_int32), ("is_ctc", c_int32), ("first_fragment_node", c_int32)),
+    )
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        *(("lm_weight", c_float), ("word_penalty", c_float)),
+        *(("beam", c_float), ("lattice_beam", c_float), ("max_active", c_int32)),
+    )
+
+
+class WordSearch:
+    """A `Search` whose labels are positions in the graph's words. It releases the GIL.
+
+    Paths that lose by less than `lattice_beam` are kept for `rescored`, `best` and `samples`.
+    """
+
+    def __init__(self, graph: SearchGraph, config: DecodeConfig, lattice_beam: float = 0.0) -> None:
+        self._graph = graph
+        beam, most = config.graph_beam * max(config.lm_weight, 1), min(config.max_active, 1 << 30)
+        options = _Options(config.lm_weight, config.word_penalty, beam, lattice_beam, most)
+        self._search = call("NewSearch", _native(graph), ctypes.byref(options))
+        weakref.finalize(self, library().TfasrDeleteSearch, self._search)
+
+    def advance(self, log_probs: np.ndarray) -> None:
+        if log_probs.shape[1:] != (self._graph.num_classes,):
+            raise InputError(
+                f"The graph is for {self._graph.num_classes} classes, but the scores have the "
+                f"shape {log_probs.shape}. Delete decoder.json, or give --lm."
+            )
+        for start in range(0, len(log_probs), _FRAMES_AT_ONCE):
+            part = np.fmax(log_probs[start : start + _FRAMES_AT_ONCE], _LEAST_SCORE)
+            part = np.ascontiguousarray(np.minimum(part, -_LEAST_SCORE), np.float32)
+            call("Advance", self._search, part.ctypes.data, *part.shape)
+
+    def labels(self) -> list[int]:
+        return _sentences(call("Best", self._search))[0]
+
+    def rescored(self, weights: Sequence[tuple[float, float]]) -> list[list[int]]:
+        """The best labels in the lattice under each LM weight and word penalty."""
+        pairs = np.array(weights, np.float32)
+        return _sentences(call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
+
+    def best(self, count: int) -> list[tuple[list[int], float]]:
+        """At most `count` results that differ in their words, each with its log score."""
+        costs, words = np.zeros(count), self._graph.first_entries
+        address = call("NBest", self._search, words.ctypes.data, count, costs.ctypes.data)
+        return list(zip(_sentences(address), (-costs).tolist(), strict=False))
+
+    def samples(self, count: int, scale: float) -> list[list[int]]:
+        """Results drawn from the lattice by their scores times `scale`; the same each time."""
+        return _sentences(call("Samples", self._search, scale, count))
+
+
+def _sentences(address: int) -> list[list[int]]:
+    flat = ctypes.cast(address, POINTER(c_int32))
+    values = np.ctypeslib.as_array(flat, (flat[0],))[1:]
+    return [part[:-1].tolist() for part in np.split(values, np.flatnonzero(values < 0) + 1)[:-1]]
+
+
+def _native(graph: SearchGraph) -> int:
+    if graph not in _NATIVE_GRAPHS:
+        arrays = _GraphArrays(
+            *(graph.nodes.ctypes.data, len(graph.nodes) - 1),
+            *(graph.states.ctypes.data, len(graph.states) - 1),
+            *(graph.arcs.ctypes.data, len(graph.arcs)),
+            *(graph.start_state, graph.num_classes, graph.separator, graph.is_ctc),
+            graph.first_fragment_node or len(graph.nodes) - 1,
+        )
+        handle = call("NewGraph", ctypes.byref(arrays))
+        weakref.finalize(graph, library().TfasrDeleteGraph, handle)
+        _NATIVE_GRAPHS[graph] = handle
+    return _NATIVE_GRAPHS[graph]

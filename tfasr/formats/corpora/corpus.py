@@ -1,0 +1,73 @@
+"""A corpus, whatever layout it came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from tfasr._errors import InputError
+from tfasr.formats.audio.reading import AudioSource
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """`phones` is None unless the corpus itself gives a phone string."""
+
+    id: str
+    speaker: str
+    text: str
+    audio: AudioSource
+    phones: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The lists of a corpus.
+
+    Attributes:
+        splits: The utterances of some of train, dev and test.
+        parts: For each split, the names of its folders or manifests, with their sizes.
+        unused: The names of those that are in no split.
+        ids_are_global: As for `Layout.global_ids`.
+    """
+
+    splits: dict[str, list[Utterance]]
+    parts: dict[str, dict[str, int]]
+    unused: list[str]
+    lexicon: Path | None = None
+    language_model: Path | None = None
+    ids_are_global: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way to lay a corpus out.
+
+    Attributes:
+        candidates: Lists the sets in a corpus. It may give the corpus itself.
+        is_set: Whether a path is one set.
+        read: Gives the utterances of each of some sets. Its flag allows commands in the lists.
+        resources: Finds the corpus's lexicon and language model.
+        global_ids: Whether equal ids mean the same utterance. Not so for ids made of file names.
+        name: The name of a set, which says whether it is for training.
+    """
+
+    candidates: Callable[[Path], list[Path]]
+    is_set: Callable[[Path], bool]
+    read: Callable[[list[Path], bool], list[list[Utterance]]]
+    resources: Callable[[Path], tuple[Path | None, Path | None]] = lambda _: (None, None)
+    global_ids: bool = False
+    name: Callable[[Path], str] = lambda path: path.stem
+
+
+def refuse_command(where: object, command: str) -> NoReturn:
+    """For a command in a file, which a downloaded corpus must not be able to run unasked."""
+    raise InputError(
+        f"{where} holds the command `{command.strip()}`, and commands are off. "
+        "If you trust the file, pass --allow_pipes."
+    )
+
+
+def first_file(folder: Path, *patterns: str) -> Path | None:
+    """The first file that matches one of the patterns, in their order."""
+    return next((path for pattern in patterns for path in sorted(folder.glob(pattern))), None)

@@ -1,0 +1,1 @@
+"""The mixture weights of SphinxTrain and PocketSphinx."""

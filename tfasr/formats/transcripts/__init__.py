@@ -1,0 +1,1 @@
+"""Transcripts, results and alignments, as text, JSON, CTM, subtitles and TextGrids."""

@@ -1,0 +1,103 @@
+"""The folder of alignments that `tfasr_align` writes."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tfasr import _storage as storage
+from tfasr.formats.audio.reading import Audio, AudioSource
+from tfasr.formats.transcripts._times import ctm_line, textgrid
+from tfasr.formats.transcripts._training_cuts import training_cuts
+from tfasr.formats.transcripts.aligned import Aligned, Alignment
+
+_TIERS = ("words", "phones")
+_STREAMED = ("words.ctm", "phones.ctm", "labels.ark", "unmatched.ctm", "aligned_train.jsonl")
+_BY_RECORDING = ("recording_words.ctm", "recording_phones.ctm")
+_FIXED_NAMES = (*_STREAMED, *_BY_RECORDING, "classes.txt", "failed.txt")
+
+
+class AlignmentWriter:
+    """Get one from `writing_alignments`."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder = folder
+        self._files = [stack.enter_context(storage.open_output(folder / n)) for n in _STREAMED]
+        self._segments: list[tuple[tuple[str, str], float, list[str]]] = []
+
+    def add(self, key: str, audio: Audio, alignment: Alignment) -> None:
+        """Writes one utterance in every form. Kaldi's labels cannot have gaps, so need a match."""
+        tiers = {name: getattr(alignment, name) for name in _TIERS}
+        marked = {"unmatched": alignment.unmatched} if alignment.unmatched else {}
+        storage.write_file(self._textgrid(key), textgrid(tiers | marked, alignment.seconds))
+        texts = [_ctm(key, intervals) for intervals in tiers.values()]
+        labels = f"{key} {' '.join(map(str, alignment.labels))} \n"
+        texts.append(labels if alignment.is_whole else "")
+        marks = (f"{ctm_line(key, m, m.confidence)} {m.kind}\n" for m in alignment.unmatched)
+        texts += ["".join(marks), _manifest(key, audio, alignment)]
+        for file, text in zip(self._files, texts, strict=True):
+            file.write(text.encode(errors="surrogateescape"))
+        if isinstance(audio, AudioSource) and audio.recording:
+            (name, channel), start = audio.recording, audio.start_seconds
+            texts = [_ctm(name, intervals, channel, start) for intervals in tiers.values()]
+            self._segments.append((audio.recording, start, texts))
+
+    def finish(self, class_names: Sequence[str], failures: Mapping[str, str]) -> None:
+        """Writes the files that need all utterances, and removes those of an earlier run."""
+        for tier, name in enumerate(_BY_RECORDING):
+            if self._segments:  # NIST's tools want them in order.
+                lines = "".join(texts[tier] for *_, texts in sorted(self._segments))
+                storage.write_file(self._folder / name, lines)
+            else:
+                storage.remove(str(self._folder / name))
+        for key in failures:
+            storage.remove(str(self._textgrid(key)))
+        numbered = "".join(f"{name} {k}\n" for k, name in enumerate(class_names))
+        storage.write_file(self._folder / "classes.txt", numbered)
+        reasons = "".join(f"{key}: {reason}\n" for key, reason in failures.items())
+        storage.write_file(self._folder / "failed.txt", reasons)
+
+    def _textgrid(self, key: str) -> Path:
+        return self._folder / "textgrids" / f"{storage.safe_file_name(key)}.TextGrid"
+
+
+@contextmanager
+def writing_alignments(folder: Path) -> Iterator[AlignmentWriter]:
+    """The CTM files and the labels appear if the block ends without an error."""
+    with storage.output_folder(folder, earlier=lambda: _earlier_files(folder)) as output:
+        output.check(_FIXED_NAMES)
+        with ExitStack() as stack:
+            yield AlignmentWriter(folder, stack)
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """What a release that kept no list of its files wrote. Its labels name the utterances."""
+    if not all((folder / name).is_file() for name in ("classes.txt", "failed.txt", "labels.ark")):
+        return []
+    with (folder / "labels.ark").open(encoding="utf-8", errors="surrogateescape") as labels:
+        keys = [line.partition(" ")[0] for line in labels]
+    return [*_FIXED_NAMES, *(f"textgrids/{storage.safe_file_name(key)}.TextGrid" for key in keys)]
+
+
+def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
+    """Lines for the utterances that a file can be cut into; none for a command's audio."""
+    source = audio if isinstance(audio, AudioSource) else AudioSource(str(audio))
+    is_part = source.channel is not None or source.track is not None or source.content is not None
+    if source.is_command or is_part or not Path(source.location).is_file():
+        return ""
+    lines = []
+    for number, (text, start, end) in enumerate(training_cuts(alignment), 1):
+        entry = {
+            "id": f"{key}-{number:05}",
+            "speaker": key,
+            "audio_filepath": str(Path(source.location).absolute()),
+            "offset": round(source.start_seconds + start, 3),
+            "duration": round(end - start, 3),
+            "text": text,
+        }
+        lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
+    return "".join(lines)
+
+
+def _ctm(name: str, parts: Sequence[Aligned], channel: str = "1", offset: float = 0.0) -> str:
+    return "".join(f"{ctm_line(name, p, p.confidence, channel, offset)}\n" for p in parts)

@@ -1,0 +1,137 @@
+"""What a loss needs to know of each utterance, as padded batch-major arrays.
+
+Being batch-major, they can be split between replicas and padded for XLA like any other input.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfasr.automata import Automata
+from tfasr.automata.phone_graph import PhoneGraph
+from tfasr.automata.topology import expand, graph_for
+from tfasr.data.description import Row
+from tfasr.units import Units
+from tfasr.units.units import Variants
+
+_CACHED_AUTOMATA = 2048
+
+
+class Labels(NamedTuple):
+    """`[batch, labels]` classes, and their `[batch]` numbers."""
+
+    classes: Any
+    lengths: Any
+
+
+class PaddedAutomata(NamedTuple):
+    """One automaton for each utterance, with its states numbered from 0.
+
+    Attributes:
+        sources, targets, classes, weights: `[batch, edges]`.
+        num_edges, num_states: `[batch]`.
+    """
+
+    sources: Any
+    targets: Any
+    classes: Any
+    weights: Any
+    num_edges: Any
+    num_states: Any
+
+    @classmethod
+    def of(cls, singles: Sequence[Automata]) -> "PaddedAutomata":
+        """Pads NumPy automata that are each a batch of one, and start at state 0."""
+        counts = np.array([len(automaton.weights) for automaton in singles], np.int32)
+        edges = np.zeros((3, len(singles), counts.max()), np.int32)
+        weights = np.zeros(edges.shape[1:], np.float32)
+        for i, (automaton, count) in enumerate(zip(singles, counts, strict=True)):
+            edges[:, i, :count], weights[i, :count] = automaton.edges[:3], automaton.weights
+        states = np.array([automaton.start_end_states[1, 0] + 1 for automaton in singles], np.int32)
+        return cls(edges[0], edges[1], edges[2], weights, counts, states)
+
+    def packed(self) -> Automata:
+        """The same tensors in the layout of the ops. Padding becomes edges that are never taken."""
+        sizes = tf.maximum(self.num_states, 1)
+        starts, shape = tf.cumsum(sizes, exclusive=True), tf.shape(self.weights)
+        owners = tf.broadcast_to(tf.range(shape[0])[:, None], shape)
+        edges = [
+            self.sources + starts[:, None],
+            self.targets + starts[:, None],
+            self.classes,
+            owners,
+        ]
+        weights = tf.where(tf.range(shape[1]) < self.num_edges[:, None], self.weights, math.inf)
+        bounds = tf.stack([starts, starts + sizes - 1])
+        return Automata(
+            tf.reshape(tf.stack(edges), [4, tf.size(weights)]), tf.reshape(weights, [-1]), bounds
+        )
+
+
+_ROWS, _COUNTS = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)
+AUTOMATA_SPEC = PaddedAutomata(_ROWS, _ROWS, _ROWS, tf.TensorSpec([None, None]), _COUNTS, _COUNTS)
+
+
+class LabelSource:
+    """For units that spell each transcript in one way, under CTC."""
+
+    spec: Any = Labels(_ROWS, _COUNTS)
+
+    def __init__(self, units: Units) -> None:
+        self._units = units
+        self._classes = {symbol: k for k, symbol in enumerate(units.symbols, 1)}
+
+    def covers(self, row: Row) -> bool:
+        return self._units.targets(row.text, row.phones) is not None
+
+    def targets(self, rows: Sequence[Row]) -> Labels:
+        strings = [first_variant(self._units, row) for row in rows]
+        lengths = np.array(list(map(len, strings)), np.int32)
+        classes = np.zeros((len(rows), lengths.max()), np.int32)
+        for padded, symbols in zip(classes, strings, strict=True):
+            padded[: len(symbols)] = list(map(self._classes.__getitem__, symbols))
+        return Labels(classes, lengths)
+
+
+class AutomataSource:
+    """For units with variants, and for HMMs. `weigh` may add costs to a transcript's graph."""
+
+    spec: Any = AUTOMATA_SPEC
+
+    def __init__(
+        self,
+        units: Units,
+        silence_probability: float = 0.5,
+        weigh: Callable[[PhoneGraph], PhoneGraph] = lambda graph: graph,
+    ) -> None:
+        assert units.topology
+        self._units, self._topology = units, units.topology
+        self._silence_probability, self._weigh = silence_probability, weigh
+        self._automaton = functools.lru_cache(_CACHED_AUTOMATA)(self._expanded)
+
+    def covers(self, row: Row) -> bool:
+        return self._units.targets(row.text, row.phones) is not None
+
+    def targets(self, rows: Sequence[Row]) -> PaddedAutomata:
+        return PaddedAutomata.of([self._automaton(self._parts(row)) for row in rows])
+
+    def graph(self, row: Row) -> PhoneGraph:
+        """The paths of one utterance, before `weigh`."""
+        return graph_for(self._parts(row), self._topology, self._silence_probability)
+
+    def _parts(self, row: Row) -> tuple[Variants, ...]:
+        return self._units.targets(row.text, row.phones) or ()
+
+    def _expanded(self, parts: tuple[Variants, ...]) -> Automata:
+        graph = graph_for(parts, self._topology, self._silence_probability)
+        return expand(self._weigh(graph), self._topology).automaton
+
+
+def first_variant(units: Units, row: Row) -> list[str]:
+    """The symbols of an utterance, with each word's first pronunciation; none if it has none."""
+    parts = units.targets(row.text, row.phones) or ()
+    return [symbol for variants in parts for symbol in variants[0]]
