@@ -1,0 +1,139 @@
+"""Searches the frames of a transducer head for words, with their times and confidences."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfasr._errors import some_of
+from tfasr.automata.search_graph import SearchGraph
+from tfasr.config import DecodeConfig
+from tfasr.decoding.hotword_scorer import HotwordScorer, unspellable
+from tfasr.decoding.hypothesis import Hypothesis
+from tfasr.decoding.hypothesis_words import spelled_words, word_confidences, word_spans
+from tfasr.decoding.ngram_scorer import NgramScorer
+from tfasr.decoding.text_scorer import TextScorer
+from tfasr.decoding.transducer import Transducer
+from tfasr.decoding.transducer_beam import BeamOptions, TransducerBeamSearch
+from tfasr.decoding.transducer_greedy import TransducerGreedySearch
+from tfasr.formats.transcripts.results import Alternative, Transcript, Word
+from tfasr.formats.words import fold, without_punctuation
+from tfasr.model_store.info import ModelInfo
+
+_LOG = logging.getLogger(__name__)
+
+# The usual beam is so narrow that clear speech would have no alternatives. In natural logs.
+_NBEST_BEAM_WIDTH = 12.0
+
+
+class TransducerSearcher:
+    """All that the searches of one head share. Threads may use it at the same time.
+
+    Args:
+        model: Gives the head's units and the length of a frame.
+        transducer: The head's prediction network and joiner.
+        config: Its `search` is greedy, beam, or graph for the beam search with a language model.
+            Hotwords and n-best lists need the beam search, and get it.
+        graph: The language model of a graph search.
+        hotwords: Words or phrases to favour.
+    """
+
+    space = " "
+
+    def __init__(
+        self,
+        model: ModelInfo,
+        transducer: Transducer,
+        config: DecodeConfig,
+        graph: SearchGraph | None,
+        hotwords: Sequence[str],
+    ) -> None:
+        self.model = model
+        self.config = config
+        self.head = config.head if config.head in model.heads else model.main_head
+        self._transducer = transducer
+        self._spellings = model.heads[self.head].units.spellings
+        self._scorers: list[TextScorer] = []
+        self._hotwords: HotwordScorer | None = None
+        if graph and config.search == "graph":
+            self._scorers.append(NgramScorer(graph, self._spellings, config, hotwords))
+        if hotwords:
+            if missing := unspellable(hotwords, self._spellings):
+                _LOG.warning("The model cannot spell the hotwords %s.", some_of(missing, 10))
+            self._hotwords = HotwordScorer(hotwords, self._spellings, config.hotword_weight)
+            self._scorers.append(self._hotwords)
+
+    def is_pause(self, outputs: np.ndarray) -> np.ndarray:
+        """All false, since an encoder's `[time, width]` frames alone do not show the pauses."""
+        return np.zeros(len(outputs), bool)
+
+    def begin(self, *, with_words: bool, nbest: int) -> "TransducerSegment":
+        """Starts the search of one segment. An `nbest` over 1 asks for alternatives."""
+        search: TransducerGreedySearch | TransducerBeamSearch
+        if nbest > 1:
+            options = BeamOptions(max(self.config.beam_size, 2 * nbest), _NBEST_BEAM_WIDTH)
+            search = TransducerBeamSearch(self._transducer, options, self._scorers)
+        elif self._scorers or self.config.search == "beam":
+            options = BeamOptions(self.config.beam_size)
+            search = TransducerBeamSearch(self._transducer, options, self._scorers)
+        else:
+            search = TransducerGreedySearch(self._transducer)
+        return TransducerSegment(self, search, with_words=with_words, nbest=nbest)
+
+    def text(self, hypothesis: Hypothesis) -> str:
+        """What the tokens spell, with single spaces."""
+        return " ".join("".join(self._spellings[token] for token in hypothesis.tokens).split())
+
+    def timed_words(self, hypothesis: Hypothesis, start_seconds: float) -> list[Word]:
+        """The words of `text`, for frames that begin so many seconds into their recording."""
+        words = spelled_words(hypothesis.tokens, self._spellings)
+        spans = start_seconds + self.model.frame_seconds * np.array(word_spans(words, hypothesis))
+        gains = self._hotwords.word_gains([w.text for w in words]) if self._hotwords else None
+        confidences = word_confidences(words, hypothesis, gains).round(3).tolist()
+        described = zip(words, spans.round(3).tolist(), confidences, strict=True)
+        return [Word(word.text, start, end, chance) for word, (start, end), chance in described]
+
+
+class TransducerSegment:
+    """The search between two endpoints."""
+
+    def __init__(
+        self,
+        searcher: TransducerSearcher,
+        search: TransducerGreedySearch | TransducerBeamSearch,
+        *,
+        with_words: bool,
+        nbest: int,
+    ) -> None:
+        self._searcher = searcher
+        self._search = search
+        self._with_words = with_words
+        self._nbest = nbest
+
+    def advance(self, outputs: np.ndarray) -> None:
+        """Takes the encoder's next `[time, width]` frames."""
+        self._search.advance(outputs)
+
+    def words(self) -> list[str]:
+        """The best words so far."""
+        return self._searcher.text(self._search.best()).split()
+
+    def transcript(self, start_seconds: float) -> Transcript:
+        """The result for a segment that begins so many seconds into its recording."""
+        best = self._search.best()
+        words = self._searcher.timed_words(best, start_seconds) if self._with_words else []
+        return Transcript(self._searcher.text(best), words, self._alternatives())
+
+    def _alternatives(self) -> list[Alternative]:
+        """Of texts that differ only in capitals or punctuation, the best stands for all."""
+        if self._nbest <= 1:
+            return []
+        assert isinstance(self._search, TransducerBeamSearch)
+        ranked = self._search.ranked()
+        best_score = ranked[0][1]
+        by_words: dict[str, Alternative] = {}
+        for hypothesis, score in ranked:
+            text = self._searcher.text(hypothesis)
+            alternative = Alternative(text, round(score - best_score, 3))
+            by_words.setdefault(fold(without_punctuation(text)), alternative)
+        return list(by_words.values())[: self._nbest]
