@@ -12,11 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import header, row, use_threads
-
-use_threads(1, with_torch=False)
-
-from benchmarks.speech import utterances_of
+from benchmarks.harness import header, row
 from tfasr.decoding.word_alignment import align
 from tfasr.formats.arpa import read_arpa
 from tfasr.inference import Recognizer
@@ -54,6 +50,8 @@ def errors(aligned: list[tuple], hotwords: list[str]) -> tuple[int, float]:
 
 
 if __name__ == "__main__":
+    from benchmarks.speech import utterances_of  # It loads TensorFlow.
+
     waveforms, texts = utterances_of(*sys.argv[1:3])
     hotwords = choose_hotwords(list(texts.values()), sys.argv[3])
     model, lm = (sys.argv[4], sys.argv[3]) if sys.argv[4:] else (Path(sys.argv[1], "model"), None)

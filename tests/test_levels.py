@@ -76,7 +76,8 @@ def test_frames_keep_their_times_when_the_network_runs_on_parts(lost_frames):
     def first_samples(samples):
         return {"text": samples[::10][: max(len(samples) // 10 - lost_frames, 0), None]}
 
-    joined = run_in_parts(first_samples, np.arange(200.0), [2, 28, 101, 199], 10)["text"][:, 0]
+    parts = run_in_parts(first_samples, np.arange(200.0), [2, 28, 101, 199], 10)
+    joined = np.concatenate([part["text"] for part in parts])[:, 0]
     assert len(joined) == 20 - lost_frames
     assert joined[[0, 3, 10]].tolist() == [0, 30, 100]
 

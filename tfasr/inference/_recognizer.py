@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfasr import _storage as storage
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
@@ -23,7 +24,6 @@ from tfasr.inference._stream import Stream
 from tfasr.inference.endpointing import results_of
 from tfasr.inference.hotwords import Hotwords, read_hotwords
 from tfasr.inference.loading import load_network
-from tfasr.inference.network import Network
 from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
 from tfasr.inference.searchers import Searchers
 from tfasr.model_store.graphs import read_decoder
@@ -35,7 +35,7 @@ Recordings = Mapping[str, Audio | np.ndarray]
 class EncodedAudio:
     """The network's outputs for a recording. Get one from `Recognizer.encode`."""
 
-    _network: Network
+    _model_digest: str
     _channels: Mapping[int, Iterable[EncodedSegment]]
     _is_crosstalk: CrosstalkTest | None
 
@@ -73,6 +73,7 @@ class Recognizer:
         self._hotwords = tuple(read_hotwords(hotwords or ()))
         self._network = load_network(model, engine=engine, threads=threads)
         self._model = self._network.model
+        self._model_digest = storage.digest(storage.find_model(model))
         self._searchers = Searchers(
             model, self._network, lexicon=lexicon, extra_lexicon=extra_lexicon, lm=lm
         )
@@ -120,13 +121,13 @@ class Recognizer:
         return _search(self._encoded(audio, searcher, sample_rate), searcher, detail)
 
     def encode(self, audio: Audio | np.ndarray, *, sample_rate: int | None = None) -> EncodedAudio:
-        """Runs the network and keeps its outputs, to try other searches or hotwords on them."""
+        """Runs the network and keeps its outputs, for other searches with the same model."""
         lazy = self._encoded(audio, self._own_searcher, sample_rate)
         channels = {
             channel: [EncodedSegment(start, list(pieces)) for start, pieces in segments]
             for channel, segments in lazy._channels.items()
         }
-        return EncodedAudio(self._network, channels, lazy._is_crosstalk)
+        return EncodedAudio(self._model_digest, channels, lazy._is_crosstalk)
 
     def transcribe_all(
         self, recordings: Recordings, *, speakers: Mapping[str, str] | None = None
@@ -209,8 +210,8 @@ class Recognizer:
     ) -> EncodedAudio:
         """Unless `audio` is encoded already, the network runs only as the result is read."""
         if isinstance(audio, EncodedAudio):
-            if audio._network is not self._network:
-                raise InputError("This audio was encoded by another recogniser.")
+            if audio._model_digest != self._model_digest:
+                raise InputError("This audio was encoded by another model.")
             return audio
         source = self._source(audio, sample_rate)
         if isinstance(source, AudioSource) and self._model.takes_audio:
@@ -224,7 +225,7 @@ class Recognizer:
             yield from encoded_segments(self._network, blocks, mean, find_speech=find_speech)
 
         encoded = {channel: segments(blocks) for channel, blocks in channels.blocks.items()}
-        return EncodedAudio(self._network, encoded, channels.is_crosstalk)
+        return EncodedAudio(self._model_digest, encoded, channels.is_crosstalk)
 
     def _source(
         self, audio: Audio | np.ndarray, sample_rate: int | None = None

@@ -16,6 +16,7 @@ from tfasr.formats.audio.reading import Audio, stated_seconds
 from tfasr.formats.lexicon import chosen_lexicon
 from tfasr.formats.transcripts.aligned import Alignment
 from tfasr.formats.transcripts.alignments import writing_alignments
+from tfasr.inference._segments import recording_log_probs
 from tfasr.inference.frame_searcher import graph_scores
 from tfasr.inference.loading import load_network
 from tfasr.model_store.graphs import read_decoder
@@ -86,8 +87,8 @@ class Aligner:
         blocks = _Limited(self._network.blocks(audio), limit, rate)
         network, head = self._network, self._head
         scores = (
-            graph_scores(model.heads[head], network.frame_log_probs(head, part), self._prior_scale)
-            for part in network.outputs(blocks)
+            graph_scores(model.heads[head], log_probs, self._prior_scale)
+            for log_probs in recording_log_probs(network, head, iter(blocks))
         )
         words = written_words(text, self._units)
         hop = model.inputs.hop // network.rows_per_frame(head)

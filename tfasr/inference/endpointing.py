@@ -26,7 +26,7 @@ class EndpointedSearch:
         self._frames = 0
 
     def advance(self, outputs: Outputs) -> list[Transcript]:
-        """Takes the next frames, and returns the results that they make final."""
+        """Takes the next piece from `Network`, and returns the results that they make final."""
         frames, finals = outputs[self._searcher.head], []
         cuts = self._endpointer.cuts(self._searcher.is_pause(frames))
         for number, part in enumerate(np.split(frames, cuts)):
@@ -34,6 +34,9 @@ class EndpointedSearch:
                 finals += self.finish()
             self._search.advance(part)
             self._frames += len(part)
+        # A transducer that has ended the last sentence of one piece would hear nothing in the next.
+        if self._searcher.model.heads[self._searcher.head].transducer:
+            finals += self.finish()
         return finals
 
     def partial(self) -> str:
@@ -63,5 +66,5 @@ def results_of(
 
 
 def text_of(searcher: Searcher, outputs: Outputs) -> str:
-    """The text of a whole recording."""
+    """The text of a recording whose outputs are in one piece."""
     return joined(results_of(searcher, [outputs], TEXT_ONLY), searcher.space, 1).text

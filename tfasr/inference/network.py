@@ -44,20 +44,20 @@ class Network:
     def outputs(
         self, blocks: Iterable[np.ndarray], mean: Sequence[float] = ()
     ) -> Iterator[Outputs]:
-        """The same piece by piece, for what `blocks` gives."""
+        """The same for what `blocks` gives, with a piece for each time that the network runs."""
         if self.model.can_stream:
             return self._streamed(blocks)
         inputs = self.model.inputs
         pieces = windows(blocks, inputs.rate, inputs.hop, inputs.window_seconds)
         run = functools.partial(self._run_window, mean=np.array(mean, np.float32))
-        return ordered_map(run, pieces, self.threads)
+        return itertools.chain.from_iterable(ordered_map(run, pieces, self.threads))
 
     def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
         """One step of streaming. The first state is None."""
         return self.engine.advance(checked_samples(samples), state)
 
     def frame_log_probs(self, head: str, outputs: Outputs) -> np.ndarray:
-        """A head's `[rows_per_frame * time, classes]` scores, as a CTC or HMM head gives them."""
+        """One piece's `[rows_per_frame * time, classes]`, as a CTC or HMM head gives them."""
         info = self.model.heads[head]
         if not info.transducer:
             return outputs[head]
@@ -94,11 +94,16 @@ class Network:
             outputs, state = self.advance(block, state)
             yield outputs
 
-    def _run_window(self, window: Window, mean: np.ndarray) -> Outputs:
+    def _run_window(self, window: Window, mean: np.ndarray) -> list[Outputs]:
         cuts = [] if len(mean) else self._level_changes(window.samples)
         encode = functools.partial(self.engine.encode, mean=mean)
-        outputs = run_in_parts(encode, window.samples, cuts, self.model.inputs.hop)
-        return {name: frames[window.kept_frames] for name, frames in outputs.items()}
+        first, end = window.kept_frames.start, window.kept_frames.stop
+        kept, offset = [], 0
+        for part in run_in_parts(encode, window.samples, cuts, self.model.inputs.hop):
+            within = slice(max(first - offset, 0), None if end is None else max(end - offset, 0))
+            kept.append({name: frames[within] for name, frames in part.items()})
+            offset += len(part[self.model.main_head])
+        return kept
 
     def _level_changes(self, samples: np.ndarray) -> list[int]:
         """There are none for a model that treats a part alone as it does in the whole."""

@@ -15,11 +15,12 @@ from tfasr.config import DecodeConfig
 from tfasr.config.decoding import changed_search
 from tfasr.formats.arpa import ArpaFile
 from tfasr.formats.lexicon import Lexicon, chosen_lexicon
-from tfasr.inference.endpointing import text_of
+from tfasr.inference.endpointing import results_of
 from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.hotwords import extended
 from tfasr.inference.network import Network
-from tfasr.inference.searcher import Searcher
+from tfasr.inference.searcher import TEXT_ONLY, Searcher
+from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
 
 _LOG = logging.getLogger(__name__)
@@ -39,8 +40,6 @@ def new_searcher(
     model = network.model
     head = model.heads[config.head]
     if head.transducer:
-        from tfasr.inference.transducer_searcher import TransducerSearcher
-
         assert graph is None or isinstance(graph, SearchGraph)
         transducer = network.engine.transducer(config.head)
         return TransducerSearcher(model, transducer, config, graph, hotwords)
@@ -53,7 +52,9 @@ def new_searcher(
 def greedy_text(network: Network, audio: np.ndarray) -> str:
     """What the main head makes of a recording by itself."""
     config = DecodeConfig(search="greedy", head=network.model.main_head)
-    return text_of(new_searcher(network, config), network.run(audio))
+    searcher = new_searcher(network, config)
+    results = results_of(searcher, network.outputs([audio]), TEXT_ONLY)
+    return searcher.space.join(result.text for result in results)
 
 
 class Searchers:

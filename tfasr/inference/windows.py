@@ -36,8 +36,8 @@ def run_in_parts(
     samples: np.ndarray,
     cuts: list[int],
     hop: int,
-) -> dict[str, np.ndarray]:
-    """Calls `run` on the samples between the cuts, and joins each head's `[time, classes]`.
+) -> list[dict[str, np.ndarray]]:
+    """Calls `run` on the samples between the cuts, and returns each part's frames by head.
 
     The cuts move to the nearest frame, and every frame keeps its time. Frames are `hop` apart.
     """
@@ -47,8 +47,7 @@ def run_in_parts(
     for first, end in itertools.pairwise(starts):
         log_probs = run(samples[first * hop : end * hop])
         parts.append({name: _of_length(scores, end - first) for name, scores in log_probs.items()})
-    parts.append(run(samples[starts[-1] * hop :]))
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return [*parts, run(samples[starts[-1] * hop :])]
 
 
 def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:
