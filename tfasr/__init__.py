@@ -8,12 +8,16 @@ import importlib
 from types import ModuleType
 
 from tfasr._errors import InputError
+from tfasr._frameworks import explain_missing_tensorflow
 
 __all__ = ["InputError"]
+__version__ = "0.1.0"
 
 _RECOGNITION_PACKAGES = ("config", "formats", "lm", "automata", "units", "decoding", "inference")
 _TRAINING_PACKAGES = ("ops", "frontend", "sprint", "models", "data", "training", "pruning")
 _WHOLE_JOB_PACKAGES = ("pretrained", "export", "recipes")
+
+explain_missing_tensorflow(f"tfasr.{name}" for name in (*_TRAINING_PACKAGES, "export", "recipes"))
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -6,10 +6,16 @@ import importlib.util
 import logging
 import os
 import platform
+import sys
+from collections.abc import Iterable
 
 from tfasr._errors import InputError
 from tfasr._logging import quiet_standard_error
 
+_NEEDS_FULL_INSTALL = (
+    "needs TensorFlow, which the small install lacks. For the full install, run `pip install .` "
+    "in a clone of tfasr, in a new environment."
+)
 _QUIET_LOG_LEVEL = "3"
 # The numbers of glibc's settings, from malloc.h, and their values in mebibytes.
 _MALLOC_SETTINGS = {"trim threshold": (-1, 256), "top pad": (-2, 64), "mmap threshold": (-3, 32)}
@@ -31,10 +37,7 @@ def configure_tensorflow(*, gpu: bool = True) -> None:
 def require_tensorflow(job: str) -> None:
     """Loads TensorFlow for a job, which is named in the error if that is not installed."""
     if not importlib.util.find_spec("tensorflow"):
-        raise InputError(
-            f"{job} needs TensorFlow, which the small install lacks. For the whole of tfasr, run "
-            "`pip install .` in a clone, in a new environment."
-        )
+        raise InputError(f"{job} {_NEEDS_FULL_INSTALL}")
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != _QUIET_LOG_LEVEL:
         return
     with quiet_standard_error():
@@ -49,6 +52,22 @@ def import_tensorflow(*, gpu: bool = True) -> None:
     configure_tensorflow(gpu=gpu)
     _keep_freed_memory()
     require_tensorflow("This command")
+
+
+def explain_missing_tensorflow(packages: Iterable[str]) -> None:
+    """Where TensorFlow is absent, an import of one of these packages says how to get it."""
+    sys.meta_path.insert(0, _ImportGuard(frozenset(packages)))
+
+
+class _ImportGuard:
+    """A finder that finds nothing, and so leaves each import that it allows to the others."""
+
+    def __init__(self, packages: frozenset[str]) -> None:
+        self._packages = packages
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in self._packages and not importlib.util.find_spec("tensorflow"):
+            raise ImportError(f"{name} {_NEEDS_FULL_INSTALL}", name=name)
 
 
 def _keep_freed_memory() -> None:

@@ -1,6 +1,5 @@
 """What all commands share: help, logging, a quiet TensorFlow, and how they end."""
 
-import importlib
 import io
 import logging
 import os
@@ -11,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
+from tfasr import __version__
 from tfasr._errors import InputError, Interrupted
 from tfasr._frameworks import configure_tensorflow
 from tfasr._storage import protecting_inputs
@@ -47,7 +47,7 @@ def _run(
         if _HELP.intersection(arguments):
             print(f"{doc}{flags.help()}")
         elif "--version" in arguments:
-            print(f"tfasr {importlib.import_module('importlib.metadata').version('tfasr')}")
+            print(f"tfasr {__version__}")
         else:
             with protecting_inputs():
                 rest = flags.parse(arguments)

@@ -19,7 +19,10 @@ _ERASE_LINE = "\r\x1b[K"
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
     """Gives a function for `recognize_all`. The bar shows only on a terminal."""
-    import rich.console
+    if not sys.stderr.isatty():
+        yield lambda key, seconds: None
+        return
+    import rich.console  # It is slow to load.
     import rich.progress
 
     columns = (
@@ -33,7 +36,6 @@ def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
         console=rich.console.Console(stderr=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-        disable=not sys.stderr.isatty(),
     ) as bar:
         line, begun = bar.add_task("", total=total), set()
 

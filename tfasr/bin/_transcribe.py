@@ -6,7 +6,6 @@ Usage: tfasr_transcribe --model=DIR [--format=NAME] AUDIO...
 stored with the model, if it has any.
 """
 
-import importlib.metadata
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -148,8 +147,8 @@ def _settings(flags: Flags) -> str:
         return ""
     for name in ("model.json", "decoder.json", "compiled.json"):  # They name the other files.
         digests.append(storage.digest(storage.join(flags.model, name)))
-    version = importlib.metadata.version("tfasr")
-    return repr([version, digests, flags.changes(DecodeConfig), flags.nbest, flags.engine])
+    search = flags.changes(DecodeConfig)
+    return repr([tfasr.__version__, digests, search, flags.nbest, flags.engine])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:
