@@ -21,7 +21,7 @@ from tfasr.training import checkpoints, train_ctc, train_dnn, train_sequence
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+@pytest.fixture(params=sorted(path.parent.name for path in STORED.glob("*/settings.json")))
 def stored(request, tmp_path):
     return shutil.copytree(STORED / request.param, tmp_path / "stored")
 
@@ -45,6 +45,18 @@ def test_each_current_format_has_an_example():
     documents += [json.loads(np.load(p)["state"].tobytes()) for p in STORED.rglob("step-*.npz")]
     found = {(document.get("format"), document.get("version")) for document in documents}
     assert found >= {(f"tfasr {kind}", version) for kind, version in FORMAT_VERSIONS.items()}
+
+
+@pytest.mark.parametrize("bundle", sorted(STORED.glob("*/bundle")), ids=lambda p: p.parent.name)
+def test_a_bundle_decodes_and_aligns_as_it_did(bundle, tmp_path, monkeypatch):
+    wanted = json.loads(bundle.with_name("outputs.json").read_text())
+    bundle = shutil.copytree(bundle, tmp_path / "bundle")
+    monkeypatch.setattr(stored_graphs, "search_graph", None)
+    recognized = Recognizer(bundle).recognize(speak("bad ab cd"))
+    aligned = Aligner(bundle).align(speak("bad ab cd"), "bad ab cd")
+    assert recognized.text == "bad ab cd"
+    for words in (recognized.words, aligned.words):
+        np.testing.assert_allclose([word.start for word in words], wanted["starts"], atol=0.05)
 
 
 def test_shards_and_statistics_open(stored):
