@@ -1,5 +1,8 @@
+import importlib.metadata
 import os
+import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from tfasr.config import EncoderConfig
 ROOT = Path(__file__).parents[1]
 SCRIPTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
 COMMANDS = [name.removeprefix("tfasr_") for name in SCRIPTS]
+FLAG_LINE = re.compile(r"^  --(\w+)", re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -69,8 +73,37 @@ def test_output_is_utf8_in_any_locale(tmp_path):
 
 
 def test_the_version_is_printed():
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert run("score", "--version").stdout == f"tfasr {version}\n"
+    assert run("score", "--version").stdout == f"tfasr {importlib.metadata.version('tfasr')}\n"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_opens_with_a_few_main_flags_and_lists_each_flag_once(name):
+    text = run(name, "--help").stdout
+    main, *others = text.split("\nMain flags:\n")[1].split("\n\n")
+    assert 1 <= len(FLAG_LINE.findall(main)) <= 6 and "(required)" not in "".join(others)
+    assert all(len(FLAG_LINE.findall(group)) <= 20 for group in others)
+    names = FLAG_LINE.findall(text)
+    assert len(names) == len(set(names)) == len(FLAG_LINE.findall("\n".join([main, *others])))
+
+
+def test_a_bundle_transcribes_without_the_slow_imports():
+    stored = ROOT / "tests/stored"
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    arguments = f"--model={stored}/3/bundle", stored / "2/ab.wav"
+    result = run_process("transcribe", *arguments, env=environment)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.stdout == "ab ab\n" and "numpy" in imported
+    slow = {"av", "fsspec", "huggingface_hub", "keras", "rich", "scipy", "tensorflow", "tokenizers"}
+    assert not imported & slow
+
+
+def test_without_tensorflow_training_names_the_full_install(tmp_path):
+    hidden = "import sys; sys.modules['tensorflow'] = None\n"
+    recipe = "from tfasr.bin._recipe import main; main()"
+    for code in ("import tfasr.training", "import tfasr; tfasr.ops", recipe):
+        command = [sys.executable, "-c", hidden + code, f"--workdir={tmp_path}"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 1 and "full install" in result.stderr.splitlines()[-1]
 
 
 def test_a_recipes_help_shows_the_flags_of_one_task():

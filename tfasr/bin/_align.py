@@ -44,6 +44,9 @@ def main() -> None:
     flags.add(
         "allow_pipes", "Run the commands that a corpus's files contain, as in wav.scp.", False
     )
+    flags.show_first("model", "output_dir", "transcript", "text", "corpus")
+    flags.group("Words", "extra_lexicon", "lexicon")
+    flags.group("Reading a corpus", "split", "max_seconds", "allow_pipes")
 
     def action(paths: list[str]) -> None:
         if sum(map(bool, (flags.corpus, flags.text, flags.transcript))) != 1:

@@ -28,6 +28,7 @@ def main() -> None:
         "output_dir", "Receives the cleaned files.", required=True, check=check.output_directory
     )
     add_channel_flag(flags)
+    flags.show_first("model", "output_dir")
 
     def action(paths: list[str]) -> None:
         sources = by_stem(paths)

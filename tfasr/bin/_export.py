@@ -26,6 +26,8 @@ def main() -> None:
     flags.add("output", "The directory to write, or LiteRT's file.", required=True)
     flags.add("format", "saved_model, bundle, or litert, for which auto is float32.", "saved_model")
     add_compiling_flags(flags)
+    flags.show_first("model", "output", "format")
+    flags.group("Precision", "weights", "check_audio")
 
     def action(_: list[str]) -> None:
         _check_together(flags)

@@ -4,8 +4,6 @@ import dataclasses
 import io
 import re
 import shlex
-import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,15 +12,13 @@ from absl import flags
 
 from tfasr._errors import InputError
 from tfasr.bin import _paths as paths
+from tfasr.bin._help import LAST_TOPICS, MAIN_TOPIC, OTHER_TOPIC, help_text, topic_of
 from tfasr.config.base import Config
 from tfasr.formats.text import find_file, read_lines
 
 C = TypeVar("C", bound=Config)
 _MAX_FLAGFILE_DEPTH = 10
 _FLAG = re.compile(r"--?[A-Za-z_]\w*(=.*)?")
-_FOOTER = (
-    "\n--flagfile=FILE reads flags from a file, quoted as in a shell. --version gives the version."
-)
 
 
 class UsageError(InputError):
@@ -36,21 +32,24 @@ class Flags:
         self._values = flags.FlagValues()
         self._required: list[str] = []
         self._checks: dict[str, paths.Check] = {}
-        self._groups: dict[str, list[str]] = {"Flags": []}
+        self._shown: list[str] = []
+        self._config_topics: dict[str, str] = {}
+        self._chosen_topics: dict[str, str] = {}
         for config in configs:
             self.add_config(config)
 
     def add_config(self, config: type[Config] | Config, *, hidden: bool = False) -> None:
         """Adds a flag for each field that has none yet. The help leaves out the `hidden` ones."""
         defaults = config() if isinstance(config, type) else config
-        title = (defaults.__doc__ or "").splitlines()[0][:-1]
         for field in dataclasses.fields(defaults):
             if field.name not in self._values:
                 choices = field.metadata["choices"]
                 doc = field.metadata["doc"]
                 doc += f" Choices: {', '.join(map(str, choices))}." if choices else ""
                 self._define(field.name, getattr(defaults, field.name), doc)
-                self._groups.setdefault(title, []).extend([] if hidden else [field.name])
+                if not hidden:
+                    self._shown.append(field.name)
+                    self._config_topics[field.name] = topic_of(type(defaults))
 
     def add(
         self,
@@ -63,9 +62,19 @@ class Flags:
     ) -> None:
         """Adds a flag of its default's type. One with a list as its default may be repeated."""
         self._define(name, default, doc)
-        self._groups["Flags"].append(name)
+        self._shown.append(name)
         self._required += [name] if required else []
         self._checks |= {name: check} if check else {}
+
+    def group(self, topic: str, *names: str) -> None:
+        """Lists these flags under a heading of the help, in place of the one that they had."""
+        for name in names:
+            self._chosen_topics.pop(name, None)
+            self._chosen_topics[self._values[name].name] = topic
+
+    def show_first(self, *names: str) -> None:
+        """Opens the help with these flags, the few that most users need."""
+        self.group(MAIN_TOPIC, *names)
 
     def check_paths(self) -> None:
         """Checks the inputs that were given, and then that no output would replace one."""
@@ -129,19 +138,15 @@ class Flags:
         return changes
 
     def help(self) -> str:
-        """All flags, in their groups."""
-        width, lines = min(shutil.get_terminal_size().columns, 100), []
-        for title, names in self._groups.items():
-            lines += [f"\n{title}:"] if names else []
-            for flag in (self._values[name] for name in names):
-                default = flag.default
-                shown = ",".join(default) if isinstance(default, list) else default
-                shown = str(shown).lower() if isinstance(shown, bool) else shown
-                suffix = "" if shown in (None, "") else f"={shown}"
-                suffix = " (required)" if flag.name in self._required else suffix
-                lines.append(f"  --{flag.name}{suffix}")
-                lines += [" " * 6 + line for line in textwrap.wrap(flag.help or "", width - 6)]
-        return "\n".join([*lines, _FOOTER])
+        """The main flags, then those of each topic, and then the rest."""
+        topics = [MAIN_TOPIC, *self._chosen_topics.values(), *self._config_topics.values()]
+        topics = [topic for topic in topics if topic not in LAST_TOPICS] + list(LAST_TOPICS)
+        groups: dict[str, list[flags.Flag]] = {topic: [] for topic in topics}
+        for name in dict.fromkeys([*self._chosen_topics, *self._shown]):
+            if name in self._shown:
+                topic = self._chosen_topics.get(name) or self._config_topics.get(name, OTHER_TOPIC)
+                groups[topic].append(self._values[name])
+        return help_text(groups, self._required)
 
 
 def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[str]:

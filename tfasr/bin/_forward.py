@@ -33,6 +33,8 @@ def main() -> None:
     flags.add("head", "By default the first. A softmax head gives log posteriors.")
     flags.add("priors", "A file from tfasr_priors, or `model` for those of the training data.")
     flags.add("prior_scale", "Multiplies the log prior before it is subtracted.", 1.0)
+    flags.show_first("model", "output", "head")
+    flags.group("Likelihoods", "priors", "prior_scale")
 
     def action(paths: list[str]) -> None:
         inputs, job = features_or_recordings(flags, paths), flags.config(JobConfig)

@@ -19,6 +19,8 @@ def main() -> None:
         "output", "The model directory to write.", required=True, check=check.output_directory
     )
     add_compiling_flags(flags)
+    flags.show_first("output")
+    flags.group("Precision", "weights", "check_audio")
 
     def action(sources: list[str]) -> None:
         if len(sources) != 1:

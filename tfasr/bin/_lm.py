@@ -17,6 +17,7 @@ def main() -> None:
     )
     flags.add("output", "It is gzipped if it ends in .gz.", required=True, check=check.output_file)
     flags.add("lexicon", "The model has only its words.", check=check.existing)
+    flags.show_first("text", "output", "order", "lexicon")
 
     def action(_: list[str]) -> None:
         flags.check_paths()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._help import CHANNELS_TOPIC, KALDI_TOPIC, SPEED_TOPIC
 from tfasr.formats.audio.reading import AudioSource
 from tfasr.formats.corpora.kaldi import read_segments, read_wav_scp
 from tfasr.formats.corpora.recordings import with_folders
@@ -21,6 +22,7 @@ def add_input_flags(flags: Flags) -> None:
     )
     add_channel_flag(flags)
     flags.add("allow_pipes", "Run the `command |` entries found in wav.scp and other lists.", False)
+    flags.group(KALDI_TOPIC, "features", "wav_scp", "segments", "allow_pipes")
 
 
 def add_engine_flags(flags: Flags) -> None:
@@ -31,12 +33,14 @@ def add_engine_flags(flags: Flags) -> None:
         "auto",
     )
     flags.add("threads", "The cores to use; 0 is all of them.", 0)
+    flags.group(SPEED_TOPIC, "engine", "threads")
 
 
 def add_channel_flag(flags: Flags) -> None:
     """Adds --channel and --track, which `chosen_audio` applies."""
     flags.add("channel", "Use only this audio channel, from 0; -1 uses all.", -1)
     flags.add("track", "The audio track of a video, from 0; -1 is its default track.", -1)
+    flags.group(CHANNELS_TOPIC, "channel", "track")
 
 
 def chosen_audio(flags: Flags, source: AudioSource) -> AudioSource:

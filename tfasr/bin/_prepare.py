@@ -51,6 +51,8 @@ def main() -> None:
         "The tables' speakers, so that whole speakers are held out.",
         check=check.existing,
     )
+    flags.show_first("output", "corpus", "lexicon")
+    flags.group("Kaldi tables", "features", "targets", "alignments", "table_list", "utt2spk")
 
     def action(_: list[str]) -> None:
         if not (flags.corpus or flags.features or flags.table_list):

@@ -34,6 +34,9 @@ def main() -> None:
     flags.add("model", "A model directory.", check=check.model_directory)
     flags.add("head", "With --data or --model: the label stream; by default the first.")
     add_input_flags(flags)
+    flags.show_first("output", "alignments", "num_labels")
+    flags.group("Other sources of counts", "data", "model", "head")
+    flags.group("Output", "format", "label_offset")
 
     def counts(paths: list[str]) -> np.ndarray:
         if flags.alignments:

@@ -27,6 +27,8 @@ def main() -> None:
         "sendump or mixture_weights. auto is a sendump, unless OUT ends in mixture_weights.",
         "auto",
     )
+    flags.show_first("max_gzip_bytes", "method", "keep")
+    flags.group("Output", "output_format")
 
     def action(arguments: list[str]) -> None:
         if len(arguments) not in (2, 4):

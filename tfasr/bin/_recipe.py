@@ -58,6 +58,9 @@ def main() -> None:
     flags.add(
         "noise", "A folder of noise recordings; by default synthetic noise.", check=check.existing
     )
+    flags.show_first("workdir", "corpus", "init_model", "task", "epochs", "num_iter")
+    flags.group("Words", "lexicon", "lm", "lm_text")
+    flags.group("Noise", "noise")
 
     def action(_: list[str]) -> None:
         defaults = recipe_defaults(flags.task)

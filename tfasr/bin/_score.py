@@ -32,6 +32,8 @@ def main() -> None:
         "auto",
     )
     flags.add("normalize", "english or basic: put both sides through that normaliser of Whisper's.")
+    flags.show_first("ref", "hyp", "errors")
+    flags.group("What counts as an error", "normalize", "punctuation")
 
     def action(_: list[str]) -> None:
         flags.check_paths()

@@ -36,6 +36,7 @@ def main() -> None:
     )
 
     add_init_model(flags)
+    flags.show_first("data", "save_dir", "init_model", "epochs")
 
     def changed(defaults: RecipeConfig) -> RecipeConfig:
         changes = {k: v for kind in _CONFIGS for k, v in flags.changes(kind).items()}

@@ -12,6 +12,7 @@ from tfasr._frameworks import import_tensorflow
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._help import SPEED_TOPIC
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
 
 
@@ -33,6 +34,9 @@ def main() -> None:
     )
     flags.add("load_model", "A model directory or a checkpoint, for a new run's first weights.")
     flags.add("num_threads", "The most threads that one op uses; 0 is all cores.", 0)
+    flags.show_first("data", "save_dir", "num_iter", "load_model")
+    flags.group("Lists of records", "train_list", "dev_list")
+    flags.group(SPEED_TOPIC, "num_threads")
 
     def action(_: list[str]) -> None:
         if flags.data and (flags.given("train_list") or flags.given("dev_list")):

@@ -33,6 +33,16 @@ def main() -> None:
     flags.add("loss_args", "Its arguments.", "")
     flags.add("rasr_instances", "The number of processes of each.", 1)
     flags.add("rasr_timeout", "Seconds to wait for one utterance, start-up included.", 300.0)
+    flags.show_first("data", "save_dir", "criterion", "init_model", "epochs")
+    flags.group(
+        "RASR",
+        "automata_exec",
+        "automata_args",
+        "loss_exec",
+        "loss_args",
+        "rasr_instances",
+        "rasr_timeout",
+    )
 
     def sprint_opts(executable: str | None, arguments: str) -> dict[str, Any] | None:
         shared = {"numInstances": flags.rasr_instances, "timeout": flags.rasr_timeout}

@@ -17,6 +17,7 @@ from tfasr import _storage as storage
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
+from tfasr.bin._help import KALDI_TOPIC
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
 from tfasr.bin._result_files import ResultFiles
@@ -50,6 +51,11 @@ def main() -> None:
         "Lines of `id speaker`, for models that normalise by speaker.",
         check=check.existing,
     )
+    flags.show_first("model", "format", "output_dir", "hotwords")
+    flags.group("Words", "extra_lexicon", "lexicon", "lm")
+    flags.group(KALDI_TOPIC, "utt2spk")
+    flags.group("Search", "nbest")
+    flags.group("Live audio", "raw_rate")
 
     def action(paths: list[str]) -> None:
         flags.config(DecodeConfig)  # A wrong value shows before the model loads.
