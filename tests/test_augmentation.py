@@ -13,7 +13,7 @@ from tfasr.data.batches import Position, Replica
 from tfasr.data.dataset import Dataset
 from tfasr.data.sequences import SequenceBatches
 from tfasr.frontend.frontend import Frontend
-from tfasr.models.targets import LabelSource
+from tfasr.models.heads.targets import LabelSource
 from tfasr.units import Characters
 
 NOTHING = Effects(

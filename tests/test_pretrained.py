@@ -1,6 +1,5 @@
 """Import and fine-tuning. Needs transformers and PyTorch, which the bench extra has."""
 
-import importlib.util
 import json
 import os
 import shutil
@@ -17,11 +16,13 @@ from tests import mock_hub, tiny_transformers
 from tests.support import NO_AUGMENTATION, run, speak
 from tests.tiny_transformers import VARIANTS, WAVEFORM
 from tfasr import InputError
+from tfasr.compiling.compiler import compile_model
 from tfasr.config import DecodeConfig, FineTuneConfig, TrainConfig
 from tfasr.formats.corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
 from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
-from tfasr.models import load_model
+from tfasr.inference.loading import load_network
+from tfasr.models import SpeechModel, load_model, load_weights, save_model
 from tfasr.models.weight_names import named_weights
 from tfasr.pretrained import import_model
 from tfasr.recipes._workdir import DEMO_CORPUS
@@ -29,16 +30,12 @@ from tfasr.recipes._workdir import DEMO_CORPUS
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    if not importlib.util.find_spec("transformers"):
-        pytest.skip("transformers is not installed")
-    folder = tmp_path_factory.mktemp("sources")
-    subprocess.run([sys.executable, tiny_transformers.__file__, folder], check=True)
-    return folder
+    return tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(scope="module")
 def imported(sources):
-    run("import", sources / "xls_r", f"--output={sources / 'imported'}")
+    run("import", sources / "xls_r", f"--output={sources / 'imported'}", "--weights=float32")
     return sources / "imported"
 
 
@@ -53,11 +50,33 @@ def outputs(model, waveforms, lengths):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_each_variant_gives_the_outputs_of_transformers_in_any_batch(name, sources, tmp_path):
-    import_model(sources / name, tmp_path)
+    import_model(sources / name, tmp_path, weights="float32")
     model, wanted = load_model(tmp_path), np.load(sources / name / "outputs.npy")
     np.testing.assert_allclose(outputs(model, WAVEFORM[None], [len(WAVEFORM)]), wanted, atol=1e-4)
     batch = np.stack([np.append(WAVEFORM, np.full(999, np.nan, "f")), np.ones(21010, "f")])
     np.testing.assert_allclose(outputs(model, batch, [len(WAVEFORM), 21010]), wanted, atol=1e-4)
+    if model.heads:
+        compiled = load_network(tmp_path, engine="litert").run(WAVEFORM)["text"]
+        np.testing.assert_allclose(compiled, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["base", "xls_r"])
+def test_the_compiled_network_has_the_layers_that_fine_tuning_adds(name, sources, tmp_path):
+    import_model(sources / name, tmp_path, weights="float32")
+    old = load_model(tmp_path)
+    encoder = old.encoder.for_fine_tuning(num_layers=1, new_layers=2, mask_share=0.0)
+    model = SpeechModel(old.frontend, encoder, old.heads)
+    load_weights(model, tmp_path)
+    without_new_layers = outputs(model, WAVEFORM[None], [len(WAVEFORM)])
+    random = np.random.default_rng(0)
+    for weight in encoder.new_layers.weights:
+        weight.assign(random.normal(0, 0.05, weight.shape))
+    wanted = outputs(model, WAVEFORM[None], [len(WAVEFORM)])
+    assert np.abs(wanted - without_new_layers).max() > 0.1
+    save_model(model, tmp_path)
+    compile_model(tmp_path, weights="float32")
+    compiled = load_network(tmp_path, engine="litert").run(WAVEFORM)["text"]
+    np.testing.assert_allclose(compiled, wanted, atol=1e-4)
 
 
 def edit_config(folder, **changes):
@@ -96,7 +115,7 @@ def with_vocabulary(sources, tmp_path, tokens, *, pad, favoured):
     edit_config(source, pad_token_id=pad)
     bias = 8 * np.eye(len(tokens), dtype="f")[favoured]
     edit_weights(source, lambda weights: weights.update({"lm_head.bias": bias}))
-    import_model(source, tmp_path / "model")
+    import_model(source, tmp_path / "model", weights="float32")
     return load_model(tmp_path / "model")
 
 

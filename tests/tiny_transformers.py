@@ -1,13 +1,17 @@
-"""Saves tiny random models by transformers, each with its outputs for one waveform.
+"""Saves tiny random models by transformers, each with its outputs.
 
 Usage: python tiny_transformers.py FOLDER
 """
 
+import functools
+import importlib.util
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 LAYER_NORMED = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
 VARIANTS = {
@@ -26,6 +30,33 @@ SIZES = {
     **{"num_hidden_layers": 2, "vocab_size": 6},
 }
 WAVEFORM = np.random.default_rng(0).normal(0.02, 0.1, 20011).astype(np.float32)
+
+PARAKEETS = {
+    "parakeet_ctc": ("ParakeetForCTC", {}),
+    "parakeet_tdt": (
+        "ParakeetForTDT",
+        {"attention_bias": False, "convolution_bias": False, "scale_input": False},
+    ),
+    "parakeet_rnnt": ("ParakeetForRNNT", {"convolution_bias": False, "subsampling_factor": 4}),
+}
+PARAKEET_SIZES = {
+    **{"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2},
+    **{"num_hidden_layers": 2, "conv_kernel_size": 5},
+    **{"num_mel_bins": 16, "subsampling_conv_channels": 8},
+}
+# At 8 kHz: the shortest input with a frame, an odd and an even number of frames, and 2.5 s.
+PARAKEET_LENGTHS = (160, 759, 3200, 20011)
+PARAKEET_TOKENS = ["<unk>", "\u2581", "\u2581a", "\u2581B", *"abcd", "."]
+TOKEN_HISTORY = [3, 5, 1, 8]
+
+
+@functools.cache
+def saved_in(parent):
+    """The folder of all the models. PyTorch makes them once, in a process of its own."""
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("transformers is not installed")
+    subprocess.run([sys.executable, __file__, parent / "transformers"], check=True)
+    return parent / "transformers"
 
 
 def save(folder, kind, changes):
@@ -55,6 +86,88 @@ def save(folder, kind, changes):
     np.save(folder / "outputs.npy", outputs[0].numpy())
 
 
+def save_parakeet(folder, kind, changes):
+    """`outputs.npz` has the classes in tfasr's order, where the blank is first and not last."""
+    import tokenizers
+    import torch
+    import transformers
+
+    model = random_parakeet(getattr(transformers, kind), changes)
+    extractor = transformers.ParakeetFeatureExtractor(
+        feature_size=16, sampling_rate=8000, hop_length=80, n_fft=256, win_length=200
+    )
+    vary_outputs(model, extractor(WAVEFORM, sampling_rate=8000, return_tensors="pt"))
+    model.save_pretrained(folder)
+    extractor.save_pretrained(folder)
+    pieces = tokenizers.models.Unigram([(token, -1.0) for token in PARAKEET_TOKENS], unk_id=0)
+    tokenizer = tokenizers.Tokenizer(pieces)
+    tokenizer.add_special_tokens(["<unk>"])
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    tokenizer.decoder = tokenizers.decoders.Metaspace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "README.md").write_text("---\nlicense: cc-by-4.0\n---\n")
+
+    blank = len(PARAKEET_TOKENS)
+    order, outputs = [blank, *range(blank)], {}
+    for length in PARAKEET_LENGTHS:
+        inputs = extractor(WAVEFORM[:length], sampling_rate=8000, return_tensors="pt")
+        encoded = model.encoder(**inputs, output_attention_mask=True)
+        count = encoded.attention_mask.sum()
+        if kind == "ParakeetForCTC":
+            frames = model(**inputs).logits[0, :count].log_softmax(-1)[:, order]
+            tokens = model.generate(**inputs)[0].unique_consecutive()
+        else:
+            frames = model.encoder_projector(encoded.last_hidden_state)[0, :count]
+            tokens = model.generate(**inputs, max_new_tokens=1000).sequences[0]
+        text = tokenizer.decode([token for token in tokens.tolist() if token != blank])
+        outputs |= {f"frames_{length}": frames.numpy(), f"text_{length}": " ".join(text.split())}
+    if kind != "ParakeetForCTC":
+        history = torch.tensor([[blank, *TOKEN_HISTORY]])
+        logits = model(**inputs, decoder_input_ids=history).logits[0, :count]
+        outputs["logits"] = logits[..., [*order, *range(len(order), logits.shape[-1])]].numpy()
+    np.savez(folder / "outputs.npz", **outputs)
+
+
+def random_parakeet(kind, changes):
+    import torch
+
+    torch.manual_seed(0)
+    blank = len(PARAKEET_TOKENS)
+    is_ctc = kind.__name__ == "ParakeetForCTC"
+    head = {"blank_token_id": blank, "decoder_hidden_size": 24, "max_symbols_per_step": 3}
+    config = kind.config_class(
+        encoder_config={**PARAKEET_SIZES, **changes},
+        vocab_size=blank + 1,
+        **({"pad_token_id": blank} if is_ctc else head),
+    )
+    model = kind(config).eval().requires_grad_(False)
+    for weight in model.parameters():  # Each layer must change its input enough to be noticed.
+        spread = 0.1 if weight.ndim == 1 else weight[0].numel() ** -0.5
+        weight += spread * torch.randn_like(weight)
+    for name, statistics in model.named_buffers():
+        if name.endswith("running_mean"):
+            statistics.normal_(0, 0.3)
+        elif name.endswith("running_var"):
+            statistics.uniform_(0.5, 2)
+    if not is_ctc:
+        model.generation_config.decoder_start_token_id = blank
+        durations = range(blank + 1, model.joint.head.out_features)
+        model.generation_config.suppress_tokens = list(durations) or None
+        if durations:  # transformers would let a random TDT stay on one frame for ever.
+            model.joint.head.bias[durations[0]] -= 3
+    return model
+
+
+def vary_outputs(model, inputs):
+    """A random encoder's frames are much alike. The head must look at how they differ."""
+    frames = model.encoder(**inputs).last_hidden_state[0]
+    layer = model.ctc_head if hasattr(model, "ctc_head") else model.encoder_projector
+    layer.weight /= frames.std(0).mean()
+    layer.bias -= layer.weight.flatten(1) @ frames.mean(0)
+
+
 if __name__ == "__main__":
     for name, variant in VARIANTS.items():
         save(Path(sys.argv[1], name), *variant)
+    for name, variant in PARAKEETS.items():
+        save_parakeet(Path(sys.argv[1], name), *variant)

@@ -11,7 +11,7 @@ from tfasr._errors import InputError, NotCompilable
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.compiling._direct import DirectCompiler, can_write
-from tfasr.compiling._speech import sample_speech
+from tfasr.compiling.speech import sample_speech
 from tfasr.decoding.scoring import edit_distance
 from tfasr.formats.words import fold, without_punctuation
 from tfasr.inference.loading import compiled_network

@@ -14,7 +14,7 @@ from tensorflow.lite.tools import flatbuffer_utils
 
 from tfasr._errors import InputError, NotCompilable, some_of
 from tfasr._logging import quiet_standard_error
-from tfasr.compiling._speech import sample_speech
+from tfasr.compiling.speech import sample_speech
 from tfasr.inference.engine import Engine
 from tfasr.inference.keras_engine import KerasEngine
 from tfasr.inference.litert_engine import LiteRtEngine

@@ -145,7 +145,7 @@ class FineTuneConfig(Config):
         "The lower layers that do not learn; -1 is all. Their outputs are computed once.",
         least=-1,
     )
-    new_layers: int = option(0, "For an imported encoder: narrow blocks to add on top.", least=0)
+    new_layers: int = option(0, "For wav2vec 2.0 or HuBERT: narrow blocks to add on top.", least=0)
     pretrained_rate: float = option(
         0.03, "The pretrained layers' share of the learning rate.", least=0, most=1
     )

@@ -38,25 +38,12 @@ PRESETS: dict[int, dict[str, Any]] = {
     },
 }
 
+# What changes when training starts from a model that tfasr trained.
+FROM_TRAINED_MODEL = {"learning_rate": 0.002, "pretrained_rate": 1.0, "unfreeze_after": 0.0}
+# The same for an imported model, whose family adds settings of its own.
+FROM_IMPORTED_MODEL = {"mmi": False, "sortagrad_epochs": 0, "no_speech_share": 0.0}
+
 
 def preset_for(hours: float) -> dict[str, Any]:
     """The preset whose size is nearest, by ratio."""
     return PRESETS[min(PRESETS, key=lambda size: max(size / max(hours, 1e-6), hours / size))]
-
-
-def fine_tuning_preset(*, is_imported: bool, has_gpu: bool) -> dict[str, Any]:
-    """What changes when training starts from a model."""
-    if not is_imported:
-        return {"learning_rate": 0.002, "pretrained_rate": 1.0, "unfreeze_after": 0.0}
-    shared = {"mmi": False, "units": "characters", "sortagrad_epochs": 0, "no_speech_share": 0.0}
-    if has_gpu:
-        return {
-            **shared,
-            **{"optimizer": "adamw", "learning_rate": 0.002, "weight_decay": 0.01},
-            **{"batch_seconds": 60.0, "accumulate": 3, "precision": "mixed_float16"},
-        }
-    return {
-        **shared,
-        **{"optimizer": "muon", "learning_rate": 0.003, "weight_decay": 0.15},
-        **{"batch_seconds": 36.0, "frozen_layers": -1, "new_layers": 4},
-    }

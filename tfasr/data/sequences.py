@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,34 +15,15 @@ from tfasr.data._bucketing import Buckets, batch_sizes
 from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.data.batches import Batches, Position, Replica
 from tfasr.data.dataset import Split
-from tfasr.data.description import Row
 from tfasr.data.records import parse_signal, read_all
 from tfasr.frontend import spec_augment
 from tfasr.frontend.batching import stack_padded
 from tfasr.frontend.frontend import Frontend
+from tfasr.models.heads.targets import HeadTargets, TargetSource
 from tfasr.ops.library import threads
 
 _LENGTH_JITTER = 0.1  # Utterances within about this share of each other's length share batches.
 _MOST_THREADS = 16
-
-
-class TargetSource(Protocol):
-    """Makes what a loss needs. It runs in the pipeline, ahead of the step."""
-
-    spec: Any
-
-    def covers(self, row: Row) -> bool:
-        """Whether there are targets for this utterance."""
-
-    def targets(self, rows: Sequence[Row]) -> Any:
-        """Batch-major arrays that match `spec`. Padding them with zeros must change nothing."""
-
-
-class HeadTargets(NamedTuple):
-    """`covered` is `[batch]` booleans: whether an utterance counts for this head."""
-
-    covered: Any
-    values: Any
 
 
 class SpeechBatch(NamedTuple):

@@ -23,6 +23,16 @@ def enhancer_signatures(model: MaskingDnn) -> dict[str, Any]:
     return {"serving_default": enhance, "metadata": metadata}
 
 
+def enhancer_litert_signatures(model: MaskingDnn) -> dict[str, Any]:
+    """`serving_default`, for a batch of one waveform."""
+
+    @tf.function(input_signature=[tf.TensorSpec([1, None], name="waveform")], autograph=False)
+    def whole(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"waveform": model.enhance(waveform[0])[None]}
+
+    return {"serving_default": whole}
+
+
 def dnn_signatures(model: Dnn) -> dict[str, Any]:
     """`serving_default` maps frames to each head's outputs."""
 

@@ -6,7 +6,6 @@ import json
 import posixpath
 from typing import Any
 
-import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from tfasr import _storage as storage
@@ -14,15 +13,16 @@ from tfasr._errors import InputError, NotCompilable
 from tfasr._storage import PathLike
 from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.export import _checks as checks
-from tfasr.export._recognizer import Outputs
-from tfasr.models import SpeechModel, load_model
-from tfasr.models.dnn import MaskingDnn
-from tfasr.models.streaming import advance_flat
+from tfasr.export._dnn import enhancer_litert_signatures
+from tfasr.export._recognizer import recognizer_litert_signatures, refuse_transducer
+from tfasr.models import load_model
 
 _FILE_IDENTIFIER = b"TFL3"
 _METADATA_START = b'{"format_version": 1, "sample_rate": '
-_WAVEFORM = tf.TensorSpec([1, None], name="waveform")
-_STATE = tf.TensorSpec([None], name="state")
+_SIGNATURES: dict[str, Any] = {
+    "acoustic": recognizer_litert_signatures,
+    "enhancer": enhancer_litert_signatures,
+}
 
 
 def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32") -> None:
@@ -33,6 +33,7 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
+    refuse_transducer(model, "a LiteRT file")
     path = storage.join(output)
     _check_replaceable(path)
     parent, metadata_name = posixpath.split(f"{path}.json")
@@ -64,38 +65,14 @@ def _check_replaceable(path: str) -> None:
 
 
 def _why_not(network: Any) -> str:
-    if isinstance(network, MaskingDnn):
-        return ""
-    if not (isinstance(network, SpeechModel) and network.frontend.takes_audio):
+    if not network.audio_rate:
         return "it takes features, not a waveform"
-    return why_no_litert(network)
-
-
-def _signatures(model: SpeechModel | MaskingDnn) -> dict[str, Any]:
-    @tf.function(input_signature=[_WAVEFORM], autograph=False)
-    def whole(waveform: tf.Tensor) -> Outputs:
-        if isinstance(model, MaskingDnn):
-            return {"waveform": model.enhance(waveform[0])[None]}
-        # Some of LiteRT's kernels refuse an empty tensor, so there is always a frame to work on.
-        missing = tf.maximum(model.frontend.geometry[0] - tf.size(waveform), 0)
-        frames = model.frontend(tf.pad(waveform[0], [[0, missing]]))
-        logits, lengths = model.on_padded(frames[None], tf.shape(frames)[:1])
-        count = tf.where(missing > 0, 0, lengths[0])
-        return {"log_probs": tf.nn.log_softmax(logits[model.main_head][0])[:count][None]}
-
-    @tf.function(input_signature=[_WAVEFORM, _STATE], autograph=False)
-    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
-        assert isinstance(model, SpeechModel)
-        log_probs, _, state = advance_flat(model, waveform[0], state)
-        return {"log_probs": log_probs[model.main_head][None], "state": state}
-
-    can_stream = isinstance(model, SpeechModel) and not model.why_no_streaming()
-    return {"serving_default": whole, **({"stream": stream} if can_stream else {})}
+    return why_no_litert(network) if network.kind == "acoustic" else ""
 
 
 def _converted(network: Any, weights: str) -> bytes:
     try:
-        return convert(network, functools.partial(_signatures, network), weights)
+        return convert(network, functools.partial(_SIGNATURES[network.kind], network), weights)
     except NotCompilable as error:
         raise InputError(f"{error} Use --format=saved_model.") from None
 
@@ -116,13 +93,10 @@ def _check(network: Any, content: bytes, tolerance: float) -> None:
         raise InputError(f"LiteRT cannot run the converted model: {error}") from None
 
 
-def _metadata(model: SpeechModel | MaskingDnn) -> dict[str, Any]:
-    if isinstance(model, MaskingDnn):
-        return {"format_version": 1, "sample_rate": model.sample_rate}
-    return {
-        "format_version": 1,
-        "sample_rate": model.frontend.rate,
-        "frame_seconds": model.frame_seconds,
-        "symbols": model.spellings(model.main_head).tolist(),
-        "log_prior": model.heads[model.main_head].log_prior().numpy().tolist(),
-    }
+def _metadata(network: Any) -> dict[str, Any]:
+    metadata = {"format_version": 1, "sample_rate": network.audio_rate}
+    if network.kind == "acoustic":
+        metadata["frame_seconds"] = network.frame_seconds
+        metadata["symbols"] = network.spellings(network.main_head).tolist()
+        metadata["log_prior"] = network.heads[network.main_head].log_prior().numpy().tolist()
+    return metadata

@@ -4,11 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
+from tfasr.model_store.files import StoredModel
+from tfasr.model_store.heads import transducer_of
 from tfasr.models import SpeechModel, streaming
 from tfasr.ops.layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
+
+
+def refuse_transducer(directory: PathLike, form: str) -> None:
+    """These exports give a score for each frame and class, and a transducer has no such scores."""
+    stored = StoredModel(directory)
+    with stored.reporting_damage():
+        heads = stored.description["heads"]
+        if stored.description["kind"] == "acoustic" and any(map(transducer_of, heads.values())):
+            raise InputError(
+                f"{directory} holds a transducer, whose search cannot be a part of {form}. Use "
+                "--format=bundle."
+            )
 
 
 def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
@@ -47,6 +63,30 @@ def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
     if not model.why_no_streaming():
         signatures["stream"] = _stream_function(model, spellings)
     return signatures
+
+
+def recognizer_litert_signatures(model: SpeechModel) -> dict[str, Any]:
+    """`serving_default` and, if the model can stream, `stream`, for a batch of one waveform."""
+    waveform_spec = tf.TensorSpec([1, None], name="waveform")
+    state_spec = tf.TensorSpec([None], name="state")
+
+    @tf.function(input_signature=[waveform_spec], autograph=False)
+    def whole(waveform: tf.Tensor) -> Outputs:
+        # Some of LiteRT's kernels refuse an empty tensor, so there is always a frame to work on.
+        missing = tf.maximum(model.frontend.geometry[0] - tf.size(waveform), 0)
+        frames = model.frontend(tf.pad(waveform[0], [[0, missing]]))
+        logits, lengths = model.on_padded(frames[None], tf.shape(frames)[:1])
+        count = tf.where(missing > 0, 0, lengths[0])
+        return {"log_probs": tf.nn.log_softmax(logits[model.main_head][0])[:count][None]}
+
+    @tf.function(input_signature=[waveform_spec, state_spec], autograph=False)
+    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
+        log_probs, _, state = streaming.advance_flat(model, waveform[0], state)
+        return {"log_probs": log_probs[model.main_head][None], "state": state}
+
+    if model.why_no_streaming():
+        return {"serving_default": whole}
+    return {"serving_default": whole, "stream": stream}
 
 
 def _spelled(paths: tf.Tensor, spellings: list[str]) -> tf.Tensor:

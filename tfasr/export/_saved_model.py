@@ -13,7 +13,7 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.export._checks import FLOAT_TOLERANCE, check_stream, check_whole
 from tfasr.export._dnn import dnn_signatures, enhancer_signatures
-from tfasr.export._recognizer import recognizer_signatures
+from tfasr.export._recognizer import recognizer_signatures, refuse_transducer
 from tfasr.models import load_model
 
 _GRAPH = "saved_model.pb"
@@ -36,6 +36,7 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     It is first run and compared with the model. Other files in that directory stay. The
     signatures are described in docs/deployment.md.
     """
+    refuse_transducer(model, "a SavedModel")
     target = storage.join(output)
     with storage.output_folder(target, _FILES, earlier=lambda: _earlier_files(target)) as folder:
         folder.check(_FILES)

@@ -1,7 +1,6 @@
 """Encoders, heads and units as JSON content. Users' own classes go through Keras's registry."""
 
 import dataclasses
-import importlib
 from typing import Any
 
 import keras
@@ -12,12 +11,12 @@ from tfasr.families import family_of_encoder
 from tfasr.formats.lexicon import Lexicon
 from tfasr.model_store import heads as stored_heads
 from tfasr.model_store.heads import BUILT_IN_UNITS
-from tfasr.models._head import Head
-from tfasr.models.encoder import MIDDLE, PretrainedEncoder
+from tfasr.models.encoder import MIDDLE, PretrainedEncoder, encoder_class
+from tfasr.models.heads import BUILT_IN_HEADS, BaseHead
 from tfasr.models.model import Description
 from tfasr.models.stacked_encoder import StackedEncoder
 
-_BUILT_IN: dict[str, type] = {**BUILT_IN_UNITS, "head": Head}
+_BUILT_IN: dict[str, type] = {**BUILT_IN_UNITS, **BUILT_IN_HEADS}
 
 
 def describe_encoder(encoder: keras.layers.Layer) -> Description:
@@ -32,8 +31,7 @@ def describe_encoder(encoder: keras.layers.Layer) -> Description:
 def encoder_from(described: Description) -> EncoderConfig | keras.layers.Layer:
     """Undoes `describe_encoder`."""
     if family := family_of_encoder(described):
-        layers = importlib.import_module(f"tfasr.families.{family.name}.layers")
-        return layers.ENCODER(family.architecture(**described[family.name]))
+        return encoder_class(family)(family.architecture(**described[family.name]))
     if "keras" not in described:
         return EncoderConfig(**described)
     try:
@@ -52,13 +50,13 @@ def _with_named_tap(encoder: keras.Model) -> keras.Model:
     return encoder
 
 
-def describe_head(head: Head) -> Description:
+def describe_head(head: BaseHead) -> Description:
     """The settings of its units, with their class under `units` and the head's under `layer`."""
     layer = {"class": _name_of(type(head)), **head.get_config()}
     return stored_heads.describe_head(head.units, layer, _name_of(type(head.units)))
 
 
-def head_from(described: Description, lexicon: Lexicon | None) -> Head:
+def head_from(described: Description, lexicon: Lexicon | None) -> BaseHead:
     """Undoes `describe_head`."""
     config, layer = stored_heads.units_config(described), dict(described["layer"])
     units = _class_named(described["units"]).from_config(config).with_lexicon(lexicon)

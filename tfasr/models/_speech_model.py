@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
 from tfasr.config import EncoderConfig
-from tfasr.data.sequences import HeadTargets
 from tfasr.formats.lexicon import (
     Lexicon,
     Pronunciations,
@@ -19,9 +18,10 @@ from tfasr.formats.lexicon import (
 )
 from tfasr.frontend.frontend import Frontend, frontend_from
 from tfasr.model_store.info import WINDOW_SECONDS, Inputs, ModelInfo, main_head
-from tfasr.models._head import Head
 from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
 from tfasr.models.encoder import Encoded, Encoder, PretrainedEncoder, as_encoded, probe
+from tfasr.models.heads import BaseHead
+from tfasr.models.heads.targets import HeadTargets
 from tfasr.models.model import Description, LossTerms, Model
 from tfasr.models.stacked_encoder import StackedEncoder
 
@@ -49,7 +49,7 @@ class SpeechModel(Model):
         self,
         frontend: Frontend,
         encoder: EncoderConfig | keras.layers.Layer,
-        heads: Mapping[str, Head],
+        heads: Mapping[str, BaseHead],
         *,
         lexicon: Pronunciations | None = None,
         uppercase: bool = False,
@@ -94,6 +94,9 @@ class SpeechModel(Model):
         logits, lengths = self.on_padded(features[None], tf.shape(features)[:1])
         return {k: self.heads[k].for_search(v[0])[: lengths[0]] for k, v in logits.items()}
 
+    def main_output(self, signal: tf.Tensor) -> tf.Tensor:
+        return self.head_outputs(self.frontend(signal))[self.main_head]
+
     def logits(self, encoded: Encoded) -> dict[str, tf.Tensor]:
         """Applies the heads to the encoder's outputs."""
         return {
@@ -130,6 +133,13 @@ class SpeechModel(Model):
     def main_head(self) -> str:
         """The head whose output is the model's: the first that spells words, or else the first."""
         return main_head({name: head.units for name, head in self.heads.items()})
+
+    @property
+    def audio_rate(self) -> int:
+        return self.frontend.rate if self.frontend.takes_audio else 0
+
+    def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.frontend.mean), np.array(self.frontend.deviation)
 
     @property
     def hop(self) -> int:

@@ -76,6 +76,16 @@ class Dnn(Model):
         raw = self(splice(frames, left=self.config.left_context, right=self.config.right_context))
         return {head.name: _FINISH[head.kind](raw[head.name]) for head in self.heads}
 
+    def main_output(self, signal: tf.Tensor) -> tf.Tensor:
+        return self.on_frames(signal)[self.heads[0].name]
+
+    @property
+    def audio_rate(self) -> int:
+        return self.sample_rate
+
+    def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.mean, self.deviation
+
     def loss_terms(
         self, y: Streams, y_pred: Streams, sample_weight: Any, training: bool
     ) -> LossTerms:
@@ -141,6 +151,9 @@ class MaskingDnn(Dnn):
         masks = self.on_frames(stft.features(spectra))
         mask = (masks["speech"] + 1 - masks["noise"]) / 2
         return stft.invert(spectra * tf.cast(mask, tf.complex64), tf.size(waveform))
+
+    def main_output(self, signal: tf.Tensor) -> tf.Tensor:
+        return self.enhance(signal)
 
     def inputs(self) -> Inputs:
         """What `enhance` takes."""

@@ -1,6 +1,8 @@
 """The contract of an encoder, and what stands in for it with a plain Keras layer."""
 
-from typing import Any, ClassVar, NamedTuple
+import importlib
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -110,6 +112,28 @@ class PretrainedEncoder(LayeredEncoder):
         self.stride = architecture.hop
         self.window_seconds = self.family.window_seconds
         self.built = True
+
+    @classmethod
+    def fine_tuning_defaults(cls, architecture: Any, *, has_gpu: bool) -> dict[str, Any]:
+        """The recipe's settings that suit this encoder, by the names of their flags."""
+        raise NotImplementedError
+
+    def for_fine_tuning(self, *, num_layers: int, new_layers: int, mask_share: float) -> Self:
+        """An encoder to copy this one's weights into. The arguments are as in `FineTuneConfig`."""
+        raise NotImplementedError
+
+    def layers_to_keep(self, knows_language: Callable[[], bool] | None) -> int:
+        """How many blocks are useful if all are frozen.
+
+        Args:
+            knows_language: Tries the model's head on the new data; None if there is no head.
+        """
+        return len(self.blocks)
+
+
+def encoder_class(family: Family) -> type[PretrainedEncoder]:
+    """Imports a family's Keras encoder."""
+    return importlib.import_module(f"tfasr.families.{family.name}.layers").ENCODER
 
 
 def as_encoded(outputs: Any) -> Encoded:

@@ -102,6 +102,15 @@ def next_seed(seeds: keras.random.SeedGenerator) -> tf.Tensor:
     return tf.bitwise.bitwise_xor(seed, count + replica * (1 << 24))
 
 
+def random_spans(
+    seeds: keras.random.SeedGenerator, batch: tf.Tensor, size: tf.Tensor, span: int, share: float
+) -> tf.Tensor:
+    """`[batch, size]` booleans. About `share` of them are true, in spans that may overlap."""
+    draws = tf.random.stateless_uniform([batch, size + span], [next_seed(seeds), 0])
+    begun = tf.cumsum(tf.cast(draws > (1 - share) ** (1 / span), tf.int32), axis=1)
+    return begun[:, span:] > begun[:, :-span]
+
+
 class InputConv(Layer):
     """A convolution with a ReLU that leaves `ceil(length / stride)` frames of `output_width`."""
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 Description = dict[str, Any]
@@ -35,6 +36,19 @@ class Model(keras.Model):
 
     def loss_terms(self, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> LossTerms:
         """The sums over one batch."""
+        raise NotImplementedError
+
+    @property
+    def audio_rate(self) -> int:
+        """The sample rate of the audio that the model takes; 0 if it takes Kaldi's features."""
+        raise NotImplementedError
+
+    def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `[dim]` mean and deviation of the features in training."""
+        raise NotImplementedError
+
+    def main_output(self, signal: tf.Tensor) -> tf.Tensor:
+        """The chief result for one utterance's `[samples]`, or its `[time, dim]` features."""
         raise NotImplementedError
 
     def describe(self) -> tuple[Description, dict[str, str]]:

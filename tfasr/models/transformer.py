@@ -25,12 +25,18 @@ def attend(queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, lengths: tf.T
 
     The arguments are `[batch, heads, time, size]`, and the result `[batch * time, heads * size]`.
     """
-    _, heads, _, size = values.shape
     valid = tf.sequence_mask(lengths, tf.shape(keys)[2], tf.float32)[:, None, None]
     # The softmax ignores what all keys share, and that can be large enough to drown the rest.
     shares = tf.cast(valid / tf.maximum(tf.reduce_sum(valid, axis=3, keepdims=True), 1), keys.dtype)
     keys -= tf.stop_gradient(tf.reduce_sum(tf.linalg.matrix_transpose(shares) * keys, 2, True))
-    scores = tf.matmul(queries * size**-0.5, keys, transpose_b=True)
+    scores = tf.matmul(queries * values.shape[3] ** -0.5, keys, transpose_b=True)
+    return mix_values(scores, values, lengths)
+
+
+def mix_values(scores: tf.Tensor, values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """The second half of `attend`, for `[batch, heads, time, time]` scores of your own."""
+    _, heads, _, size = values.shape
+    valid = tf.sequence_mask(lengths, tf.shape(values)[2], tf.float32)[:, None, None]
     weights = tf.cast(tf.nn.softmax(tf.cast(scores, tf.float32) - 1e9 * (1 - valid)), values.dtype)
     return tf.reshape(tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3]), [-1, heads * size])
 

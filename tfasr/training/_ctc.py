@@ -16,14 +16,15 @@ from tfasr.config import (
     TrainConfig,
 )
 from tfasr.data.dataset import Dataset
+from tfasr.model_store.credit import keep_credit
 from tfasr.models import SpeechModel
-from tfasr.models.building import EncoderChoice, chosen_heads, new_speech_model
 from tfasr.models.directory import load_speech_model
 from tfasr.models.model import precision
 from tfasr.training._distribution import strategy_for
 from tfasr.training._fine_tuning import fine_tuning_defaults, start_from
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
+from tfasr.training.building import EncoderChoice, chosen_heads, new_speech_model
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 
 
@@ -87,6 +88,9 @@ def train_ctc(
         elif not isinstance(model, SpeechModel):
             model = model()
     config, augment = config or defaults.train, augment or defaults.augment
-    return fit_speech_model(
+    result = fit_speech_model(
         model, dataset, save_dir, strategy, config, augment, run, settings, fine_tuning
     )
+    if init_model:
+        keep_credit(init_model, save_dir)
+    return result

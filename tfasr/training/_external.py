@@ -8,11 +8,9 @@ import tensorflow as tf
 
 from tfasr.automata.automata import separate
 from tfasr.config import SequenceConfig
-from tfasr.data.description import Row
 from tfasr.data.records import reason_of
-from tfasr.data.sequences import TargetSource
-from tfasr.models.criteria import Criterion, FullSum, smoothed
-from tfasr.models.targets import AUTOMATA_SPEC, PaddedAutomata
+from tfasr.models.heads.criteria import Criterion, FullSum, smoothed
+from tfasr.models.heads.targets import AUTOMATA_SPEC, PaddedAutomata, TargetSource, Utterance
 from tfasr.ops import forward_backward, viterbi
 from tfasr.sprint import ExternalError
 from tfasr.sprint.bridge import (
@@ -24,7 +22,7 @@ from tfasr.sprint.bridge import (
 )
 
 
-def _tags_of(rows: Sequence[Row], config: SequenceConfig) -> list[str]:
+def _tags_of(rows: Sequence[Utterance], config: SequenceConfig) -> list[str]:
     return [config.tag_format.format(id=row.id, speaker=row.speaker) for row in rows]
 
 
@@ -36,10 +34,10 @@ class ExternalAutomata:
     def __init__(self, function: AutomataFunction, config: SequenceConfig, classes: int) -> None:
         self._function, self._config, self._classes = function, config, classes
 
-    def covers(self, row: Row) -> bool:
+    def covers(self, row: Utterance) -> bool:
         return True
 
-    def targets(self, rows: Sequence[Row]) -> PaddedAutomata:
+    def targets(self, rows: Sequence[Utterance]) -> PaddedAutomata:
         automata = checked_automata(self._function, tags := _tags_of(rows, self._config))
         try:  # On no frames the op only checks the automata, and here their tags are known.
             viterbi(tf.zeros([len(rows), 0, self._classes]), [0] * len(rows), automata)
@@ -56,10 +54,10 @@ class _Tags:
         self._config, self._inner = config, inner
         self.spec: Any = (tf.TensorSpec([None], tf.string), *([inner.spec] if inner else []))
 
-    def covers(self, row: Row) -> bool:
+    def covers(self, row: Utterance) -> bool:
         return not self._inner or self._inner.covers(row)
 
-    def targets(self, rows: Sequence[Row]) -> tuple[Any, ...]:
+    def targets(self, rows: Sequence[Utterance]) -> tuple[Any, ...]:
         tags = np.array([tag.encode() for tag in _tags_of(rows, self._config)])
         return (tags, *([self._inner.targets(rows)] if self._inner else []))
 

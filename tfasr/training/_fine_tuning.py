@@ -1,6 +1,7 @@
 """Turns a trained model into the start of a new one, for other data and other units."""
 
 import dataclasses
+import functools
 import logging
 from dataclasses import dataclass
 from typing import Any
@@ -12,20 +13,21 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import CtcConfig, FineTuneConfig, RecipeConfig, recipe_defaults
-from tfasr.config.presets import fine_tuning_preset
+from tfasr.config.presets import FROM_IMPORTED_MODEL, FROM_TRAINED_MODEL
 from tfasr.config.recipe import with_changes
 from tfasr.data.dataset import Dataset, read_waveform
-from tfasr.decoding import greedy_search, score
-from tfasr.families.wav2vec2.layers import Wav2Vec2
+from tfasr.decoding import score
+from tfasr.families import family_of_encoder
 from tfasr.formats.words import caseless, in_case
 from tfasr.frontend.frontend import frontend_from
 from tfasr.inference.loading import keras_network
+from tfasr.inference.searchers import greedy_text
 from tfasr.models import Head, SpeechModel
-from tfasr.models.building import chosen_heads
-from tfasr.models.encoder import LayeredEncoder
+from tfasr.models.encoder import LayeredEncoder, PretrainedEncoder, encoder_class
 from tfasr.models.stacked_encoder import StackedEncoder
 from tfasr.models.weight_names import named_weights
 from tfasr.training._optimizer import Pretrained
+from tfasr.training.building import chosen_heads
 from tfasr.units import Characters
 
 _LOG = logging.getLogger(__name__)
@@ -53,10 +55,12 @@ def fine_tuning_defaults(init_model: PathLike, data: PathLike | None = None) -> 
     described = storage.read_document("model", storage.find_model(init_model))
     if described["kind"] != "acoustic":
         raise InputError(f"{init_model} holds a frame-level DNN, which cannot start a recogniser.")
-    changes = fine_tuning_preset(
-        is_imported="wav2vec2" in described["encoder"],
-        has_gpu=bool(tf.config.get_visible_devices("GPU")),
-    )
+    changes: dict[str, Any] = FROM_TRAINED_MODEL
+    if family := family_of_encoder(described["encoder"]):
+        changes = FROM_IMPORTED_MODEL | encoder_class(family).fine_tuning_defaults(
+            family.architecture(**described["encoder"][family.name]),
+            has_gpu=bool(tf.config.get_visible_devices("GPU")),
+        )
     defaults = recipe_defaults(hours=Dataset(data).hours if data else 1.0)
     theirs = frontend_from(described["frontend"]).config
     return dataclasses.replace(with_changes(defaults, "ctc", changes), frontend=theirs)
@@ -85,22 +89,18 @@ def start_from(
             weight.assign(stored[name].numpy())
             loaded.add(f"encoder/{name}")
     for name, head in heads.items():
-        alike = [
-            v for v in initial.heads.values() if v.units.writes_words == head.units.writes_words
-        ]
-        if alike:
-            _keep_known_symbols(
-                name, head, initial.heads[name] if name in initial.heads else alike[0]
-            )
-    for layer in (*encoder.entry_layers(), *encoder.blocks[:frozen]) if frozen else ():
-        layer.trainable = False
+        if old_head := _corresponding_head(initial, name, head):
+            _keep_known_symbols(name, head, old_head)
+    if frozen:
+        for layer in (*encoder.entry_layers(), *encoder.blocks[:frozen]):
+            layer.trainable = False
     return model, FineTuning(config, frozen, frozenset(loaded))
 
 
 def _encoder(initial: SpeechModel, dataset: Dataset, config: FineTuneConfig) -> tuple[Any, int]:
     """The encoder with its new number of layers, and how many of those are frozen."""
     old = initial.encoder
-    if config.new_layers and not isinstance(old, Wav2Vec2):
+    if config.new_layers and not isinstance(old, PretrainedEncoder):
         raise InputError("--new_layers is for an imported encoder.")
     if not isinstance(old, LayeredEncoder):
         if config.keep_layers or config.frozen_layers:
@@ -115,13 +115,12 @@ def _encoder(initial: SpeechModel, dataset: Dataset, config: FineTuneConfig) -> 
     if not frozen <= keep <= depth:
         raise InputError(f"The encoder has {depth} layers: cannot keep {keep} and freeze {frozen}.")
     _LOG.info("Keeping %d of the encoder's %d layers, and freezing %d.", keep, depth, frozen)
-    if isinstance(old, Wav2Vec2):
-        new_layers = max(config.new_layers, old.architecture.new_layers)
-        changes: Any = {
-            "new_layers": new_layers,
-            "mask_share": 0.0 if frozen else config.mask_share,
-        }
-        return Wav2Vec2(dataclasses.replace(old.architecture, num_layers=keep, **changes)), frozen
+    if isinstance(old, PretrainedEncoder):
+        mask_share = 0.0 if frozen else config.mask_share
+        encoder = old.for_fine_tuning(
+            num_layers=keep, new_layers=config.new_layers, mask_share=mask_share
+        )
+        return encoder, frozen
 
     tap = min(max(old.middle_layer, frozen), keep)
     tap = tap if (frozen or keep < depth) else old.config.phone_layer
@@ -130,19 +129,31 @@ def _encoder(initial: SpeechModel, dataset: Dataset, config: FineTuneConfig) -> 
 
 
 def _useful_layers(model: SpeechModel, dataset: Dataset) -> int:
-    """Under a CTC head, the upper layers spell its language, and keep little of other sounds."""
-    depth = len(model.encoder.blocks)
-    if not isinstance(model.encoder, Wav2Vec2) or model.encoder.new_layers:
-        return depth
-    if not model.heads:
-        return max(2 * depth // 3, 1)
-    head, network, rows = model.main_head, keras_network(model), dataset.train.rows
+    """How many of the encoder's layers to keep if all are frozen."""
+    if not isinstance(model.encoder, PretrainedEncoder):
+        return len(model.encoder.blocks)
+    knows_language = functools.partial(_knows_language, model, dataset) if model.heads else None
+    return model.encoder.layers_to_keep(knows_language)
+
+
+def _knows_language(model: SpeechModel, dataset: Dataset) -> bool:
+    """Whether the model already transcribes a few of the training utterances well."""
+    network, rows = keras_network(model), dataset.train.rows
     rows = rows[:: len(rows) // _UTTERANCES_TO_TRY + 1]
-    labels = {row.id: greedy_search(network.run(read_waveform(row))[head]) for row in rows}
-    heard = {key: "".join(model.spellings(head)[classes]) for key, classes in labels.items()}
+    heard = {row.id: greedy_text(network, read_waveform(row)) for row in rows}
     cer = score({row.id: row.text for row in rows}, heard, punctuation="drop").cer
     _LOG.info("As it is, the model has a CER of %.0f%% on %d utterances.", cer, len(rows))
-    return depth if cer < _CER_IN_A_KNOWN_LANGUAGE else max(depth // 2, 1)
+    return cer < _CER_IN_A_KNOWN_LANGUAGE
+
+
+def _corresponding_head(initial: SpeechModel, name: str, head: Head) -> Head | None:
+    """The initial model's CTC or HMM head with this name, or else one with this kind of units."""
+    alike = {
+        old_name: old
+        for old_name, old in initial.heads.items()
+        if isinstance(old, Head) and old.units.writes_words == head.units.writes_words
+    }
+    return alike[name] if name in alike else next(iter(alike.values()), None)
 
 
 def _with_old_letters(head: Head, initial: SpeechModel, dataset: Dataset) -> Head:

@@ -13,14 +13,13 @@ from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, FineTuneConfig, RunConfig, SequenceConfig, TrainConfig
 from tfasr.data.dataset import Dataset
-from tfasr.data.sequences import TargetSource
-from tfasr.families.wav2vec2.layers import Wav2Vec2
+from tfasr.model_store.credit import keep_credit
 from tfasr.models import Head, SpeechModel
-from tfasr.models.building import EncoderChoice, new_speech_model, phones_of
-from tfasr.models.criteria import Criterion, FullSum, lattice_free_mmi
 from tfasr.models.directory import load_speech_model
+from tfasr.models.encoder import PretrainedEncoder
+from tfasr.models.heads.criteria import Criterion, FullSum, lattice_free_mmi
+from tfasr.models.heads.targets import AutomataSource, TargetSource
 from tfasr.models.model import precision
-from tfasr.models.targets import AutomataSource
 from tfasr.models.weight_names import named_weights
 from tfasr.sprint.bridge import AutomataFunction, LossFunction
 from tfasr.sprint.pool import pool_for
@@ -29,6 +28,7 @@ from tfasr.training._external import ExternalAutomata, ExternalLoss
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
+from tfasr.training.building import EncoderChoice, new_speech_model, phones_of
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 from tfasr.units import ExternalClasses, Phones, Units
 
@@ -90,12 +90,16 @@ def train_sequence(
     head.criterion, head.weight = _criterion(head.units, dataset, sequence, automata, loss), 1.0
     settings = {**dataclasses.asdict(sequence), INITIAL_MODEL: start}
     config, fine_tuning = config or TrainConfig(), None
-    if isinstance(model.encoder, Wav2Vec2):  # The full rate would wipe out its pretraining.
+    if isinstance(model.encoder, PretrainedEncoder):
+        # The full learning rate would wipe out its pretraining.
         names = frozenset(name for name in named_weights(model) if name.startswith("encoder/"))
         fine_tuning = FineTuning(FineTuneConfig(), 0, names)
-    return fit_speech_model(
+    result = fit_speech_model(
         model, dataset, save_dir, strategy, config, augment, run, settings, fine_tuning
     )
+    if init_model:
+        keep_credit(init_model, save_dir)
+    return result
 
 
 def _check_sources(sequence: SequenceConfig, has_automata: bool, has_loss: bool) -> None:
@@ -114,7 +118,7 @@ def _model(
     has_loss: bool,
 ) -> tuple[SpeechModel, Head]:
     """The model, and the head that the criterion trains."""
-    heads = list(initial.heads.values()) if initial else []
+    heads = [head for head in initial.heads.values() if isinstance(head, Head)] if initial else []
     external = external or (has_loss and any(head.topology is None for head in heads))
     for head in heads:
         is_right_kind = not head.units.writes_words and (head.topology is None) == external

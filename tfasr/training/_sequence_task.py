@@ -14,12 +14,13 @@ from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, RunConfig, TrainConfig
 from tfasr.data.dataset import Dataset, Split
-from tfasr.data.sequences import SequenceBatches, SpeechBatch, TargetSource
+from tfasr.data.sequences import SequenceBatches, SpeechBatch
 from tfasr.decoding.scoring import edit_distance
 from tfasr.decoding.search import collapse
-from tfasr.models import Head, SpeechModel
+from tfasr.models import SpeechModel
+from tfasr.models.heads import BaseHead
+from tfasr.models.heads.targets import TargetSource, first_variant
 from tfasr.models.model import LossTerms
-from tfasr.models.targets import first_variant
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._frozen_layers import FrozenCache, announce_time
 from tfasr.training._loop import Loop, TrainResult
@@ -80,7 +81,7 @@ class SequenceTask(Task):
                 sums[f"{name}_{metric}" if metric in sums else metric] = errors
         return sums
 
-    def _metric(self, head: Head) -> str:
+    def _metric(self, head: BaseHead) -> str:
         """In fine-tuning, the dev cost soon rises from overconfidence while errors still fall."""
         if not head.units.writes_words:
             return "per"
@@ -88,7 +89,7 @@ class SequenceTask(Task):
 
 
 def _greedy_errors(
-    head: Head, metric: str, split: Split, paths: np.ndarray, observed: dict[str, np.ndarray]
+    head: BaseHead, metric: str, split: Split, paths: np.ndarray, observed: dict[str, np.ndarray]
 ) -> list[float]:
     """The errors of a batch, times 100, and the length of its references."""
     units, errors, total = head.units, 0, 0
@@ -114,10 +115,9 @@ def speech_batches(
 ) -> SequenceBatches:
     """The batches of one set, with targets for each head. With no seed, all epochs are alike."""
     dataset.check_serves(model.frontend)
-    if lacking := [name for name, head in model.heads.items() if head.criterion is None]:
-        raise InputError(
-            f"The {lacking[0]} head needs external automata or losses. Use train_sequence."
-        )
+    for name, head in model.heads.items():
+        if reason := head.why_no_training():
+            raise InputError(f"The {name} head {reason}.")
     sources = {name: head.criterion.source for name, head in model.heads.items() if head.criterion}
     longest = math.inf if seed is not None else _MOST_SECONDS_IN_A_DEV_BATCH
     return SequenceBatches(

@@ -1,6 +1,8 @@
 """The encoder of wav2vec 2.0 in Keras."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -16,15 +18,18 @@ from tfasr.models.layers import (
     Projection,
     as_rows,
     is_fused,
-    next_seed,
+    random_spans,
     shaped_like,
 )
 from tfasr.models.transformer import LayerNorm, TransformerBlock
 from tfasr.ops.layers import conv2d, gelu, layer_norm, without_padding
 
 _DROPOUT = 0.1
-_MASK_FRAMES, _MASK_CHANNELS = 10, 64
-_NEW_WIDTH, _NEW_KERNEL_SIZE, _NEW_DROPOUT = 256, 9, 0.2
+_MASK_FRAMES = 10
+_MASK_CHANNELS = 64
+_NEW_WIDTH = 256
+_NEW_KERNEL_SIZE = 9
+_NEW_DROPOUT = 0.2
 
 
 class Wav2Vec2(PretrainedEncoder):
@@ -82,6 +87,46 @@ class Wav2Vec2(PretrainedEncoder):
             frames = self.new_layers(frames, lengths, training=training)
         return Encoded(frames, lengths)
 
+    @classmethod
+    def fine_tuning_defaults(cls, architecture: Architecture, *, has_gpu: bool) -> dict[str, Any]:
+        if has_gpu:
+            return {
+                "units": "characters",
+                "optimizer": "adamw",
+                "learning_rate": 0.002,
+                "weight_decay": 0.01,
+                "batch_seconds": 60.0,
+                "accumulate": 3,
+                "precision": "mixed_float16",
+            }
+        return {
+            "units": "characters",
+            "optimizer": "muon",
+            "learning_rate": 0.003,
+            "weight_decay": 0.15,
+            "batch_seconds": 36.0,
+            "frozen_layers": -1,
+            "new_layers": 4,
+        }
+
+    def for_fine_tuning(self, *, num_layers: int, new_layers: int, mask_share: float) -> Self:
+        architecture = dataclasses.replace(
+            self.architecture,
+            num_layers=num_layers,
+            new_layers=max(new_layers, self.architecture.new_layers),
+            mask_share=mask_share,
+        )
+        return type(self)(architecture)
+
+    def layers_to_keep(self, knows_language: Callable[[], bool] | None) -> int:
+        """The upper layers specialise in the pretraining task, or in the language of the head."""
+        depth = len(self.blocks)
+        if self.new_layers:
+            return depth
+        if knows_language is None:
+            return max(2 * depth // 3, 1)
+        return depth if knows_language() else max(depth // 2, 1)
+
     def _normalized(self, frames: tf.Tensor) -> tf.Tensor:
         return shaped_like(frames, self.norm(as_rows(frames)))
 
@@ -103,15 +148,10 @@ class _Masking(Layer):
         if not (training and self.share):
             return frames
         batch, time, width = tf.unstack(tf.shape(frames), 3)
-        in_time = self._spans(batch, time, _MASK_FRAMES, self.share)
-        in_channels = self._spans(batch, width, _MASK_CHANNELS, self.share / 2)
+        in_time = random_spans(self.seeds, batch, time, _MASK_FRAMES, self.share)
+        in_channels = random_spans(self.seeds, batch, width, _MASK_CHANNELS, self.share / 2)
         frames = tf.where(in_time[:, :, None], self.vector, frames)
         return tf.where(in_channels[:, None], tf.zeros([], frames.dtype), frames)
-
-    def _spans(self, batch: tf.Tensor, size: tf.Tensor, span: int, share: float) -> tf.Tensor:
-        draws = tf.random.stateless_uniform([batch, size + span], [next_seed(self.seeds), 0])
-        begun = tf.cumsum(tf.cast(draws > (1 - share) ** (1 / span), tf.int32), axis=1)
-        return begun[:, span:] > begun[:, :-span]
 
 
 class _PositionConvolution(Layer):

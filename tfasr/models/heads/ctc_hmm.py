@@ -1,18 +1,18 @@
-"""An output layer, with its units and its loss."""
+"""The head of a CTC model or an HMM, which scores each class in each frame."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfasr.automata import Topology
 from tfasr.model_store.info import HeadInfo
-from tfasr.models.criteria import Criterion, default_criterion, floored_log
+from tfasr.models.heads.base import BaseHead
+from tfasr.models.heads.criteria import default_criterion, floored_log
 from tfasr.models.layers import Projection, as_rows, shaped_like
 from tfasr.units import Units
 
 
-class Head(keras.layers.Layer):
+class Head(BaseHead):
     """Maps `[batch, time, width]` frames to float32 `[batch, time, classes]` logits.
 
     Args:
@@ -25,9 +25,8 @@ class Head(keras.layers.Layer):
     def __init__(
         self, units: Units, *, tap: str | None = None, isolate: bool = False, weight: float = 1.0
     ) -> None:
-        super().__init__(dtype="float32")
-        self.units, self.tap, self.isolate, self.weight = units, tap, isolate, weight
-        self.criterion: Criterion | None = default_criterion(units)
+        super().__init__(units, tap=tap, isolate=isolate, weight=weight)
+        self.criterion = default_criterion(units)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         uniform = keras.initializers.Constant(1 / self.num_classes)
@@ -49,28 +48,16 @@ class Head(keras.layers.Layer):
         assert self.criterion
         return self.criterion.loss(self.prior.value, logits, lengths, targets, training)
 
-    @property
-    def topology(self) -> Topology | None:
-        """The CTC or HMM topology of this head's units."""
-        return self.units.topology
-
-    @property
-    def num_classes(self) -> int:
-        """The width of the logits."""
-        return self.units.num_classes
+    def why_no_training(self) -> str:
+        return "" if self.criterion else "needs external automata or losses. Use train_sequence"
 
     def log_prior(self) -> tf.Tensor:
         """`[classes]`: the log of the average posterior in training."""
         return floored_log(self.prior.value)
 
     def for_search(self, outputs: tf.Tensor) -> tf.Tensor:
-        """Turns what `call` returns into what the head's search takes: log probabilities."""
+        """The greedy, beam and graph searches take log probabilities."""
         return tf.nn.log_softmax(outputs)
 
     def info(self) -> HeadInfo:
-        """What recognition needs to know about this head, and so which search it gets."""
         return HeadInfo(self.units, self.log_prior().numpy())
-
-    def get_config(self) -> dict[str, Any]:
-        """The arguments after `units`."""
-        return {"tap": self.tap, "isolate": self.isolate, "weight": self.weight}

@@ -6,7 +6,7 @@ Being batch-major, they can be split between replicas and padded for XLA like an
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -14,15 +14,50 @@ import tensorflow as tf
 from tfasr.automata import Automata
 from tfasr.automata.phone_graph import PhoneGraph
 from tfasr.automata.topology import expand, graph_for
-from tfasr.data.description import Row
 from tfasr.units import Units
 from tfasr.units.units import Variants
 
 _CACHED_AUTOMATA = 2048
 
 
+class Utterance(Protocol):
+    """What the input pipeline knows of an utterance without reading its audio."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def speaker(self) -> str: ...
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def phones(self) -> Sequence[str] | None:
+        """The phones that the corpus gives for the utterance, if it does."""
+
+
+class TargetSource(Protocol):
+    """Makes the targets that a loss needs. It runs in the input pipeline, ahead of the step."""
+
+    spec: Any
+
+    def covers(self, row: Utterance) -> bool:
+        """Whether there are targets for this utterance."""
+
+    def targets(self, rows: Sequence[Utterance]) -> Any:
+        """Batch-major arrays that match `spec`. Padding them with zeros must change nothing."""
+
+
+class HeadTargets(NamedTuple):
+    """`covered` is `[batch]` booleans: whether an utterance counts for this head."""
+
+    covered: Any
+    values: Any
+
+
 class Labels(NamedTuple):
-    """`[batch, labels]` classes, and their `[batch]` numbers."""
+    """`[batch, labels]` classes, and the `[batch]` numbers of valid labels."""
 
     classes: Any
     lengths: Any
@@ -85,10 +120,10 @@ class LabelSource:
         self._units = units
         self._classes = {symbol: k for k, symbol in enumerate(units.symbols, 1)}
 
-    def covers(self, row: Row) -> bool:
+    def covers(self, row: Utterance) -> bool:
         return self._units.targets(row.text, row.phones) is not None
 
-    def targets(self, rows: Sequence[Row]) -> Labels:
+    def targets(self, rows: Sequence[Utterance]) -> Labels:
         strings = [first_variant(self._units, row) for row in rows]
         lengths = np.array(list(map(len, strings)), np.int32)
         classes = np.zeros((len(rows), lengths.max()), np.int32)
@@ -113,17 +148,17 @@ class AutomataSource:
         self._silence_probability, self._weigh = silence_probability, weigh
         self._automaton = functools.lru_cache(_CACHED_AUTOMATA)(self._expanded)
 
-    def covers(self, row: Row) -> bool:
+    def covers(self, row: Utterance) -> bool:
         return self._units.targets(row.text, row.phones) is not None
 
-    def targets(self, rows: Sequence[Row]) -> PaddedAutomata:
+    def targets(self, rows: Sequence[Utterance]) -> PaddedAutomata:
         return PaddedAutomata.of([self._automaton(self._parts(row)) for row in rows])
 
-    def graph(self, row: Row) -> PhoneGraph:
+    def graph(self, row: Utterance) -> PhoneGraph:
         """The paths of one utterance, before `weigh`."""
         return graph_for(self._parts(row), self._topology, self._silence_probability)
 
-    def _parts(self, row: Row) -> tuple[Variants, ...]:
+    def _parts(self, row: Utterance) -> tuple[Variants, ...]:
         return self._units.targets(row.text, row.phones) or ()
 
     def _expanded(self, parts: tuple[Variants, ...]) -> Automata:
@@ -131,7 +166,7 @@ class AutomataSource:
         return expand(self._weigh(graph), self._topology).automaton
 
 
-def first_variant(units: Units, row: Row) -> list[str]:
+def first_variant(units: Units, row: Utterance) -> list[str]:
     """The symbols of an utterance, with each word's first pronunciation; none if it has none."""
     parts = units.targets(row.text, row.phones) or ()
     return [symbol for variants in parts for symbol in variants[0]]

@@ -12,9 +12,7 @@ from tfasr.automata import Automata
 from tfasr.automata.denominator import PhoneNgram
 from tfasr.automata.topology import expand
 from tfasr.config import SequenceConfig
-from tfasr.data.description import Row
-from tfasr.data.sequences import TargetSource
-from tfasr.models.targets import AutomataSource, Labels, LabelSource
+from tfasr.models.heads.targets import AutomataSource, Labels, LabelSource, TargetSource, Utterance
 from tfasr.ops import ctc_loss, forward_backward, full_sum_loss
 from tfasr.ops.backend import assign_on_this_replica, sum_over_replicas
 from tfasr.ops.layers import without_padding
@@ -59,7 +57,7 @@ class Ctc(Criterion):
         targets: Any,
         training: bool,
     ) -> tf.Tensor:
-        if training:  # A graph search divides by it.
+        if training:  # A graph search divides the posteriors by the prior.
             update_prior(prior, logits, lengths)
         if isinstance(targets, Labels):
             return ctc_loss(logits, lengths, targets.classes, targets.lengths)
@@ -67,7 +65,10 @@ class Ctc(Criterion):
 
 
 class FullSum(Criterion):
-    """-log of the sum over the paths of the source's automata, less that of a denominator's."""
+    """The negative log of the sum over all paths of an utterance's automaton.
+
+    With a `denominator`, the same loss over that automaton is subtracted, which gives MMI.
+    """
 
     def __init__(
         self,
@@ -101,8 +102,8 @@ class FullSum(Criterion):
             scores += self._boost * training
         loss, occupancies = forward_backward(scores, lengths, targets.packed(), **options)
         if self._denominator is not None:
-            rivals = full_sum_loss(scores, lengths, self._denominator, **options)
-            loss -= tf.where(loss == np.inf, 0.0, rivals)
+            competing = full_sum_loss(scores, lengths, self._denominator, **options)
+            loss -= tf.where(loss == np.inf, 0.0, competing)
         return smoothed(loss, log_probs, occupancies, self._config.ce_smoothing)
 
     def options(self, prior: tf.Variable) -> dict[str, Any]:
@@ -125,8 +126,11 @@ def default_criterion(units: Units) -> Criterion | None:
     return Ctc(AutomataSource(units) if has_variants else LabelSource(units))
 
 
-def lattice_free_mmi(units: Units, rows: Sequence[Row], config: SequenceConfig) -> FullSum:
-    """The numerators carry the costs of a phone n-gram of `rows`, so each is part of its graph."""
+def lattice_free_mmi(units: Units, rows: Sequence[Utterance], config: SequenceConfig) -> FullSum:
+    """LF-MMI, with a phone n-gram model of `rows` as its denominator.
+
+    The numerators carry the same n-gram costs, so that each is a part of the denominator graph.
+    """
     assert units.topology
     plain = AutomataSource(units, config.silence_probability)
     sample = rows[:: len(rows) // _MOST_UTTERANCES_TO_COUNT + 1]
@@ -139,7 +143,7 @@ def lattice_free_mmi(units: Units, rows: Sequence[Row], config: SequenceConfig) 
 
 
 def update_prior(prior: tf.Variable, logits: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """Adds this batch's mean posterior to a running average, and returns the batch's log."""
+    """Adds this batch's mean posterior to a running average, and returns the log of that mean."""
     posteriors = without_padding(tf.nn.softmax(tf.stop_gradient(logits)), lengths)
     counts = sum_over_replicas(tf.reduce_sum(posteriors, axis=[0, 1])) + _LEAST_COUNT
     shares = counts / tf.reduce_sum(counts)
@@ -149,7 +153,7 @@ def update_prior(prior: tf.Variable, logits: tf.Tensor, lengths: tf.Tensor) -> t
 
 
 def floored_log(prior: tf.Variable) -> tf.Tensor:
-    """The log of a prior, which is finite."""
+    """The log of a prior, with a floor that keeps it finite."""
     return tf.math.log(tf.maximum(prior, 1e-10))
 
 

@@ -15,11 +15,10 @@ from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.data.frame_data import FrameData, from_directory
 from tfasr.frontend.frontend import Frontend, WaveformFrontend
 from tfasr.frontend.normalization import Moments
-from tfasr.models._head import Head
-from tfasr.models._speech_model import SpeechModel
-from tfasr.models.criteria import lattice_free_mmi
+from tfasr.models import Head, SpeechModel
 from tfasr.models.dnn import Dnn, FrameHead
 from tfasr.models.encoder import MIDDLE
+from tfasr.models.heads.criteria import lattice_free_mmi
 from tfasr.units import Characters, Phones, Subwords, Units
 
 EncoderChoice: TypeAlias = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
@@ -128,10 +127,8 @@ def phones_of(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
-    spaced, letters = (
-        not dataset.description.unspaced,
-        {c for row in dataset.labelled_rows for c in row.text},
-    )
+    spaced = not dataset.description.unspaced
+    letters = {letter for row in dataset.labelled_rows for letter in row.text}
     characters = Characters(sorted(letters if spaced else letters - {" "}), spaced)
     phones = Phones(phones_of(dataset), lexicon=dataset.lexicon)
     wanted = config.heads
