@@ -42,13 +42,18 @@ const int32_t* Flat(const Sentences& sentences) {
 
 TFASR_EXPORT const char* TfasrSearchError() { return last_error.c_str(); }
 
-TFASR_EXPORT SearchGraph* TfasrNewGraph(const GraphArrays* arrays) {
-  return Guarded([&] { return new SearchGraph(*arrays); });
+TFASR_EXPORT ExtendedGraph* TfasrNewGraph(const GraphArrays* arrays) {
+  return Guarded([&] { return new ExtendedGraph(*arrays); });
 }
 
-TFASR_EXPORT void TfasrDeleteGraph(SearchGraph* graph) { delete graph; }
+TFASR_EXPORT ExtendedGraph* TfasrExtendGraph(const ExtendedGraph* graph, const GraphArrays* extra,
+                                             const int32_t* targets, int32_t first_fragment) {
+  return Guarded([&] { return new ExtendedGraph(*graph, *extra, targets, first_fragment); });
+}
 
-TFASR_EXPORT WordSearch* TfasrNewSearch(const SearchGraph* graph, const SearchOptions* options) {
+TFASR_EXPORT void TfasrDeleteGraph(ExtendedGraph* graph) { delete graph; }
+
+TFASR_EXPORT WordSearch* TfasrNewSearch(const ExtendedGraph* graph, const SearchOptions* options) {
   return Guarded([&] { return new WordSearch(*graph, *options); });
 }
 

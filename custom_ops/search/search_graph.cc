@@ -14,8 +14,7 @@ constexpr float kNever = std::numeric_limits<float>::infinity();
 
 void CheckTree(const GraphArrays& g) {
   Require(g.num_nodes > 0 && g.nodes[0].end == g.num_nodes && g.nodes[0].first_entry == 0 &&
-              g.nodes[1].first_entry == 0 && 0 <= g.separator && g.separator < g.num_classes &&
-              0 < g.first_fragment_node && g.first_fragment_node <= g.num_nodes,
+              g.nodes[1].first_entry == 0 && 0 <= g.separator && g.separator < g.num_classes,
           "The tree's root is damaged.");
   for (int64_t n = 0; n < g.num_nodes; ++n) {
     const TreeNode& node = g.nodes[n];

@@ -40,8 +40,6 @@ struct GraphArrays {
   int32_t start_state, num_classes;
   int32_t separator;  // The class that ends every word but the last, or 0.
   int32_t is_ctc;     // Otherwise class 0 is an HMM's silence, which lies only between words.
-  // From this node on, entries are not words but continue the one before, and so have no penalty.
-  int32_t first_fragment_node;
 };
 
 class SearchGraph {
@@ -52,10 +50,6 @@ class SearchGraph {
   const GraphArrays& arrays() const { return arrays_; }
   const TreeNode& node(int32_t n) const { return arrays_.nodes[n]; }
   int32_t sentence_end() const { return arrays_.nodes[arrays_.num_nodes].first_entry; }
-
-  bool is_fragment(int32_t entry) const {
-    return entry >= node(arrays_.first_fragment_node).first_entry;
-  }
 
   struct Step {
     int32_t state;

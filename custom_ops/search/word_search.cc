@@ -40,10 +40,10 @@ int32_t& WordSearch::TokenSet::Slot(const Token& token) {
   }
 }
 
-WordSearch::WordSearch(const SearchGraph& graph, const SearchOptions& options)
+WordSearch::WordSearch(const ExtendedGraph& graph, const SearchOptions& options)
     : graph_(graph), options_(options) {
-  current_.FindOrAdd({graph.arrays().start_state, 0, 0, 0, 0, {}});
-  for (int32_t n = 1; n < graph.node(0).end; n = graph.node(n).end) first_nodes_.emplace_back(0, n);
+  current_.FindOrAdd({graph.start_state(), 0, 0, 0, 0, {}});
+  for (int32_t n = 1; n < graph.num_nodes(); n = graph.node(n).end) first_nodes_.emplace_back(0, n);
 }
 
 void WordSearch::Advance(const float* scores) {
@@ -110,9 +110,9 @@ void WordSearch::Emit(Token token, int32_t label) {
 void WordSearch::Enter(Token token, int32_t node) {
   const int32_t label = graph_.node(node).label;
   if (token.cost - scores_[label] > next_cutoff_) return;
-  if (graph_.arrays().is_ctc && label == token.label) return;  // It needs a blank between.
+  if (graph_.is_ctc() && label == token.label) return;  // It needs a blank between.
   float ahead;
-  const SearchGraph::Step step = graph_.Enter(token.state, node, ahead);
+  const ExtendedGraph::Step step = graph_.Enter(token.state, node, ahead);
   Charge(token, step.cost + ahead - token.ahead);
   token.state = step.state;
   token.node = node;
@@ -123,7 +123,7 @@ void WordSearch::Enter(Token token, int32_t node) {
 void WordSearch::LeaveNode(const Token& token) {
   const int32_t end = graph_.node(token.node).end;
   if (token.label != 0) Emit(token, token.label);
-  if (graph_.arrays().is_ctc && token.node + 1 < end) Emit(token, 0);
+  if (graph_.is_ctc() && token.node + 1 < end) Emit(token, 0);
   for (int32_t child = token.node + 1; child < end; child = graph_.node(child).end) {
     Enter(token, child);
   }
@@ -145,7 +145,7 @@ void WordSearch::LeaveRoot(const Token& token, size_t most_nodes) {
     const auto [cost, node] = first_nodes_[j];
     if (token.cost + std::min(penalty, 0.0f) + cost > next_cutoff_) break;
     Token begun = token;
-    if (node < graph_.arrays().first_fragment_node) begun.cost += penalty;
+    if (!graph_.is_fragment(graph_.node(node).first_entry)) begun.cost += penalty;
     Enter(begun, node);
   }
 }
@@ -153,12 +153,12 @@ void WordSearch::LeaveRoot(const Token& token, size_t most_nodes) {
 // Moves the token to the root by each word that ends at `node`. That takes no frame.
 void WordSearch::EndWords(const Token& token, int32_t node, float cutoff) {
   for (int32_t e = graph_.node(node).first_entry; e < graph_.node(node + 1).first_entry; ++e) {
-    const SearchGraph::Step step = graph_.Read(token.state, e);
+    const ExtendedGraph::Step step = graph_.Read(token.state, e);
     Token ended = token;
     Charge(ended, step.cost - token.ahead);
     if (ended.cost > cutoff) continue;
     const Link link{lattice_.AddWord(ended.link, e, graph_.is_fragment(e)), 0, 0};
-    Merge(word_ends_, {step.state, 0, graph_.arrays().is_ctc ? token.label : 0, ended.cost, 0, link});
+    Merge(word_ends_, {step.state, 0, graph_.is_ctc() ? token.label : 0, ended.cost, 0, link});
   }
 }
 
@@ -180,12 +180,12 @@ int32_t WordSearch::EndSentence() {
     if (token.label != 0) EndWords(token, token.node, kNever);
     const int32_t end = graph_.node(token.node).end;
     for (int32_t child = token.node + 1; child < end; child = graph_.node(child).end) {
-      if (graph_.node(child).label == graph_.arrays().separator) EndWords(token, child, kNever);
+      if (graph_.node(child).label == graph_.separator()) EndWords(token, child, kNever);
     }
   }
   TokenSet finished;
   for (Token token : word_ends_.tokens) {
-    Charge(token, graph_.Read(token.state, graph_.sentence_end()).cost);
+    Charge(token, graph_.SentenceEndCost(token.state));
     Merge(finished, {0, 0, 0, token.cost, 0, token.link});
   }
   // If no word ends within the beam, the best path's finished words are all that there is.

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "extended_graph.h"
 #include "lattice.h"
-#include "search_graph.h"
 
 namespace tfasr {
 
@@ -23,7 +23,7 @@ struct SearchOptions {
 
 class WordSearch {
  public:
-  WordSearch(const SearchGraph& graph, const SearchOptions& options);
+  WordSearch(const ExtendedGraph& graph, const SearchOptions& options);
 
   // Takes one frame of finite log scores, one for each class.
   void Advance(const float* scores);
@@ -68,7 +68,7 @@ class WordSearch {
   void EndWords(const Token& token, int32_t node, float cutoff);
   void Charge(Token& token, float lm_cost) const;
 
-  const SearchGraph& graph_;
+  const ExtendedGraph& graph_;
   const SearchOptions options_;
   Lattice lattice_;
   int32_t collect_at_ = 1 << 16;

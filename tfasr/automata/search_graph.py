@@ -35,7 +35,6 @@ class SearchGraph:
     Attributes:
         words: Each entry's word.
         separator: The class that ends every word but the last, or 0.
-        first_fragment_node: From this node on, entries continue the word before; 0 if none do.
     """
 
     nodes: np.ndarray
@@ -46,7 +45,6 @@ class SearchGraph:
     num_classes: int
     separator: int
     is_ctc: bool
-    first_fragment_node: int = 0
 
     def __post_init__(self) -> None:
         """The native search checks the content, but relies on these types and sizes."""
@@ -58,19 +56,20 @@ class SearchGraph:
 
     def spell(self, labels: Iterable[int]) -> list[str]:
         """The words of a search's result."""
-        first = self._first_fragment
-        return "".join(" " * (k < first) + self.words[k] for k in labels).split(" ")[1:]
+        return [part for label in labels for part in self.words[label].split(" ")]
+
+    @functools.cached_property
+    def entry_of_word(self) -> dict[str, int]:
+        """Each word's first entry."""
+        entries: dict[str, int] = {}
+        for entry, word in enumerate(self.words):
+            entries.setdefault(word, entry)
+        return entries
 
     @functools.cached_property
     def first_entries(self) -> np.ndarray:
         """For each entry, the first one of the same word."""
-        firsts, limit = dict[tuple[str, bool], int](), self._first_fragment
-        found = (firsts.setdefault((word, k < limit), k) for k, word in enumerate(self.words))
-        return np.fromiter(found, np.int32)
-
-    @property
-    def _first_fragment(self) -> int:
-        return int(self.nodes["first_entry"][self.first_fragment_node or -1])
+        return np.array([self.entry_of_word[word] for word in self.words], np.int32)
 
 
 class _Order(NamedTuple):
@@ -160,8 +159,11 @@ def prefix_tree(pronunciations: Sequence[tuple[int, ...]]) -> np.ndarray:
     """The nodes of sorted class sequences, with one more that closes the last."""
     nodes, path, previous = [[0, 0, 0]], [0], tuple[int, ...]()
     for entry, classes in enumerate((*pronunciations, ())):
-        pairs = zip(previous, classes, strict=False)
-        shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        shared = 0
+        for earlier, label in zip(previous, classes, strict=False):
+            if earlier != label:
+                break
+            shared += 1
         while len(path) > shared + 1:
             nodes[path.pop()][1] = len(nodes)
         for label in classes[shared:]:

@@ -11,6 +11,7 @@ from tfasr._errors import InputError
 # The arguments of the functions in custom_ops/search/c_interface.cc, less their prefix `Tfasr`.
 _ARGUMENTS = {
     "NewGraph": (c_void_p,),
+    "ExtendGraph": (c_void_p, c_void_p, c_void_p, c_int32),
     "DeleteGraph": (c_void_p,),
     "NewSearch": (c_void_p, c_void_p),
     "DeleteSearch": (c_void_p,),

@@ -1,6 +1,7 @@
 """The native beam search for words, through a prefix tree and an n-gram model."""
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_float, c_int32, c_int64, c_void_p
@@ -8,6 +9,7 @@ from ctypes import POINTER, c_float, c_int32, c_int64, c_void_p
 import numpy as np
 
 from tfasr._errors import InputError
+from tfasr.automata.extra_words import ExtendedGraph
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._native import call, library
@@ -15,37 +17,51 @@ from tfasr.decoding._native import call, library
 _LEAST_SCORE = -1e4
 _FRAMES_AT_ONCE = 500  # Between calls, Python can notice Ctrl-C.
 _NATIVE_GRAPHS: "weakref.WeakKeyDictionary[SearchGraph, int]" = weakref.WeakKeyDictionary()
+_NATIVE_GRAPHS_LOCK = threading.Lock()
+_MOST_ACTIVE_STATES = 1 << 30
 
 
 class _GraphArrays(ctypes.Structure):
     _fields_ = (
-        *(("nodes", c_void_p), ("num_nodes", c_int64)),
-        *(("states", c_void_p), ("num_states", c_int64)),
-        *(("arcs", c_void_p), ("num_arcs", c_int64)),
-        *(("start_state", c_int32), ("num_classes", c_int32)),
-        *(("separator", c_int32), ("is_ctc", c_int32), ("first_fragment_node", c_int32)),
+        ("nodes", c_void_p),
+        ("num_nodes", c_int64),
+        ("states", c_void_p),
+        ("num_states", c_int64),
+        ("arcs", c_void_p),
+        ("num_arcs", c_int64),
+        ("start_state", c_int32),
+        ("num_classes", c_int32),
+        ("separator", c_int32),
+        ("is_ctc", c_int32),
     )
 
 
 class _Options(ctypes.Structure):
     _fields_ = (
-        *(("lm_weight", c_float), ("word_penalty", c_float)),
-        *(("beam", c_float), ("lattice_beam", c_float), ("max_active", c_int32)),
+        ("lm_weight", c_float),
+        ("word_penalty", c_float),
+        ("beam", c_float),
+        ("lattice_beam", c_float),
+        ("max_active", c_int32),
     )
 
 
 class WordSearch:
-    """A `Search` whose labels are positions in the graph's words. It releases the GIL.
+    """A `Search` whose labels are the graph's entries. It releases the GIL.
 
+    A search belongs to one thread, but any number of searches may share a graph.
     Paths that lose by less than `lattice_beam` are kept for `rescored`, `best` and `samples`.
     """
 
     def __init__(self, graph: SearchGraph, config: DecodeConfig, lattice_beam: float = 0.0) -> None:
         self._graph = graph
-        beam, most = config.graph_beam * max(config.lm_weight, 1), min(config.max_active, 1 << 30)
-        options = _Options(config.lm_weight, config.word_penalty, beam, lattice_beam, most)
-        self._search = call("NewSearch", _native(graph), ctypes.byref(options))
-        weakref.finalize(self, library().TfasrDeleteSearch, self._search)
+        beam = config.graph_beam * max(config.lm_weight, 1)
+        max_active = min(config.max_active, _MOST_ACTIVE_STATES)
+        options = _Options(config.lm_weight, config.word_penalty, beam, lattice_beam, max_active)
+        with _NATIVE_GRAPHS_LOCK:
+            native_graph = _native_graph(graph)
+        self._search = call("NewSearch", native_graph, ctypes.byref(options))
+        weakref.finalize(self, library().TfasrDeleteSearch, self._search).atexit = False
 
     def advance(self, log_probs: np.ndarray) -> None:
         if log_probs.shape[1:] != (self._graph.num_classes,):
@@ -83,16 +99,31 @@ def _sentences(address: int) -> list[list[int]]:
     return [part[:-1].tolist() for part in np.split(values, np.flatnonzero(values < 0) + 1)[:-1]]
 
 
-def _native(graph: SearchGraph) -> int:
-    if graph not in _NATIVE_GRAPHS:
-        arrays = _GraphArrays(
-            *(graph.nodes.ctypes.data, len(graph.nodes) - 1),
-            *(graph.states.ctypes.data, len(graph.states) - 1),
-            *(graph.arcs.ctypes.data, len(graph.arcs)),
-            *(graph.start_state, graph.num_classes, graph.separator, graph.is_ctc),
-            graph.first_fragment_node or len(graph.nodes) - 1,
-        )
-        handle = call("NewGraph", ctypes.byref(arrays))
-        weakref.finalize(graph, library().TfasrDeleteGraph, handle)
-        _NATIVE_GRAPHS[graph] = handle
-    return _NATIVE_GRAPHS[graph]
+def _native_graph(graph: SearchGraph) -> int:
+    """The address of the graph's native form, which is made once. The caller holds the lock."""
+    if graph in _NATIVE_GRAPHS:
+        return _NATIVE_GRAPHS[graph]
+    if isinstance(graph, ExtendedGraph):
+        base, extra = _native_graph(graph.base), ctypes.byref(_arrays(graph.extra))
+        address = call("ExtendGraph", base, extra, graph.targets.ctypes.data, graph.first_fragment)
+    else:
+        address = call("NewGraph", ctypes.byref(_arrays(graph)))
+    # Other threads may still be searching when the program exits, so nothing is freed then.
+    weakref.finalize(graph, library().TfasrDeleteGraph, address).atexit = False
+    _NATIVE_GRAPHS[graph] = address
+    return address
+
+
+def _arrays(graph: SearchGraph) -> _GraphArrays:
+    return _GraphArrays(
+        nodes=graph.nodes.ctypes.data,
+        num_nodes=len(graph.nodes) - 1,
+        states=graph.states.ctypes.data,
+        num_states=len(graph.states) - 1,
+        arcs=graph.arcs.ctypes.data,
+        num_arcs=len(graph.arcs),
+        start_state=graph.start_state,
+        num_classes=graph.num_classes,
+        separator=graph.separator,
+        is_ctc=graph.is_ctc,
+    )

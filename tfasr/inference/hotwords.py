@@ -1,9 +1,10 @@
-"""Fits a search's graph with hotwords, and with the spelling of unknown words."""
+"""Reads hotwords, and adds them and the spelling of unknown words to a search's graph."""
 
 import itertools
 import logging
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfasr._errors import InputError, some_of
@@ -27,16 +28,19 @@ _MOST_VARIANTS = 16
 # other paths out of it.
 _GREATEST_GAIN_IN_BEAMS = 0.75
 _MOST_HOTWORDS_AT_FULL_GAIN = 200
-# In a language model, as natural logs.
+# These two are costs in the language model, in natural logs.
 _HOTWORD_COST = 12.0
 _UNKNOWN_WORD_COST = 4.0
+# Commas and semicolons, also those of Chinese, Japanese and Arabic, but not the one in "10,000".
+_PHRASE_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;\n\uff0c\uff1b\u3001\u060c\u061b]")
 
 
 def read_hotwords(hotwords: Hotwords) -> list[str]:
-    """A file with a word or phrase on each line, or the phrases themselves."""
+    """Folded phrases, from a list or a file. Line ends, commas and semicolons separate them."""
     if isinstance(hotwords, str | os.PathLike):
         hotwords = (line for _, line in read_lines(hotwords) if not line.startswith("# "))
-    phrases = list(itertools.islice(hotwords, _MOST_HOTWORDS + 1))
+    parts = (part for line in hotwords for part in _PHRASE_SEPARATOR.split(line) if part.strip())
+    phrases = list(itertools.islice(parts, _MOST_HOTWORDS + 1))
     if len(phrases) > _MOST_HOTWORDS:
         raise InputError(
             f"There are over {_MOST_HOTWORDS:,} hotwords. Use --extra_lexicon or --lm."
@@ -88,11 +92,15 @@ def _entries(
 
 
 def _ways_to_say(phrase: str, units: Units) -> Iterator[tuple[tuple[int, ...], int]]:
-    """The classes of each, and its number of phones or letters."""
+    """The classes of each way to say a phrase, with its number of phones or letters."""
     assert units.topology
     ending = (units.separator,) if units.separator else ()
-    ways = itertools.product(*map(units.pronunciations, phrase.split()))
-    for words in itertools.islice(ways, _MOST_VARIANTS):
+    variants = [units.pronunciations(word) for word in phrase.split()]
+    ways = list(itertools.islice(itertools.product(*variants), _MOST_VARIANTS))
+    if units.writes_words:
+        # The variants are letter cases. Even a long phrase may have all its words in the same one.
+        ways += [way for way in zip(*variants, strict=False) if way not in ways]
+    for words in ways:
         symbols = (symbol for word in words for symbol in (*word, *ending))
         classes = tuple(k for symbol in symbols for k in units.topology.classes(symbol))
         yield classes, len(phrase.replace(" ", "")) if units.writes_words else sum(map(len, words))
