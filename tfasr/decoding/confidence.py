@@ -1,4 +1,4 @@
-"""The probability that a recognised word is right: a logistic regression on a few signs of it."""
+"""The probability that a recognised word is right: a logistic regression on a few features."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ GRAPH_WEIGHTS = (0.55, 0.97, 0.09, 0.07, 0.02, -0.24)
 GREEDY_WEIGHTS = (0.83, 1.46, 0.01, 0.31, -0.2, 0.25)
 
 _SUREST = 1e-4
-_PULL_TO_THE_START = 4.0
+_PRIOR_STRENGTH = 4.0
 
 
 def evidence(
@@ -39,19 +39,19 @@ def evidence(
     return np.column_stack([*columns, np.reshape(frames, (-1, 2)), lengths])
 
 
-def confidences(signs: np.ndarray, weights: Sequence[float]) -> np.ndarray:
+def confidences(features: np.ndarray, weights: Sequence[float]) -> np.ndarray:
     """`[words]` probabilities, from what `evidence` gives."""
-    return 0.5 + 0.5 * np.tanh(signs @ weights / 2)
+    return 0.5 + 0.5 * np.tanh(features @ weights / 2)
 
 
-def fit(signs: np.ndarray, is_right: np.ndarray, start: Sequence[float]) -> list[float]:
+def fit(features: np.ndarray, is_right: np.ndarray, start: Sequence[float]) -> list[float]:
     """The likeliest weights. With few words or few errors, they stay near `start`."""
-    weights, pull = np.zeros(len(start)), _PULL_TO_THE_START * np.eye(len(start))
-    pull[0, 0] /= 10
+    weights, prior = np.zeros(len(start)), _PRIOR_STRENGTH * np.eye(len(start))
+    prior[0, 0] /= 10
     for _ in range(30):  # Newton's method.
-        chances = confidences(signs, weights.tolist())
-        gradient = signs.T @ (chances - is_right) + pull @ (weights - start)
-        step = np.linalg.solve(signs.T * (chances * (1 - chances)) @ signs + pull, gradient)
+        chances = confidences(features, weights.tolist())
+        gradient = features.T @ (chances - is_right) + prior @ (weights - start)
+        step = np.linalg.solve(features.T * (chances * (1 - chances)) @ features + prior, gradient)
         weights -= step / max(np.abs(step).max(), 1)
     return weights.round(4).tolist()
 

@@ -16,8 +16,25 @@ def greedy_search(log_probs: np.ndarray, *, blank: int = 0) -> list[int]:
 
 
 def collapse(path: np.ndarray, blank: int = 0) -> list[int]:
-    """The labels that a path of one class a frame spells."""
-    return path[(path != blank) & (np.diff(path, prepend=blank) != 0)].tolist()
+    """The labels that a path of one class a frame spells: repeats merge, and blanks go."""
+    starts, _ = token_spans(path, blank)
+    return path[starts].tolist()
+
+
+def token_spans(
+    path: np.ndarray, blank: int = 0, *, symbols: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each run of one class other than the blank, its first frame and the one after its last.
+
+    A run also ends where `symbols`, which has a number for each frame, changes.
+    """
+    is_border = np.ones(len(path) + 1, bool)
+    is_border[1:-1] = path[1:] != path[:-1]
+    if symbols is not None:
+        is_border[1:-1] |= symbols[1:] != symbols[:-1]
+    borders = np.flatnonzero(is_border)
+    is_token = path[borders[:-1]] != blank
+    return borders[:-1][is_token], borders[1:][is_token]
 
 
 def sample_labels(log_probs: np.ndarray, count: int, scale: float) -> list[list[int]]:
@@ -61,7 +78,8 @@ class GreedySearch:
 
     def advance(self, log_probs: np.ndarray) -> None:
         path = np.append(self._last_class, log_probs.argmax(axis=1))
-        self._labels += collapse(path)[bool(self._last_class) :]
+        starts, _ = token_spans(path)
+        self._labels += path[starts[starts > 0]].tolist()  # Frame 0 belongs to the previous piece.
         self._last_class = path[-1]
 
     def labels(self) -> list[int]:
@@ -74,7 +92,8 @@ class PrefixSearch:
     def __init__(self, beam_size: int, blank: int = 0) -> None:
         if beam_size < 1:
             raise ValueError(f"beam_size must be at least 1; got {beam_size}.")
-        self._beam_size, self._blank = beam_size, blank
+        self._beam_size = beam_size
+        self._blank = blank
         # A prefix is a node of a tree, so that extending one takes the same time at any length.
         self._nodes = [(0, blank)]  # The parent, and the last label.
         self._children: dict[tuple[int, int], int] = {}
@@ -117,7 +136,9 @@ class PrefixSearch:
             grown[nodes[node]][0] += (in_blank + in_label) * factors[blank]
             grown[nodes[node]][1] += in_label * factors[last]
             for label in labels:
-                grown[node, label][1] += (in_blank + in_label * (label != last)) * factors[label]
+                # A repeated label needs a blank before it.
+                before = in_blank if label == last else in_blank + in_label
+                grown[node, label][1] += before * factors[label]
         return grown
 
 

@@ -17,6 +17,7 @@ from tfasr.decoding._chance_matches import chance_matches
 from tfasr.decoding._matching import Costs, Match, match, pause_classes, softmax
 from tfasr.decoding._score_file import ScoreFile, stored_scores
 from tfasr.decoding.forcing import force
+from tfasr.decoding.search import collapse
 from tfasr.decoding.written_words import WrittenWord
 from tfasr.formats.words import bare
 from tfasr.units import Units
@@ -253,8 +254,8 @@ class _Reader:
             yield FoundWord(position, span, WILDCARD_CONFIDENCE, [])
 
     def _heard(self, frames: range) -> str:
-        best = self._scores.read(frames).argmax(axis=1).tolist()
-        text = "".join(self._units.spellings[k] for k, _ in itertools.groupby(best))
+        best = self._scores.read(frames).argmax(axis=1)
+        text = "".join(self._units.spellings[k] for k in collapse(best))
         return " ".join(text.split())
 
     def _forced(self, positions: range, frames: range) -> list[FoundWord]:

@@ -7,11 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfasr.automata.extra_words import ExtendedGraph
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding import confidence
 from tfasr.decoding.forcing import force
+from tfasr.decoding.frame_hypothesis import (
+    classes_of_frames,
+    forced_words,
+    frames_of,
+    hypothesis_of,
+    words_of_tokens,
+)
 from tfasr.decoding.fst_search import FstSearch
+from tfasr.decoding.hypothesis import Hypothesis
+from tfasr.decoding.hypothesis_words import SpelledWord
 from tfasr.decoding.search import GreedySearch, PrefixSearch, Search, sample_labels
 from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.lexicon import Lexicon
@@ -19,7 +29,7 @@ from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import in_case, is_punctuation, without_markers
 from tfasr.model_store.graphs import Graph
 from tfasr.model_store.info import HeadInfo, ModelInfo
-from tfasr.units import Units
+from tfasr.units import Tokens, Units
 
 _LATTICE_BEAM = 10.0
 _SAMPLES = 100  # The competing hypotheses that a confidence is estimated from.
@@ -31,7 +41,7 @@ class FrameSearcher:
     """A `Searcher` of log probabilities. `config` must name its search, not `auto`.
 
     Attributes:
-        graph: For a graph search or, with hotwords, for another.
+        graph: That of a graph search. With hotwords, the other searches have one too.
         lexicon: In place of the model's own.
         calibration: The weights of the confidences; by default general ones.
     """
@@ -65,12 +75,26 @@ class FrameSearcher:
             return log_probs
         return graph_scores(self.model.heads[self.head], log_probs, self.config.prior_scale)
 
+    def tokens(self, labels: list[int]) -> list[int] | None:
+        """The classes that a search's labels stand for; None if the labels stand for whole words.
+
+        Without a language model, a head of `Tokens` keeps its own capitals and punctuation.
+        """
+        graph = self.graph
+        if not graph:
+            return labels
+        if isinstance(self.units, Tokens) and isinstance(graph, ExtendedGraph) and not graph.words:
+            return [token for label in labels for token in graph.extra_classes[label]]
+        return None
+
     def words(self, labels: list[int]) -> list[str]:
         """The words of a search's labels. Without spaces in the language, a symbol is a word."""
-        if self.graph:
+        tokens = self.tokens(labels)
+        if tokens is None:
+            assert self.graph
             text = in_case(" ".join(self.graph.spell(labels)), upper=self.model.uppercase)
         else:
-            text = ("" if self.space else " ").join(self.units.spellings[k] for k in labels)
+            text = ("" if self.space else " ").join(self.units.spellings[k] for k in tokens)
         return without_markers(text).split()
 
 
@@ -88,10 +112,10 @@ class FrameSearch:
             self._search = WordSearch(graph, config, _LATTICE_BEAM if with_words else 0.0)
         elif graph:
             self._search = FstSearch(graph, config)
+        elif config.search == "beam":
+            self._search = PrefixSearch(config.beam_size)
         else:
-            self._search = (
-                PrefixSearch(config.beam_size) if config.search == "beam" else GreedySearch()
-            )
+            self._search = GreedySearch()
 
     def advance(self, outputs: np.ndarray) -> None:
         """Takes the head's next `[time, classes]`."""
@@ -103,6 +127,10 @@ class FrameSearch:
         """The best words so far."""
         return self._searcher.words(self._search.labels())
 
+    def hypothesis(self) -> Hypothesis:
+        """The best tokens so far, with their frames and scores. It needs `with_words`."""
+        return self._aligned(self.words(), np.concatenate(self._frames))[0]
+
     def transcript(self, start_seconds: float) -> Transcript:
         """The result for a segment that begins so many seconds into its recording."""
         searcher, words = self._searcher, self.words()
@@ -111,17 +139,22 @@ class FrameSearch:
             return Transcript(text)
         frames, features = self.evidence(words)
         chances = confidence.confidences(features, searcher.weights).round(3).tolist()
-        times = [
-            (start_seconds + step * np.array([own[0], own[-1] + 1])).round(3).tolist()
-            for own in frames
-        ]
-        timed = [Word(w, a, b, c) for w, (a, b), c in zip(words, times, chances, strict=True)]
+        timed = []
+        for word, own_frames, chance in zip(words, frames, chances, strict=True):
+            span = start_seconds + step * np.array([own_frames[0], own_frames[-1] + 1])
+            start, end = span.round(3).tolist()
+            timed.append(Word(word, start, end, chance))
         return Transcript(text, timed, self._alternatives(text) if self._nbest > 1 else [])
 
     def evidence(self, words: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
         """Each word's frames, and the features that its confidence follows from."""
         log_probs = np.concatenate(self._frames)
-        classes, frames = self._path(words, log_probs)
+        hypothesis, aligned_words = self._aligned(words, log_probs)
+        if len(aligned_words) == len(words):
+            frames = [frames_of(word, hypothesis) for word in aligned_words]
+        else:  # Such as for a word that a stored graph has, but no lexicon.
+            frames = _equal_shares(len(log_probs), len(words))
+        classes = classes_of_frames(hypothesis, len(log_probs))
         samples = []
         if words and isinstance(self._search, WordSearch):
             samples = self._search.samples(_SAMPLES, _SAMPLE_SCALE)
@@ -133,29 +166,28 @@ class FrameSearch:
             words, competitors, [log_probs[t, classes[t]] for t in frames]
         )
 
-    def _path(self, words: list[str], log_probs: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """A class for each frame, and the frames of each word."""
-        searcher, units, classes = self._searcher, self._searcher.units, log_probs.argmax(axis=1)
-        frames: list[np.ndarray] = []
-        if not words:
-            return classes, frames
-        if searcher.graph:
-            variants = list(map(units.pronunciations, words))
-            if all(variants) and (path := force(searcher.scores(log_probs), variants, units)):
-                classes, frames = path.classes, path.frames_of_words(len(words))
-        else:
-            if searcher.config.search == "beam":
-                symbols = tuple(units.symbols[k - 1] for k in self._search.labels())
-                classes = (
-                    path.classes if (path := force(log_probs, [(symbols,)], units)) else classes
-                )
-            frames = _frames_of_spelled_words(classes, units)
-        if len(frames) != len(words):  # Such as a word that a stored graph has, but no lexicon.
-            bounds = np.linspace(0, len(classes), len(words) + 1)
-            frames = [
-                np.arange(int(a), max(int(b), int(a) + 1)) for a, b in itertools.pairwise(bounds)
-            ]
-        return classes, frames
+    def _aligned(
+        self, words: list[str], log_probs: np.ndarray
+    ) -> tuple[Hypothesis, list[SpelledWord]]:
+        """The best path through the search's result, and each word's tokens on it."""
+        searcher, units = self._searcher, self._searcher.units
+        tokens = searcher.tokens(self._search.labels())
+        classes = log_probs.argmax(axis=1)
+        if tokens is None:
+            variants = [units.pronunciations(word) for word in words]
+            path = None
+            if words and all(variants):
+                path = force(searcher.scores(log_probs), variants, units)
+            if not path:
+                return hypothesis_of(classes, log_probs), []
+            hypothesis = hypothesis_of(path.classes, log_probs, path.symbols)
+            return hypothesis, forced_words(words, path, hypothesis)
+        if tokens and not isinstance(self._search, GreedySearch):
+            symbols = tuple(units.symbols[token - 1] for token in tokens)
+            if path := force(log_probs, [(symbols,)], units):
+                classes = path.classes
+        hypothesis = hypothesis_of(classes, log_probs)
+        return hypothesis, words_of_tokens(hypothesis.tokens, units)
 
     def _alternatives(self, text: str) -> list[Alternative]:
         searcher, search = self._searcher, self._search
@@ -167,25 +199,18 @@ class FrameSearch:
         if isinstance(search, PrefixSearch | WordSearch):
             for labels, score in search.best(2 * self._nbest):
                 scores.setdefault(searcher.space.join(searcher.words(labels)), score)
-        first = max(scores.values(), default=0.0)
-        first = scores.pop(text, first)
-        others = [Alternative(k, round(min(v - first, 0), 3)) for k, v in scores.items()]
+        own_score = scores.pop(text, max(scores.values(), default=0.0))
+        others = [
+            Alternative(other, round(min(score - own_score, 0), 3))
+            for other, score in scores.items()
+        ]
         return [Alternative(text, 0.0), *others][: self._nbest]
 
 
-def _frames_of_spelled_words(classes: np.ndarray, units: Units) -> list[np.ndarray]:
-    texts, frames, is_open = list[str](), list[list[int]](), False
-    for frame, (before, k) in enumerate(itertools.pairwise([0, *classes.tolist()])):
-        text = units.spellings[k] if k != before else ""
-        if text.strip():
-            if not is_open or text[0] == " " or not units.spaced:
-                texts.append("")
-                frames.append([])
-            texts[-1] += text
-        is_open = text[-1] != " " if text else is_open
-        if k and frames and units.spellings[k] != " ":
-            frames[-1].append(frame)
-    return [np.array(own) for text, own in zip(texts, frames, strict=True) if without_markers(text)]
+def _equal_shares(num_frames: int, num_words: int) -> list[np.ndarray]:
+    """Divides the frames evenly among the words, and gives each at least one."""
+    bounds = np.linspace(0, num_frames, num_words + 1).astype(int)
+    return [np.arange(start, max(end, start + 1)) for start, end in itertools.pairwise(bounds)]
 
 
 def graph_scores(head: HeadInfo, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:
