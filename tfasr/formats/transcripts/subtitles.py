@@ -1,18 +1,34 @@
-"""SubRip and WebVTT cues: at most two lines of 42 columns and seven seconds, broken at pauses."""
+"""SubRip and WebVTT cues, of at most two lines of 42 columns and seven seconds.
+
+A cue ends with its sentence or at a pause. Where a cue or a line is too long, it is split after a
+comma if it has one.
+"""
 
 import html
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
+from tfasr.formats.transcripts._sentences import (
+    ends_clause,
+    is_abbreviation,
+    is_trailing_punctuation,
+    sentence_starts,
+)
 from tfasr.formats.transcripts._times import Interval
-from tfasr.formats.words import is_punctuation
 
 VTT_HEADER = "WEBVTT\n\n"
 
-_COLUMNS, _LONGEST_SECONDS, _PAUSE_SECONDS = 42, 7.0, 0.7
+_COLUMNS = 42
+_LONGEST_SECONDS = 7.0
+_PAUSE_SECONDS = 0.7
+# A split at a comma must leave this much on both sides, so that "Well," does not stand alone.
+_LEAST_CLAUSE_COLUMNS = 10
 # A cue stays on after its last word, for long enough to be read, unless the next one begins.
-_LINGER_SECONDS, _SHORTEST_SECONDS, _COLUMNS_A_SECOND = 0.3, 1.0, 17
+_LINGER_SECONDS = 0.3
+_SHORTEST_SECONDS = 1.0
+_COLUMNS_A_SECOND = 17
 
 
 class Subtitles:
@@ -38,7 +54,7 @@ class Subtitles:
     def _timed(
         self, channel: int, words: Sequence[Interval], space: str
     ) -> Iterator[tuple[float, float, list[str]]]:
-        groups = list(_groups(words, space))
+        groups = list(_groups(_with_punctuation_attached(words, space), space))
         for group, after in zip(groups, [*groups[1:], None], strict=False):
             lines = _lines([word.label for word in group], space)
             start = max(group[0].start, self._ends.get(channel, 0.0), self._latest_start)
@@ -60,16 +76,32 @@ class Subtitles:
         return re.sub(r"[<{\\]|--(?=>)", "\\g<0>\u2060", line)
 
 
+def _with_punctuation_attached(words: Sequence[Interval], space: str) -> list[Interval]:
+    """Joins a lone mark to the word before it, so that no cue or line begins with one."""
+    attached: list[Interval] = []
+    for word in words:
+        if attached and is_trailing_punctuation(word.label):
+            before = attached[-1]
+            label = before.label + space + word.label
+            if _width(label) <= _COLUMNS:
+                attached[-1] = Interval(label=label, start=before.start, end=before.end)
+                continue
+        attached.append(word)
+    return attached
+
+
 def _groups(words: Sequence[Interval], space: str) -> Iterator[Sequence[Interval]]:
-    cuts = [n for n in range(1, len(words)) if words[n].start - words[n - 1].end >= _PAUSE_SECONDS]
-    waiting = [words[a:b] for a, b in zip([0, *cuts], [*cuts, len(words)], strict=True) if a < b]
+    """The words of each cue."""
+    pauses = [n for n in range(1, len(words)) if _pause_before(words, n) >= _PAUSE_SECONDS]
+    cuts = sorted({0, *pauses, *sentence_starts([word.label for word in words]), len(words)})
+    waiting = [words[start:end] for start, end in itertools.pairwise(cuts)]
     waiting.reverse()
     while waiting:
         group = waiting.pop()
         if len(group) == 1 or _fits(group, space):
             yield group
         else:
-            cut = _best_cut(group)
+            cut = _best_cut(group, space)
             waiting += [group[cut:], group[:cut]]
 
 
@@ -79,22 +111,46 @@ def _fits(group: Sequence[Interval], space: str) -> bool:
     return max(map(_width, _lines([word.label for word in group], space))) <= _COLUMNS
 
 
-def _best_cut(group: Sequence[Interval]) -> int:
-    """The longest pause, with a liking for punctuation and for the middle."""
+def _best_cut(group: Sequence[Interval], space: str) -> int:
+    """Of the preferred places, one with a long pause that is near the middle."""
 
     def merit(n: int) -> float:
-        pause = group[n].start - group[n - 1].end + 0.3 * is_punctuation(group[n - 1].label[-1])
-        return (pause + 0.1) * min(n, len(group) - n, len(group) / 3)
+        return (_pause_before(group, n) + 0.1) * min(n, len(group) - n, len(group) / 3)
 
-    return max(range(1, len(group)), key=merit)
+    labels = [word.label for word in group]
+    return max(_preferred_cuts(labels, range(1, len(group)), space), key=merit)
 
 
 def _lines(words: list[str], space: str) -> list[str]:
-    """One line or, if that is too long, the two that are most alike in length."""
+    """One line or, if that is too long, two. They break after a comma, or are alike in length."""
     if len(words) == 1 or _width(space.join(words)) <= _COLUMNS:
         return [space.join(words)]
-    pairs = ([space.join(words[:n]), space.join(words[n:])] for n in range(1, len(words)))
-    return min(pairs, key=lambda lines: max(map(_width, lines)))
+    longer_width = {n: max(widths) for n, widths in _widths_at_cuts(words, space).items()}
+    fitting = [n for n, width in longer_width.items() if width <= _COLUMNS]
+    cuts = _preferred_cuts(words, fitting or list(longer_width), space)
+    cut = min(cuts, key=longer_width.__getitem__)
+    return [space.join(words[:cut]), space.join(words[cut:])]
+
+
+def _preferred_cuts(words: list[str], cuts: Sequence[int], space: str) -> Sequence[int]:
+    """The cuts after a clause or, if there are none, those that do not follow an abbreviation."""
+    widths = _widths_at_cuts(words, space)
+    after_clauses = [
+        n for n in cuts if ends_clause(words[n - 1]) and min(widths[n]) >= _LEAST_CLAUSE_COLUMNS
+    ]
+    return after_clauses or [n for n in cuts if not is_abbreviation(words, n - 1)] or cuts
+
+
+def _widths_at_cuts(words: list[str], space: str) -> dict[int, tuple[int, int]]:
+    """For a cut before each word but the first, the widths of the text before and after it."""
+    ends = list(itertools.accumulate(_width(word + space) for word in words))
+    return {
+        n: (end - len(space), ends[-1] - end - len(space)) for n, end in enumerate(ends[:-1], 1)
+    }
+
+
+def _pause_before(words: Sequence[Interval], position: int) -> float:
+    return words[position].start - words[position - 1].end
 
 
 def _width(text: str) -> int:
