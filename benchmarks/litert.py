@@ -36,7 +36,7 @@ with tempfile.TemporaryDirectory() as scratch:
         )
         waveforms, texts = {str(n): synthetic(3, n)[0] for n in range(50)}, {}
     greedy = DecodeConfig(search="greedy", find_speech=False)
-    recognizer = tfasr.inference.Recognizer(model, config=greedy)
+    recognizer = tfasr.inference.Recognizer(model, config=greedy, engine="keras")
     rate, everything = recognizer.sample_rate, np.concatenate(list(waveforms.values()))
     waveforms |= {f"{seconds} s": everything[: int(seconds * rate)] for seconds in LENGTHS}
     np.savez(folder / "audio.npz", **waveforms)

@@ -6,6 +6,7 @@ The recording has pauses of 0.1 to 10 s of room tone, and each utterance is up t
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -46,6 +47,6 @@ shares = is_inside.sum(axis=1) / [len(text.split()) for text in texts.values()]
 print(f"\nOf {len(texts)} utterances, the worst has {shares.min():.0%} of its number of words.")
 print(f"{(~is_inside.any(axis=0)).sum()} of {len(middles)} words lie outside all utterances.")
 
-noises = {str(path): path for path in audio_files(noise_folder)}
+noises = {str(path): path for path in audio_files(Path(noise_folder))}
 heard = [word for _, text in recognizer.transcribe_all(noises) for word in text.split()]
 print(f"{len(heard)} words in {len(noises)} clips of noise: {' '.join(heard)}")

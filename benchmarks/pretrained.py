@@ -1,59 +1,146 @@
-"""Greedy transcription by wav2vec2-base-960h, beside transformers. It downloads that model."""
+"""Greedy transcription by a pretrained model, beside transformers and ONNX Runtime's int8.
+
+Usage: python -m benchmarks.pretrained [NAME [FOLDER [AUDIO]]]
+
+NAME is facebook/wav2vec2-base-960h, as by default, or nvidia/parakeet-tdt-0.6b-v3. FOLDER keeps the
+imported and the exported model for the next run. AUDIO is 16 s or more of speech; by default it is
+synthetic. ONNX Runtime is timed on the front end and the encoder alone, which favours it.
+"""
 
 import functools
 import sys
 import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CORES, header, milliseconds, row, use_threads
+from benchmarks.harness import CORES, header, milliseconds, row, run_measured, use_threads
 
-use_threads(int(sys.argv[1]) if sys.argv[1:] else CORES)
+use_threads(1)
 
+import onnxruntime
+import soundfile
 import torch
 import transformers
-from tfasr.inference._network import Network
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import tfasr
-from benchmarks.speech import RATE, utterance_of
+from benchmarks.speech import RATE, synthetic
 
-NAME = "facebook/wav2vec2-base-960h"
-
-transformers.logging.set_verbosity_error()
-processor = transformers.AutoProcessor.from_pretrained(NAME)
-peer = transformers.AutoModelForCTC.from_pretrained(NAME).eval().requires_grad_(False)
-with tempfile.TemporaryDirectory() as folder:
-    tfasr.pretrained.import_model(NAME, folder)
-    recognizer = tfasr.inference.Recognizer(folder)
-    network = Network(tfasr.models.load_model(folder))
+SECONDS = (2, 7, 16)
+RANDOM = np.random.default_rng(0)
 
 
-@torch.inference_mode()
-def peer_log_probs(samples: np.ndarray) -> torch.Tensor:
-    inputs = processor(samples, sampling_rate=RATE, return_tensors="pt").input_values
-    return peer(inputs.to(peer.dtype)).logits.log_softmax(-1)[0]
+class PointwiseAsLinear(torch.nn.Module):
+    """ONNX Runtime has fast int8 kernels for matrix products, but not for convolutions."""
+
+    def __init__(self, convolution: torch.nn.Conv1d) -> None:
+        super().__init__()
+        self.linear = torch.nn.Linear(*convolution.weight.shape[1::-1], bias=False)
+        self.linear.weight.data = convolution.weight[:, :, 0]
+        self.linear.bias = convolution.bias
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.linear(frames.transpose(1, 2)).transpose(1, 2)
 
 
-def peer_text(samples: np.ndarray) -> str:
-    return processor.decode(peer_log_probs(samples).argmax(-1))
+class Encoder(torch.nn.Module):
+    """A model's encoder, with one input and one output."""
+
+    def __init__(self, encoder: torch.nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+        for module in list(encoder.modules()):
+            for name in ("pointwise_conv1", "pointwise_conv2"):
+                if hasattr(module, name):
+                    setattr(module, name, PointwiseAsLinear(getattr(module, name)))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.encoder(inputs).last_hidden_state
 
 
-waveforms = [utterance_of(seconds) for seconds in (2, 7, 16)]
-header("Seconds of speech", "tfasr, ms", "transformers, ms", "transformers / tfasr")
-for samples in waveforms:
-    calls = {"ours": recognizer.transcribe, "peer": peer_text}
-    times = milliseconds({name: functools.partial(call, samples) for name, call in calls.items()})
-    row(len(samples) / RATE, times["ours"], times["peer"], times["peer"] / times["ours"])
+def load_peer(name: str) -> torch.nn.Module:
+    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(name).architectures[0])
+    return kind.from_pretrained(name, dtype=torch.float32).eval().requires_grad_(False)
 
-ours = np.concatenate([network.run(samples)["text"] for samples in waveforms])
-single = np.concatenate(list(map(peer_log_probs, waveforms)))
-peer.double()
-double = np.concatenate(list(map(peer_log_probs, waveforms)))
-print()
-header("Log probabilities of", "Against", "Largest difference", "Mean difference")
-for names, difference in {
-    ("tfasr", "transformers"): np.abs(ours - single),
-    ("tfasr", "transformers in float64"): np.abs(ours - double),
-    ("transformers", "transformers in float64"): np.abs(single - double),
-}.items():
-    row(*names, float(difference.max()), float(difference.mean()))
+
+def export_onnx(name: str, example: torch.Tensor, path: Path) -> None:
+    """The encoder, with the weights of its matrix products in int8."""
+    peer = load_peer(name)
+    encoder = Encoder(getattr(peer, "encoder", None) or peer.base_model).eval()
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        exact = f"{scratch}/float32.onnx"
+        axes = {"input_names": ["inputs"], "dynamic_axes": {"inputs": {1: "time"}}}
+        torch.onnx.export(encoder, (example,), exact, dynamo=False, **axes)
+        del peer, encoder
+        options = {"op_types_to_quantize": ["MatMul"], "weight_type": QuantType.QInt8}
+        quantize_dynamic(exact, path, per_channel=True, **options)
+
+
+def on_new_length(call: Callable, speech: np.ndarray, seconds: int) -> object:
+    """The length changes on every call, as it does in use."""
+    return call(speech[: seconds * RATE - RANDOM.integers(RATE // 10)])
+
+
+def main(name: str, folder: Path, speech: np.ndarray) -> None:
+    transformers.logging.set_verbosity_error()
+    processor = transformers.AutoProcessor.from_pretrained(name)
+
+    def features(samples: np.ndarray) -> transformers.BatchFeature:
+        return processor.feature_extractor(samples, sampling_rate=RATE, return_tensors="pt")
+
+    main_input = processor.feature_extractor.model_input_names[0]
+    if not (folder / "model").exists():
+        tfasr.pretrained.import_model(name, folder / "model", weights="int8")
+    if not (folder / "int8.onnx").exists():
+        export_onnx(name, features(speech[: 2 * RATE])[main_input], folder / "int8.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "int8.onnx", options)
+    peer = load_peer(name)
+
+    @torch.inference_mode()
+    def peer_text(samples: np.ndarray) -> str:
+        if hasattr(peer, "joint"):
+            return processor.batch_decode(peer.generate(**features(samples)).sequences)[0]
+        return processor.batch_decode(peer(**features(samples)).logits.argmax(-1))[0]
+
+    def onnx_frames(samples: np.ndarray) -> object:
+        return session.run(None, {"inputs": features(samples)[main_input].numpy()})
+
+    calls = {
+        "ours": tfasr.inference.Recognizer(folder / "model", threads=1).transcribe,
+        "all cores": tfasr.inference.Recognizer(folder / "model").transcribe,
+        "torch": peer_text,
+        "onnx": onnx_frames,
+    }
+    titles = "tfasr, ms", "transformers / tfasr", "ONNX Runtime / tfasr", f"Gain on {CORES} cores"
+    header("Seconds of speech", *titles)
+    for seconds in SECONDS:
+        times = milliseconds(
+            {
+                key: functools.partial(on_new_length, call, speech, seconds)
+                for key, call in calls.items()
+            },
+            rounds=3,
+        )
+        ours = times["ours"]
+        row(seconds, ours, times["torch"] / ours, times["onnx"] / ours, ours / times["all cores"])
+
+    soundfile.write(folder / "first.wav", speech[: SECONDS[0] * RATE], RATE)
+    command = "tfasr_transcribe", f"--model={folder / 'model'}", folder / "first.wav"
+    seconds, megabytes = min(run_measured(*command) for _ in range(2))
+    print(f"\nThe first result of tfasr_transcribe takes {seconds:.1f} s and {megabytes:.0f} MB.")
+
+
+if __name__ == "__main__":
+    arguments = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = Path(arguments[1] if arguments[1:] else scratch)
+        kept.mkdir(parents=True, exist_ok=True)
+        if arguments[2:]:
+            samples = tfasr.formats.read_audio(arguments[2], sample_rate=RATE)
+        else:
+            samples = synthetic(2 * SECONDS[-1])[0]
+        main(arguments[0] if arguments else "facebook/wav2vec2-base-960h", kept, samples)

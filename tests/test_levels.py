@@ -8,7 +8,7 @@ from tfasr.config import EncoderConfig, FrontendConfig
 from tfasr.decoding.level_changes import level_changes
 from tfasr.frontend.frontend import Frontend
 from tfasr.inference.loading import keras_network
-from tfasr.inference.windows import run_in_parts
+from tfasr.inference.windows import of_length, parts_between
 from tfasr.models import SpeechModel
 from tfasr.models.directory import load_speech_model
 
@@ -73,12 +73,11 @@ def test_one_speaker_stays_whole_whatever_is_in_the_pauses():
 
 @pytest.mark.parametrize("lost_frames", [0, 1, 4])
 def test_frames_keep_their_times_when_the_network_runs_on_parts(lost_frames):
-    def first_samples(samples):
-        return {"text": samples[::10][: max(len(samples) // 10 - lost_frames, 0), None]}
-
-    parts = run_in_parts(first_samples, np.arange(200.0), [2, 28, 101, 199], 10)
-    joined = np.concatenate([part["text"] for part in parts])[:, 0]
-    assert len(joined) == 20 - lost_frames
+    parts = parts_between(np.arange(200.0), [2, 28, 101, 199], 10)
+    frames = [part[::10][: max(len(part) // 10 - lost_frames, 0), None] for part in parts]
+    filled = [of_length(own, len(part) // 10) for own, part in zip(frames, parts, strict=True)]
+    joined = np.concatenate(filled)[:, 0]
+    assert len(joined) == 20
     assert joined[[0, 3, 10]].tolist() == [0, 30, 100]
 
 

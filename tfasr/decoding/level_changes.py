@@ -13,6 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tfasr.decoding._voicing import FRAMES_PER_SECOND, HOPS_PER_FRAME, is_periodic, power_spectra
 
+VOWEL_TIMES_PER_SECOND = FRAMES_PER_SECOND
+_SHORTEST_VOWEL_FRAMES = 4
 _LEAST_PROMINENCE_DB = 6.0
 _PROMINENCE_FRAMES = 25
 _NUCLEUS_DB = 6.0  # A syllable's nucleus is its frames within so much of its peak.
@@ -70,6 +72,18 @@ def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[i
         else:
             cuts.append(frame)
     return [frame * hop + HOPS_PER_FRAME * hop // 2 for frame in cuts]
+
+
+def vowel_times(samples: np.ndarray, rate: int) -> np.ndarray:
+    """The time in seconds of each frame that lies in a run of prominent, voiced sound."""
+    if len(samples) < (_TONE_FRAMES + HOPS_PER_FRAME) * rate // FRAMES_PER_SECOND:
+        return np.zeros(0)
+    powers = power_spectra(samples, rate)
+    levels_db = 10 * np.log10(powers.sum(axis=1))
+    is_voiced = is_periodic(powers) & _is_prominent(levels_db) & ~_is_tone(powers, levels_db)
+    begins_run = sliding_window_view(is_voiced, _SHORTEST_VOWEL_FRAMES).all(axis=1)
+    frames = np.flatnonzero(np.convolve(begins_run, np.ones(_SHORTEST_VOWEL_FRAMES)))
+    return (frames + HOPS_PER_FRAME / 2) / FRAMES_PER_SECOND
 
 
 def _syllables(powers: np.ndarray, levels_db: np.ndarray) -> _Syllables:

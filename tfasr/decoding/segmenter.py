@@ -21,6 +21,7 @@ _LONGEST_SEGMENT_FRAMES = 3000
 # Once a segment has lasted so long, a pause of so long ends it.
 _SEGMENT_FRAMES = (0, 1000, 2500)
 _PAUSE_FRAMES = (60, 60, 20)
+_PAUSE_FRAMES_FOR_LONG_SEGMENTS = (130, 70, 20)
 _PAUSE_AFTER_FAINT_FRAMES = 150  # So a breath joins the speech that follows it.
 
 
@@ -37,10 +38,14 @@ class Segmenter:
     Args:
         rate: The sample rate.
         choose_cut: For a segment without a pause, gives the sample at which to end it.
+        prefers_long: Whether a short segment needs a longer pause to end.
     """
 
-    def __init__(self, rate: int, choose_cut: Callable[[np.ndarray], int]) -> None:
+    def __init__(
+        self, rate: int, choose_cut: Callable[[np.ndarray], int], *, prefers_long: bool = False
+    ) -> None:
         self._rate, self._choose_cut = rate, choose_cut
+        self._ending_pauses = _PAUSE_FRAMES_FOR_LONG_SEGMENTS if prefers_long else _PAUSE_FRAMES
         self._begin_at(0)
 
     def _begin_at(self, start: int) -> None:
@@ -104,7 +109,7 @@ class Segmenter:
             return self._pause_frames >= _PAUSE_AFTER_FAINT_FRAMES
         if self._pause_frames < min(_PAUSE_FRAMES):
             return False
-        needed = np.interp(len(self._levels), _SEGMENT_FRAMES, _PAUSE_FRAMES)
+        needed = np.interp(len(self._levels), _SEGMENT_FRAMES, self._ending_pauses)
         return bool(self._pause_frames >= needed)
 
     def _frames_since_voice(self) -> int:

@@ -73,7 +73,10 @@ def recording_log_probs(
 
 def new_segmenter(network: Network) -> Segmenter:
     """Where the audio has no pause, as in noise, the network says where to cut."""
-    return Segmenter(network.model.inputs.rate, functools.partial(_between_words, network))
+    model, choose_cut = network.model, functools.partial(_between_words, network)
+    # A transducer that is given a word or two by themselves may go on to invent a sentence.
+    prefers_long = model.heads[model.main_head].transducer is not None
+    return Segmenter(model.inputs.rate, choose_cut, prefers_long=prefers_long)
 
 
 def _segments(segmenter: Segmenter, blocks: Iterable[np.ndarray]) -> Iterator[Segment]:
@@ -89,10 +92,11 @@ def _between_words(network: Network, samples: np.ndarray) -> int:
     best = np.concatenate([log_probs.argmax(axis=1) for log_probs in pieces])
     hop = model.inputs.hop / network.rows_per_frame(head)
     spellings = np.array(model.heads[head].units.spellings)[best]
+    begins_word = np.char.startswith(spellings, " ") & (np.diff(best, prepend=0) != 0)
     is_symbol = (best != 0) & (spellings != " ")
     first, end = len(best) // 2, len(best) - round(_UNSURE_END_SECONDS * model.inputs.rate / hop)
     marks = np.array([first, *(first + np.flatnonzero(is_symbol[first:end])), end])
-    has_space = np.diff(np.cumsum(np.char.startswith(spellings, " "))[marks]) > 0
+    has_space = np.diff(np.cumsum(begins_word)[marks]) > 0
     widest = np.argmax(np.diff(marks) * np.where(has_space, _WEIGHT_OF_A_GAP_WITH_A_SPACE, 1))
     return int((marks[widest] + marks[widest + 1] + 1) * hop / 2)
 

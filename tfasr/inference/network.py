@@ -13,15 +13,18 @@ from tfasr.decoding import transducer_scores
 from tfasr.decoding.level_changes import level_changes
 from tfasr.formats.audio.reading import Audio, AudioSource, read_blocks
 from tfasr.formats.kaldi.tables import as_matrix, read_location
+from tfasr.inference._missed_speech import MissedSpeech
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference.engine import Engine, Outputs
-from tfasr.inference.windows import Window, run_in_parts, windows
+from tfasr.inference.windows import Window, of_length, parts_between, windows
 from tfasr.model_store.info import ModelInfo
+from tfasr.units import Units
 
 _BLOCK_SECONDS = 60
 # How far below the level of its input a model still hears speech well.
 _FEATURE_TOLERANCE_DB = 1.0
 _WAVEFORM_TOLERANCE_DB = 12.0
+_SPACE_SHARE_AT_A_CUT = 0.6  # Of the blank's probability. A greedy search then takes the space.
 
 
 class Network:
@@ -95,15 +98,40 @@ class Network:
             yield outputs
 
     def _run_window(self, window: Window, mean: np.ndarray) -> list[Outputs]:
-        cuts = [] if len(mean) else self._level_changes(window.samples)
-        encode = functools.partial(self.engine.encode, mean=mean)
         first, end = window.kept_frames.start, window.kept_frames.stop
         kept, offset = [], 0
-        for part in run_in_parts(encode, window.samples, cuts, self.model.inputs.hop):
+        for part in self._run_in_parts(window.samples, mean):
             within = slice(max(first - offset, 0), None if end is None else max(end - offset, 0))
             kept.append({name: frames[within] for name, frames in part.items()})
             offset += len(part[self.model.main_head])
         return kept
+
+    def _run_in_parts(self, samples: np.ndarray, mean: np.ndarray) -> Iterator[Outputs]:
+        """Each part of one level goes through by itself, and every frame keeps its time."""
+        heads, hop = self.model.heads, self.model.inputs.hop
+        parts = parts_between(samples, [] if len(mean) else self._level_changes(samples), hop)
+        for number, part in enumerate(parts, 1):
+            outputs = self.engine.encode(part, mean)
+            if number < len(parts):
+                outputs = {k: of_length(v, len(part) // hop) for k, v in outputs.items()}
+                for name, frames in outputs.items():
+                    _allow_word_end(frames, heads[name].units)
+            yield from self._with_missed_speech(part, outputs, mean)
+
+    def _with_missed_speech(
+        self, samples: np.ndarray, outputs: Outputs, mean: np.ndarray
+    ) -> list[Outputs]:
+        head, inputs = self.model.main_head, self.model.inputs
+        if len(outputs) > 1 or not self.model.heads[head].transducer:
+            return [outputs]
+
+        def encode(samples: np.ndarray) -> np.ndarray:
+            return self.engine.encode(samples, mean)[head]
+
+        missed = MissedSpeech(
+            encode, self.engine.transducer(head), samples, inputs.rate, inputs.hop
+        )
+        return [{head: frames} for frames in missed.recovered(outputs[head])]
 
     def _level_changes(self, samples: np.ndarray) -> list[int]:
         """There are none for a model that treats a part alone as it does in the whole."""
@@ -113,6 +141,14 @@ class Network:
         if inputs.normalization == "waveform":
             return level_changes(samples, inputs.rate, _WAVEFORM_TOLERANCE_DB)
         return level_changes(samples, inputs.rate, _FEATURE_TOLERANCE_DB)
+
+
+def _allow_word_end(log_probs: np.ndarray, units: Units) -> None:
+    """Lets a space follow the last word of a part, where a model that writes spaces puts none."""
+    if units.separator and units.topology and len(log_probs):
+        space, last = units.topology.classes(units.separator)[0], log_probs[-1]
+        last[space] = np.logaddexp(last[space], last[0] + np.log(_SPACE_SHARE_AT_A_CUT))
+        last[0] += np.log1p(-_SPACE_SHARE_AT_A_CUT)
 
 
 def checked_samples(samples: np.ndarray) -> np.ndarray:

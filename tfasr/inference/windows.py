@@ -1,7 +1,6 @@
 """Cuts a recording into pieces for the network: overlapping windows, and parts of one level."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,26 +30,13 @@ def windows(
     yield Window(waiting, slice(lead, None))
 
 
-def run_in_parts(
-    run: Callable[[np.ndarray], dict[str, np.ndarray]],
-    samples: np.ndarray,
-    cuts: list[int],
-    hop: int,
-) -> list[dict[str, np.ndarray]]:
-    """Calls `run` on the samples between the cuts, and returns each part's frames by head.
-
-    The cuts move to the nearest frame, and every frame keeps its time. Frames are `hop` apart.
-    """
-    frames = {round(cut / hop) for cut in cuts}
-    starts = [0, *sorted(frame for frame in frames if 0 < frame * hop < len(samples))]
-    parts = []
-    for first, end in itertools.pairwise(starts):
-        log_probs = run(samples[first * hop : end * hop])
-        parts.append({name: _of_length(scores, end - first) for name, scores in log_probs.items()})
-    return [*parts, run(samples[starts[-1] * hop :])]
+def parts_between(samples: np.ndarray, cuts: list[int], hop: int) -> list[np.ndarray]:
+    """The samples between the cuts, which move to the nearest of the frames, `hop` apart."""
+    frames = sorted({round(cut / hop) for cut in cuts})
+    return np.split(samples, [frame * hop for frame in frames if 0 < frame * hop < len(samples)])
 
 
-def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:
+def of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:
     """Repeats the last frame to fill the time. If there is none, no class is favoured."""
     if not len(log_probs):
         classes = log_probs.shape[1]

@@ -16,7 +16,8 @@ from tfasr.families.settings import check_choices, preprocessor_config, with_def
 from tfasr.families.source import Source
 from tfasr.units.tokens import Tokens
 
-_SEARCH = DecodeConfig(lm_weight=0.36, open_vocabulary=True)
+# Chosen for parakeet-tdt-0.6b-v3 and a trigram model, on dev speech of readers and of learners.
+_SEARCH = DecodeConfig(lm_weight=0.3, word_penalty=-0.75, spelling_cost=1.0, open_vocabulary=True)
 
 # What transformers assumes where a config is silent.
 _ENCODER_DEFAULTS = {
