@@ -154,7 +154,12 @@ def test_the_commit_is_stored_with_the_model(sources, tmp_path, monkeypatch):
     with mock_hub.serving(tmp_path / "cache", monkeypatch) as hub:
         files = {path.name: path.read_bytes() for path in (sources / "base").iterdir()}
         commit = hub.commit("refs/pr/1", files)
-        run("import", f"{mock_hub.NAME}@refs/pr/1", f"--output={tmp_path / 'model'}")
+        run(
+            "import",
+            f"{mock_hub.NAME}@refs/pr/1",
+            f"--output={tmp_path / 'model'}",
+            "--weights=float32",
+        )
     assert (tmp_path / "model/imported_from.txt").read_text() == f"{mock_hub.NAME}@{commit}\n"
     assert load_model(tmp_path / "model").frontend.rate == 8000
 

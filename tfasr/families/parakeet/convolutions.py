@@ -44,7 +44,8 @@ class LogMelFeatures(Layer):
     def _log_energies(self, waveforms: tf.Tensor) -> tf.Tensor:
         architecture = self.architecture
         padded = tf.pad(waveforms, [(0, 0), architecture.frame_padding])
-        frames = patches(padded[:, :, None], architecture.frame_size, architecture.frame_shift)
+        samples = tf.expand_dims(padded, 2)  # LiteRT cannot add this axis by slicing.
+        frames = patches(samples, architecture.frame_size, architecture.frame_shift)
         window = np.hanning(architecture.frame_size).astype(np.float32)
         spectra = spectrum(as_rows(frames) * window, architecture.fft_size)
         powers = tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
@@ -67,7 +68,7 @@ class Subsampling(Layer):
         self.projection = Projection(bands * channels, architecture.width, initializer="zeros")
 
     def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        planes = _with_margins(features[:, :, :, None], lengths)
+        planes = _with_margins(tf.expand_dims(features, 3), lengths)
         planes = tf.nn.relu(conv2d(planes, self.kernel.value, (_STRIDE, _STRIDE)) + self.bias)
         lengths = _halved(lengths)
         for layer in self.separable:
@@ -89,7 +90,7 @@ class _Separable(Layer):
 
     def call(self, planes: tf.Tensor) -> tf.Tensor:
         strides = [1, _STRIDE, _STRIDE, 1]
-        mixed = tf.nn.depthwise_conv2d(planes, self.taps[:, :, :, None], strides, "VALID")
+        mixed = tf.nn.depthwise_conv2d(planes, tf.expand_dims(self.taps, 3), strides, "VALID")
         rows = self.projection(as_rows(mixed) + self.bias)
         return tf.reshape(rows, [tf.shape(mixed)[0], tf.shape(mixed)[1], *mixed.shape[2:]])
 
