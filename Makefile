@@ -17,6 +17,7 @@ native-test: build/native_test
 lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(CXX) $(STRICT) -fsyntax-only $(filter %.cc,$(NATIVE))
 
