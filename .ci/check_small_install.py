@@ -1,6 +1,6 @@
 """Checks a bundle of the demo model under the small install, through the commands.
 
-Usage: python check_small_install.py FOLDER CORPUS
+Usage: python check_small_install.py FOLDER
 
 FOLDER holds `bundle` and the recipe's `results.json`, and receives the outputs.
 """
@@ -17,6 +17,8 @@ import soundfile
 
 import tfasr
 
+# The installed copy, which tfasr_import needs too.
+CORPUS = Path(tfasr.__file__).with_name("recipes") / "demo"
 MOST_WER_DIFFERENCE = 0.3
 MOST_USEFUL_WER = 15.0
 
@@ -29,14 +31,14 @@ def run(command: str, *arguments: str, status: int = 0) -> str:
     return result.stderr if status else result.stdout
 
 
-def cut_test_set(corpus: Path) -> dict[str, str]:
+def cut_test_set() -> dict[str, str]:
     """Writes each test utterance into `audio`, and their texts, which it returns, to `ref.txt`."""
     Path("audio").mkdir()
     texts, recordings = {}, {}
-    for entry in map(json.loads, (corpus / "test.jsonl").read_text().splitlines()):
+    for entry in map(json.loads, (CORPUS / "test.jsonl").read_text().splitlines()):
         name = entry["audio_filepath"]
         if name not in recordings:
-            recordings[name] = soundfile.read(corpus / name, dtype="float32")
+            recordings[name] = soundfile.read(CORPUS / name, dtype="float32")
         samples, rate = recordings[name]
         start, length = round(entry["offset"] * rate), round(entry["duration"] * rate)
         soundfile.write(f"audio/{entry['id']}.wav", samples[start : start + length], rate, "FLOAT")
@@ -89,10 +91,9 @@ def check_hotwords(key: str) -> None:
 
 
 def main() -> None:
-    folder, corpus = (Path(argument).resolve() for argument in sys.argv[1:])
-    os.chdir(folder)
+    os.chdir(sys.argv[1])
     check_nothing_trains()
-    texts = cut_test_set(corpus)
+    texts = cut_test_set()
     check_error_rate()
     heard = Path("hyp.txt").read_text().splitlines()
     key = next(k for k, text in texts.items() if f"{k} {text}" in heard and "seven" in text)

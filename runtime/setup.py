@@ -26,7 +26,8 @@ setup(
     entry_points={"console_scripts": [f"{k} = {v}" for k, v in project["scripts"].items()]},
     packages=find_packages(str(ROOT), include=["tfasr*"]),
     package_dir={"tfasr": str(ROOT / "tfasr")},
-    package_data={"tfasr": ["py.typed"]},
+    # The demo corpus is among the data: tfasr_import calibrates int8 on it.
+    package_data=settings["tool"]["setuptools"]["package-data"],
     ext_modules=[full_setup["search_library"](ROOT)],
     cmdclass=full_setup["COMMANDS"],
 )
