@@ -14,7 +14,7 @@ project, runtime = settings["project"], settings["tool"]["tfasr-runtime"]
 
 
 def without_omitted(requirements: list[str]) -> list[str]:
-    """The requirements are all of the form `name>=version`."""
+    """Each requirement begins with `name>=`."""
     return [each for each in requirements if each.split(">=")[0] not in runtime["omit"]]
 
 
