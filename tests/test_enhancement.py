@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -16,7 +17,6 @@ from tfasr.data.mixtures import mixtures
 from tfasr.data.noise import generate_noise, read_noise
 from tfasr.frontend.masking import Stft
 from tfasr.inference import Enhancer
-from tfasr.inference import windows as _windows
 from tfasr.recipes._signal_quality import si_sdr
 
 
@@ -95,5 +95,7 @@ def test_the_export_and_windows_agree_with_the_whole(workdir, monkeypatch):
         waveform=tf.pad([waveform], [[0, 1], [0, 9]]), lengths=tf.constant([len(whole), 0])
     )
     np.testing.assert_allclose(served["waveform"], np.pad([whole], [[0, 1], [0, 9]]), atol=1e-4)
-    monkeypatch.setattr(_windows, "WINDOW_SECONDS", 6)
+    monkeypatch.setattr(
+        enhancer, "_inputs", dataclasses.replace(enhancer._inputs, window_seconds=6)
+    )
     assert si_sdr(whole, enhancer.enhance(waveform, sample_rate=RATE)) > 25

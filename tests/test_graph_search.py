@@ -14,7 +14,8 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding.word_search import WordSearch
 from tfasr.formats import read_lexicon
 from tfasr.formats.arpa import Ngram, read_arpa, uniform_model
-from tfasr.inference import Recognizer, _graphs
+from tfasr.inference import Recognizer
+from tfasr.model_store import graphs
 from tfasr.ops import viterbi
 from tfasr.units import Characters, Phones
 
@@ -121,7 +122,7 @@ def test_a_graph_is_built_once_for_each_lexicon_and_model(trained, tmp_path, mon
     (tmp_path / "lexicon").write_text(";;; Old.\nAB A B\nSEEDY D D\nSEEDY(2) C D\n")
     files = {"lexicon": tmp_path / "lexicon", "lm": tmp_path / "lm"}
     assert Recognizer(trained, **files).transcribe(speak("ab cd")) == "ab seedy"
-    monkeypatch.setattr(_graphs, "search_graph", None)
+    monkeypatch.setattr(graphs, "search_graph", None)
     assert Recognizer(trained, **files).transcribe(speak("cd ab")) == "seedy ab"
 
 

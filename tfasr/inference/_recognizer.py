@@ -50,7 +50,8 @@ class Recognizer:
             model's language model stays, and learns the new words.
         lm: An ARPA language model, in place of the one in the model's stored graph.
         extra_lexicon: More words and variants, beside those of the lexicon.
-        hotwords: Names and phrases to favour: a list, or a file with one on each line.
+        hotwords: Names and phrases to favour: a list, or a file. Line ends, commas and
+            semicolons separate phrases.
         engine: `litert` or `keras`. `auto` is LiteRT if the model has a compiled network.
         threads: The cores to use; 0 is all of them.
 

@@ -13,8 +13,8 @@ from tfasr.decoding import transducer_scores
 from tfasr.decoding.level_changes import level_changes
 from tfasr.formats.audio.reading import Audio, AudioSource, read_blocks
 from tfasr.formats.kaldi.tables import as_matrix, read_location
-from tfasr.inference._missed_speech import MissedSpeech
 from tfasr.inference._parallel import ordered_map
+from tfasr.inference._reruns import Reruns
 from tfasr.inference.engine import Engine, Outputs
 from tfasr.inference.windows import Window, of_length, parts_between, windows
 from tfasr.model_store.info import ModelInfo
@@ -116,9 +116,9 @@ class Network:
                 outputs = {k: of_length(v, len(part) // hop) for k, v in outputs.items()}
                 for name, frames in outputs.items():
                     _allow_word_end(frames, heads[name].units)
-            yield from self._with_missed_speech(part, outputs, mean)
+            yield from self._with_reruns(part, outputs, mean)
 
-    def _with_missed_speech(
+    def _with_reruns(
         self, samples: np.ndarray, outputs: Outputs, mean: np.ndarray
     ) -> list[Outputs]:
         head, inputs = self.model.main_head, self.model.inputs
@@ -128,10 +128,8 @@ class Network:
         def encode(samples: np.ndarray) -> np.ndarray:
             return self.engine.encode(samples, mean)[head]
 
-        missed = MissedSpeech(
-            encode, self.engine.transducer(head), samples, inputs.rate, inputs.hop
-        )
-        return [{head: frames} for frames in missed.recovered(outputs[head])]
+        reruns = Reruns(encode, self.engine.transducer(head), samples, inputs.rate, inputs.hop)
+        return [{head: frames} for frames in reruns.corrected(outputs[head])]
 
     def _level_changes(self, samples: np.ndarray) -> list[int]:
         """There are none for a model that treats a part alone as it does in the whole."""

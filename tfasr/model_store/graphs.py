@@ -172,7 +172,7 @@ class GraphStore:
 
     def _save(self, key: str, graph: SearchGraph) -> None:
         names = (field.name for field in dataclasses.fields(graph))
-        settings = {name: getattr(graph, name) for name in names if name != "first_fragment_node"}
+        settings = {name: getattr(graph, name) for name in names}
         arrays = {name: settings.pop(name) for name in ("nodes", "states", "arcs")}
         np.savez(buffer := io.BytesIO(), **arrays)
         storage.write(self._path(key, "npz"), content := buffer.getvalue())

@@ -1,7 +1,9 @@
-"""Runs a transducer's encoder again on speech for which it gave no word.
+"""Runs a transducer's encoder again where it passed over speech, or may have invented words.
 
-Parakeet now and then passes over a sentence, or all of its input. The fault lies in the encoder's
-frames, so no search can mend it. The same speech is usually heard when it is run by itself.
+Parakeet now and then ignores a sentence, or all of its input. The fault lies in the encoder's
+frames, so no search can mend it. The same speech is usually heard when it is run by itself, between
+short silences. Such silences also make it drop the unsure words that it sometimes hears in noise,
+while it still writes something for speech that is merely unclear.
 """
 
 import itertools
@@ -26,10 +28,12 @@ _MOST_REPEATS_OF_THE_INPUT = 2  # This bounds the cost of music and other voiced
 # What the second run finds is kept only if it is too much, and too certain, to be invented.
 _LEAST_TOKENS = 4
 _LEAST_MEAN_LOG_PROB = -0.25
+_MOST_INVENTED_TOKENS = 30
+_UNSURE_MEAN_LOG_PROB = -0.4
 
 
 @dataclass
-class MissedSpeech:
+class Reruns:
     """For one run of the encoder. `encode` maps samples to frames, `hop` samples apart."""
 
     encode: Callable[[np.ndarray], np.ndarray]
@@ -42,9 +46,16 @@ class MissedSpeech:
         self._samples_left = _MOST_REPEATS_OF_THE_INPUT * len(self.samples)
         self._vowels: np.ndarray | None = None
 
-    def recovered(self, frames: np.ndarray) -> list[np.ndarray]:
-        """The first run's frames in pieces, of which those with missed speech are replaced."""
-        return self._pieces(frames, 0, self._greedy(frames), _MOST_ROUNDS)
+    def corrected(self, frames: np.ndarray) -> list[np.ndarray]:
+        """The first run's frames in pieces, of which those that were at fault are replaced."""
+        found = self._greedy(frames)
+        is_short = 0 < len(found.tokens) <= _MOST_INVENTED_TOKENS
+        if is_short and np.mean(found.scores) < _UNSURE_MEAN_LOG_PROB:
+            again = self._between_silences(self.samples)
+            if not self._greedy(again).tokens:
+                silence = self._frames(_SILENCE_SECONDS)
+                return [again[silence : silence + len(frames)]]
+        return self._pieces(frames, 0, found, _MOST_ROUNDS)
 
     def _pieces(
         self, frames: np.ndarray, offset: int, found: Hypothesis, rounds: int
@@ -78,7 +89,7 @@ class MissedSpeech:
         if self._samples_left < 0:
             return None
         silence = self._frames(_SILENCE_SECONDS)
-        frames = self.encode(np.pad(samples, silence * self.hop))[silence : silence + len(span)]
+        frames = self._between_silences(samples)[silence : silence + len(span)]
         found = self._greedy(frames)
         if len(found.tokens) >= _LEAST_TOKENS and np.mean(found.scores) >= _LEAST_MEAN_LOG_PROB:
             return self._pieces(frames, span.start, found, rounds - 1)
@@ -91,6 +102,9 @@ class MissedSpeech:
             return None
         kept = [[old[half.start - offset : half.stop - offset]] for half in halves]
         return [*(results[0] or kept[0]), *(results[1] or kept[1])]
+
+    def _between_silences(self, samples: np.ndarray) -> np.ndarray:
+        return self.encode(np.pad(samples, self._frames(_SILENCE_SECONDS) * self.hop))
 
     def _quietest_frame(self, span: range) -> int:
         """In the middle half of the span."""
