@@ -149,7 +149,7 @@ def test_an_inner_layer_needs_a_name_except_in_a_stored_model(tmp_path):
 
 
 def test_the_api_prints_no_cuda_error_and_loads_no_kaldi_decoder():
-    code = "import sys, tfasr.inference, tensorflow as tf; tf.zeros(1) + 1\n"
+    code = "import sys, tfasr.inference.keras_engine, tensorflow as tf; tf.zeros(1) + 1\n"
     code += "assert not {'kaldi_decoder', 'kaldifst'} & set(sys.modules)"
     environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0", "CUDA_VISIBLE_DEVICES": "-1"}
     command = [sys.executable, "-c", code]
