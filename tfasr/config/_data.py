@@ -108,7 +108,10 @@ class AugmentConfig(Config):
     )
     max_silence_seconds: float = option(1.5, "The most of that on each side.", least=0, most=30)
     gain_db: float = option(
-        0.0, "The level is changed by up to this, either way.", least=0, most=60
+        0.0,
+        "The level is changed by up to this, either way, and some utterances get a step.",
+        least=0,
+        most=60,
     )
     noise_share: float = option(0.0, "The share of utterances that get noise.", least=0, most=1)
     least_snr_db: float = option(10.0, "Their signal-to-noise ratio is from this to 25 dB more.")
