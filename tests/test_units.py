@@ -13,6 +13,7 @@ from tfasr.formats.audio.reading import wav_bytes
 from tfasr.formats.lexicon import Lexicon
 from tfasr.inference import Aligner, Recognizer
 from tfasr.units import Characters, Phones, Subwords
+from tfasr.units.pronouncing import pronunciations_of
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,8 @@ def english():
 
 def test_most_phones_of_unknown_words_are_guessed(english):
     lexicon, unknown = english
-    errors = [min(edit_distance(v, lexicon.say(w)[0]) for v in unknown[w]) for w in unknown]
+    guesses = {word: pronunciations_of(word, lexicon)[0] for word in unknown}
+    errors = [min(edit_distance(v, guesses[w]) for v in unknown[w]) for w in unknown]
     assert sum(errors) < 0.2 * sum(len(variants[0]) for variants in unknown.values())
 
 
@@ -36,7 +38,7 @@ def test_an_unknown_word_keeps_its_utterance_unless_its_letters_are_unknown(engl
 
 
 def test_a_small_lexicon_guesses_nothing():
-    assert Lexicon({"ab": (("A", "B"),)}).say("ba") == ()
+    assert pronunciations_of("ba", Lexicon({"ab": (("A", "B"),)})) == ()
 
 
 def test_a_second_lexicon_extends_the_models(trained, tmp_path):

@@ -9,18 +9,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tfasr._errors import InputError, some_of
+from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats._g2p import G2p
 from tfasr.formats.text import ascii_split, check_separator, read_lines
-from tfasr.formats.words import Vocabulary, bare, fold, is_punctuation, without_markers
+from tfasr.formats.words import Vocabulary, bare, fold, without_markers
 
 Pronunciation = tuple[str, ...]
 Pronunciations = Mapping[str, tuple[Pronunciation, ...]]
 
 VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
 _LOG = logging.getLogger(__name__)
-_LEAST_WORDS_TO_GUESS_FROM = 1000
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|E[HRY]|I[HXY]|O[WY]|U[HW]|AXR)[012]", re.IGNORECASE)
 _NUMBERED_PHONE = re.compile(r"[a-z]+\d", re.IGNORECASE)
 _DECIMAL = re.compile(r"\d*\.\d+(e-?\d+)?|\de-\d+")
@@ -39,37 +37,10 @@ class Lexicon(dict[str, tuple[Pronunciation, ...]]):
         """The words of `text` that have no entry. Markers and lone punctuation need none."""
         return [w for w in without_markers(text).split() if not self.find(w) and bare(w)]
 
-    def say(self, word: str) -> tuple[Pronunciation, ...]:
-        """A word's pronunciations. If the lexicon lacks it and is large, one is guessed by G2P."""
-        if entry := self.find(word):
-            return self[entry]
-        if len(self) < _LEAST_WORDS_TO_GUESS_FROM or not (core := fold(bare(word))):
-            return ()
-        if core not in self._guesses:
-            parts = "".join(" " if is_punctuation(c) and c != "'" else c for c in core).split()
-            said = [self[part][0] if part in self else self._g2p(part) for part in parts]
-            self._guesses[core] = sum(said, ()) if all(said) else ()
-        return (self._guesses[core],) if self._guesses[core] else ()
-
     def extended(self, more: Pronunciations) -> "Lexicon":
         """A lexicon with the words and the variants of both."""
         added = {word: tuple(dict.fromkeys((*more[word], *self.get(word, ())))) for word in more}
         return Lexicon({**self, **added})
-
-    def log_guesses(self) -> None:
-        """Says which words `say` has guessed so far."""
-        if guessed := [
-            f"{word} ({' '.join(said)})" for word, said in self._guesses.items() if said
-        ]:
-            _LOG.info("Guessed %d pronunciations: %s.", len(guessed), some_of(guessed, 3))
-
-    @functools.cached_property
-    def _guesses(self) -> dict[str, Pronunciation]:
-        return {}
-
-    @functools.cached_property
-    def _g2p(self) -> G2p:
-        return G2p(self)
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:

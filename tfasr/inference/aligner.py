@@ -20,6 +20,7 @@ from tfasr.inference._segments import recording_log_probs
 from tfasr.inference.frame_searcher import graph_scores
 from tfasr.inference.loading import load_network
 from tfasr.model_store.graphs import read_decoder
+from tfasr.units.pronouncing import log_guesses
 
 _LOG = logging.getLogger(__name__)
 
@@ -134,7 +135,7 @@ class Aligner:
             writer.finish(self._class_names(), reasons)
         _LOG.info("Aligned %d utterances.", count)
         if self._lexicon:
-            self._lexicon.log_guesses()
+            log_guesses(self._lexicon)
         if differing:
             _LOG.warning(
                 "Speech and transcript differ, as %s says, in %s.",

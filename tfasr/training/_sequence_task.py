@@ -27,6 +27,7 @@ from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
 from tfasr.training._task import Sums, Task
 from tfasr.training.schedules import WarmupDecay, default_epochs
+from tfasr.units.pronouncing import log_guesses
 
 _LOG = logging.getLogger(__name__)
 _MOST_SECONDS_IN_A_DEV_BATCH = 160.0  # A long dev utterance must not pad a whole batch.
@@ -148,7 +149,7 @@ def fit_speech_model(
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
     dev = dataset.dev and speech_batches(model, dataset, "dev", config, None, None, run.jit_compile)
     if model.lexicon:
-        model.lexicon.log_guesses()
+        log_guesses(model.lexicon)
     hours = float(train.split.lengths.sum() / model.frontend.rate / 3600)
     epochs = config.epochs or default_epochs(hours, config.optimizer) // (2 if fine_tuning else 1)
     batching = {

@@ -7,10 +7,12 @@ from typing import Any, Self
 from tfasr.automata import Topology
 from tfasr.formats.lexicon import Lexicon, Pronunciations, as_lexicon
 from tfasr.formats.words import Alphabet, bare, without_markers
+from tfasr.units.pronouncing import pronunciations_of
 from tfasr.units.units import Units, Variants
 
 # The symbol of a further class that writes a space, which some imported models have.
 SECOND_SPACE = "<space>"
+_MOST_KEPT_WORDS = 300_000  # A server is given new hotwords without end.
 
 
 class Characters(Units):
@@ -67,9 +69,12 @@ class Phones(Units):
         return f"{symbol} "
 
     def pronunciations(self, word: str) -> Variants:
-        if word not in self._variants:
-            self._variants[word] = tuple(filter(self._known.issuperset, self.lexicon.say(word)))
-        return self._variants[word]
+        variants = self._variants.get(word)
+        if variants is None:
+            variants = tuple(filter(self._known.issuperset, pronunciations_of(word, self.lexicon)))
+            if len(self._variants) < _MOST_KEPT_WORDS:
+                self._variants[word] = variants
+        return variants
 
     def targets(
         self, text: str, phones: Sequence[str] | None = None
