@@ -12,6 +12,7 @@ from tfasr.export import export_saved_model
 from tfasr.formats.arpa import ArpaFile, read_arpa
 from tfasr.formats.corpora import read_corpus
 from tfasr.lm.sentences import read_sentences
+from tfasr.model_store.credit import keep_credit
 from tfasr.models import load_model, save_model
 from tfasr.recipes._evaluation import evaluate
 from tfasr.recipes._language_model import recipe_lm
@@ -49,6 +50,7 @@ def recognition_recipe(
     model = workdir / "model"
     withdraw_results(workdir)
     save_model(load_model(workdir / list(stages)[-1]), model)
+    keep_credit(workdir / list(stages)[-1], model)
     evaluation = evaluate(model, dataset, test, lm)
     results = {
         **evaluation.results,
