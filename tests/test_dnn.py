@@ -16,7 +16,7 @@ from tfasr.data.frames import FrameBatches
 from tfasr.export import export_saved_model
 from tfasr.formats import read_table, write_table
 from tfasr.frontend import splice
-from tfasr.inference import _forward, count_posteriors, forward
+from tfasr.inference import _keras_forward, count_posteriors, forward
 from tfasr.models import load_model
 from tfasr.models.directory import save_model
 from tfasr.models.dnn import Dnn, FrameHead
@@ -188,7 +188,7 @@ def test_the_command_pipes_into_kaldi_and_the_export_agrees(kaldi, tables, dnn, 
 def test_forwarding_in_pieces_and_jobs_changes_nothing(tables, dnn, monkeypatch):
     inputs = [*tables[1].items(), ("empty", np.zeros((0, 0)))]
     whole = dict(forward(dnn, inputs))
-    monkeypatch.setattr(_forward, "_FRAMES_AT_ONCE", 7)
+    monkeypatch.setattr(_keras_forward, "_FRAMES_AT_ONCE", 7)
     for job in (1, 2):
         for key, values in forward(dnn, inputs, job=JobConfig(job=job, num_jobs=2)):
             np.testing.assert_allclose(values, whole.pop(key), atol=1e-4)

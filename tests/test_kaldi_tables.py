@@ -60,7 +60,7 @@ def test_every_file_of_kaldis_is_read_as_its_dump_or_refused_by_name(kaldi_forma
                     {"": read_object(stream)}, {"": dumps.get(Path(name).stem, dumps.get(""))}
                 )
         else:
-            assert_same(dict(read_table(specifier)), plain_dump(dump))
+            assert_same(dict(read_table(specifier, allow_pipes=True)), plain_dump(dump))
 
 
 def test_options_pipes_and_editors_marks_change_nothing(tmp_path):

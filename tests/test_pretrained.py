@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import safetensors.numpy
+import soundfile
 import tensorflow as tf
 
 import tfasr
@@ -58,6 +59,24 @@ def test_each_variant_gives_the_outputs_of_transformers_in_any_batch(name, sourc
     if model.heads:
         compiled = load_network(tmp_path, engine="litert").run(WAVEFORM)["text"]
         np.testing.assert_allclose(compiled, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["base", "xls_r"])
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_int8_is_close_to_transformers_on_any_processor(
+    name, has_vnni, sources, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tfasr.litert.processor.has_int8_dot_products", lambda: has_vnni)
+    soundfile.write(tmp_path / "a.wav", WAVEFORM, 8000)
+    import_model(sources / name, tmp_path / "model", weights="int8", check_audio=tmp_path / "a.wav")
+    network, wanted = load_network(tmp_path / "model"), np.load(sources / name / "outputs.npy")
+    assert np.std(network.run(WAVEFORM)["text"] - wanted) < 0.05 * np.std(wanted)
+    assert [len(network.run(WAVEFORM[:count])["text"]) for count in (0, 174, 175, 335)] == [
+        0,
+        0,
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("name", ["base", "xls_r"])
@@ -228,7 +247,7 @@ for samples in numpy.load(sys.argv[1]).values():
 @pytest.mark.skipif(not os.environ.get("TFASR_TEST_HUB"), reason="TFASR_TEST_HUB is not set")
 def test_the_real_base_model_hears_what_it_hears_in_transformers(tmp_path):
     try:
-        import_model(BASE, tmp_path / "model")
+        import_model(BASE, tmp_path / "model", weights="float32")
     except InputError as error:
         if "cannot be downloaded" not in str(error):
             raise

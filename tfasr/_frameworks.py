@@ -36,7 +36,7 @@ def configure_tensorflow(*, gpu: bool = True) -> None:
 
 def require_tensorflow(job: str) -> None:
     """Loads TensorFlow for a job, which is named in the error if that is not installed."""
-    if not importlib.util.find_spec("tensorflow"):
+    if not _has_tensorflow():
         raise InputError(f"{job} {_NEEDS_FULL_INSTALL}")
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != _QUIET_LOG_LEVEL:
         return
@@ -66,8 +66,12 @@ class _ImportGuard:
         self._packages = packages
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in self._packages and not importlib.util.find_spec("tensorflow"):
+        if name in self._packages and not _has_tensorflow():
             raise ImportError(f"{name} {_NEEDS_FULL_INSTALL}", name=name)
+
+
+def _has_tensorflow() -> bool:
+    return "tensorflow" in sys.modules or importlib.util.find_spec("tensorflow") is not None
 
 
 def _keep_freed_memory() -> None:

@@ -9,7 +9,8 @@ from tfasr.families import family_of_encoder
 from tfasr.litert import heads
 from tfasr.litert.file import writing
 from tfasr.litert.graph import Graph
-from tfasr.litert.runner import Runner, available_cores
+from tfasr.litert.processor import available_cores
+from tfasr.litert.runner import Runner
 from tfasr.litert.weights import Weights
 from tfasr.model_store.compiled import CompiledNetwork, output_name
 from tfasr.model_store.files import StoredModel

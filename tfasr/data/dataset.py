@@ -32,6 +32,7 @@ class Split:
     speaker_means: dict[str, list[float]]
     keeps_alive: object = None  # The owner of a temporary file that rows point into.
     directory: PathLike | None = None  # The data directory, if the records are in one.
+    digest_in_directory: str = ""  # A split that adds noise has another `digest` than this.
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -41,7 +42,7 @@ class Split:
             return
         with storage.reading(self.directory):
             splits = Description.read(self.directory).splits.values()
-            if self.digest not in [split["digest"] for split in splits]:
+            if self.digest_in_directory not in [split["digest"] for split in splits]:
                 raise InputError(f"{self.directory} has just been prepared again. Start again.")
             yield
 
@@ -146,7 +147,10 @@ class Dataset:
         if sum(sizes.values()) <= _BYTES_VERIFIED_AT_ONCE and not storage.is_remote(self.directory):
             verify({row.path: row.offset for row in rows})
         speaker_means = self.statistics["speaker_means"][name]
-        return Split(rows, described["digest"], speaker_means, directory=self.directory)
+        digest = described["digest"]
+        return Split(
+            rows, digest, speaker_means, directory=self.directory, digest_in_directory=digest
+        )
 
 
 def read_utterances(data: PathLike, split: str = "train") -> tf.data.Dataset:

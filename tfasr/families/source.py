@@ -151,6 +151,11 @@ class _Repository:
             status = getattr(getattr(cause, "response", None), "status_code", None)
             if status == HTTPStatus.NOT_FOUND:
                 return None
+            if name == "config.json" and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                raise InputError(
+                    f"There is no such folder, and {name} of {self.name} cannot be downloaded: the "
+                    f"Hub answered with status {status}. Check the name, or set HF_TOKEN."
+                ) from None
             reason = str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
             if status:
                 reason = f"the Hub answered with status {status}"

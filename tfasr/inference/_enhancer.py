@@ -12,7 +12,7 @@ from tfasr.inference._parallel import ordered_map
 from tfasr.inference.loading import load_enhancer
 from tfasr.inference.network import checked_samples
 from tfasr.inference.windows import Window, windows
-from tfasr.litert.runner import available_cores
+from tfasr.litert.processor import available_cores
 
 
 class Enhancer:

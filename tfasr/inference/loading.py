@@ -15,7 +15,8 @@ from tfasr._storage import PathLike
 from tfasr.inference.engine import Cleaning
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.network import Network
-from tfasr.litert.runner import Runner, available_cores
+from tfasr.litert.processor import available_cores
+from tfasr.litert.runner import Runner
 from tfasr.model_store.compiled import CompiledNetwork, check_network_file, read_compiled
 from tfasr.model_store.files import WEIGHTS, StoredModel
 from tfasr.model_store.info import Inputs

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfasr.litert.file import writing
 from tfasr.litert.graph import Graph, Tensor
-from tfasr.litert.runner import Runner, available_cores
+from tfasr.litert.processor import available_cores
+from tfasr.litert.runner import Runner
 
 
 def run_once(build: Callable[[Tensor], Tensor], values: np.ndarray) -> np.ndarray:

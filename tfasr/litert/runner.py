@@ -20,13 +20,6 @@ _CORES_FOR_A_LARGE_NETWORK = 4
 Signatures = dict[str, Any]
 
 
-def available_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Runner:
     """A pool of interpreters that together use `threads` cores. The file is mapped, not read.
 

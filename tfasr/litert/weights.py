@@ -55,21 +55,26 @@ def balanced_projection(rows: Tensor, weights: Weights) -> Tensor:
 
 
 def rotated_projection(rows: Tensor, kernel: np.ndarray, bias: np.ndarray) -> Tensor:
-    """A dense layer for the output of an activation, which keeps its accuracy in int8.
+    """A dense layer for the output of an activation, which keeps its accuracy in int8."""
+    return dense(*rotated(rows, kernel), bias)
 
-    Such a row is near 0 but for a few peaks. A Hadamard rotation of each block of channels spreads
-    the peaks, as in QuaRot (Ashkboos et al., 2024), and the kernel is rotated to match.
+
+def rotated(rows: Tensor, kernel: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """Other rows and another kernel with the same product, which round better to int8.
+
+    The output of an activation is near 0 but for a few peaks. A Hadamard rotation of each block of
+    channels spreads the peaks, as in QuaRot (Ashkboos et al., 2024).
     """
     width = rows.shape[-1]
     if not rows.graph.int8 or width % _ROTATED_CHANNELS:
-        return dense(rows, kernel, bias)
+        return rows, kernel
     rotation = np.ones((1, 1), np.float32)
     while len(rotation) < _ROTATED_CHANNELS:
         rotation = np.block([[rotation, rotation], [rotation, -rotation]]) / np.float32(2**0.5)
     blocks = rows.reshape(-1, _ROTATED_CHANNELS)
-    rotated = dense(blocks, rotation, np.zeros(_ROTATED_CHANNELS), exact=True).reshape(-1, width)
-    kernel = (rotation @ kernel.reshape(-1, _ROTATED_CHANNELS, len(bias))).reshape(width, -1)
-    return dense(rotated, kernel, bias)
+    rows = dense(blocks, rotation, np.zeros(_ROTATED_CHANNELS), exact=True).reshape(-1, width)
+    kernel_blocks = kernel.reshape(-1, _ROTATED_CHANNELS, kernel.shape[1])
+    return rows, (rotation @ kernel_blocks).reshape(kernel.shape)
 
 
 def layer_norm(rows: Tensor, weights: Weights, floor: float) -> Tensor:

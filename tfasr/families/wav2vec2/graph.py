@@ -8,13 +8,14 @@ from tfasr.families.wav2vec2.architecture import (
     Architecture,
     cosine_basis,
 )
-from tfasr.litert import layers
+from tfasr.litert import layers, processor
 from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import (
     Weights,
     balanced_projection,
     layer_norm,
     projection,
+    rotated,
     rotated_projection,
 )
 
@@ -41,12 +42,16 @@ def encode(waveform: Tensor, architecture: Architecture, weights: Weights) -> Te
 
 
 def _convolutions(waveform: Tensor, architecture: Architecture, weights: Weights) -> Tensor:
+    # These layers are small, so only speed is a reason to quantise them.
+    is_quantised = waveform.graph.int8 and processor.has_int8_dot_products()
     planes = waveform.reshape(1, 1, -1, 1)
     for number, size in enumerate(architecture.conv_sizes):
         layer, norm = weights / "projections" / number, weights / "norms" / number
         stride = architecture.conv_strides[number]
         if number == 0 and architecture.conv_norm == "group":
             planes = _group_normalized(planes, layer["kernel"], stride, norm)
+        elif number and is_quantised:
+            planes = _quantised_convolution(planes, layer, size, stride)
         else:
             kernel = layer["kernel"].reshape(1, size, planes.shape[3], -1)
             planes = layers.convolution(planes, kernel, layer["bias"], (1, stride))
@@ -54,6 +59,14 @@ def _convolutions(waveform: Tensor, architecture: Architecture, weights: Weights
             planes = layer_norm(planes, norm, NORM_FLOOR)
         planes = layers.gelu(planes)
     return planes.reshape(-1, planes.shape[3])
+
+
+def _quantised_convolution(planes: Tensor, weights: Weights, size: int, stride: int) -> Tensor:
+    """A dense layer on patches. LiteRT's own convolution has one scale for the whole utterance."""
+    rows, kernel = rotated(planes.reshape(-1, planes.shape[3]), weights["kernel"])
+    starts = rows.graph.range(0, rows.length() - (size - 1), stride)
+    patches = rows.take(starts.reshape(-1, 1) + np.arange(size), axis=0).reshape(-1, len(kernel))
+    return layers.dense(patches, kernel, weights["bias"]).reshape(1, 1, -1, kernel.shape[1])
 
 
 def _group_normalized(planes: Tensor, kernel: np.ndarray, stride: int, norm: Weights) -> Tensor:
@@ -68,11 +81,10 @@ def _group_normalized(planes: Tensor, kernel: np.ndarray, stride: int, norm: Wei
     centred = patches - patches.mean(1)
     products = centred.reshape(-1, size, 1) * centred.reshape(-1, 1, size)
     covariances = products.reshape(-1, size * size).mean(0).reshape(size, size)
-    rotated = basis.T @ kernel
-    variances = (layers.dense(covariances, rotated, np.zeros(channels), exact=True) * rotated).sum(
-        0
-    )
-    scaled = (variances + NORM_FLOOR).map("RSQRT") * (rotated * norm["scale"])
+    in_basis = basis.T @ kernel
+    projected = layers.dense(covariances, in_basis, np.zeros(channels), exact=True)
+    variances = (projected * in_basis).sum(0)
+    scaled = (variances + NORM_FLOOR).map("RSQRT") * (in_basis * norm["scale"])
     sums = layers.matmul(centred, scaled.reshape(1, size, channels)) + norm["shift"]
     return sums.reshape(1, 1, -1, channels)
 
