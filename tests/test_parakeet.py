@@ -102,11 +102,20 @@ def test_a_transducer_that_keras_saved_compiles_again(sources, imported, tmp_pat
     assert greedy_text(load_network(tmp_path, engine="litert"), WAVEFORM) == wanted
 
 
-@pytest.mark.parametrize("form", ["saved_model", "litert"])
-def test_a_transducer_exports_only_as_a_bundle(form, imported, tmp_path):
+def test_a_transducer_has_no_bare_litert_file(imported, tmp_path):
     flags = f"--model={imported / 'parakeet_rnnt'}", f"--output={tmp_path / 'export'}"
-    assert "--format=bundle" in run("export", *flags, f"--format={form}", status=1).stderr
+    assert "--format=bundle" in run("export", *flags, "--format=litert", status=1).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_transducers_saved_model_gives_the_text_of_transformers(sources, imported, tmp_path):
+    tfasr.export.export_saved_model(imported / "parakeet_tdt", tmp_path)
+    serve = tf.saved_model.load(str(tmp_path)).signatures["serving_default"]
+    lengths = [*PARAKEET_LENGTHS, 3, 0]
+    outputs = serve(waveform=tf.constant([WAVEFORM] * len(lengths)), lengths=tf.constant(lengths))
+    wanted = np.load(sources / "parakeet_tdt/outputs.npz")
+    texts = [text.decode() for text in outputs["text"].numpy()]
+    assert texts == [*(wanted[f"text_{length}"] for length in PARAKEET_LENGTHS), "", ""]
 
 
 def test_what_cannot_be_trained_says_what_to_do(imported, data, tmp_path):

@@ -14,7 +14,9 @@ from tfasr._storage import PathLike
 from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.export import _checks as checks
 from tfasr.export._dnn import enhancer_litert_signatures
-from tfasr.export._recognizer import recognizer_litert_signatures, refuse_transducer
+from tfasr.export._recognizer import recognizer_litert_signatures
+from tfasr.model_store.files import StoredModel
+from tfasr.model_store.heads import transducer_of
 from tfasr.models import load_model
 
 _FILE_IDENTIFIER = b"TFL3"
@@ -33,7 +35,7 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
-    refuse_transducer(model, "a LiteRT file")
+    _refuse_transducer(model)
     path = storage.join(output)
     _check_replaceable(path)
     parent, metadata_name = posixpath.split(f"{path}.json")
@@ -49,6 +51,18 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
         _check(network, content, tolerance)
         storage.write(f"{path}.json", json.dumps(_metadata(network), ensure_ascii=False) + "\n")
         storage.write(path, content)
+
+
+def _refuse_transducer(directory: PathLike) -> None:
+    """The file gives a score for each frame and class, and a transducer has no such scores."""
+    stored = StoredModel(directory)
+    with stored.reporting_damage():
+        heads = stored.description["heads"]
+        if stored.description["kind"] == "acoustic" and any(map(transducer_of, heads.values())):
+            raise InputError(
+                f"{directory} holds a transducer, whose search cannot be a part of a LiteRT file. "
+                "Use --format=bundle or saved_model."
+            )
 
 
 def _earlier_metadata(path: str) -> list[str]:

@@ -4,33 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr._errors import InputError
-from tfasr._storage import PathLike
+from tfasr.export._text import greedy_transcriber, spelled_paths
 from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
-from tfasr.model_store.files import StoredModel
-from tfasr.model_store.heads import transducer_of
 from tfasr.models import SpeechModel, streaming
 from tfasr.ops.layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
 
 
-def refuse_transducer(directory: PathLike, form: str) -> None:
-    """These exports give a score for each frame and class, and a transducer has no such scores."""
-    stored = StoredModel(directory)
-    with stored.reporting_damage():
-        heads = stored.description["heads"]
-        if stored.description["kind"] == "acoustic" and any(map(transducer_of, heads.values())):
-            raise InputError(
-                f"{directory} holds a transducer, whose search cannot be a part of {form}. Use "
-                "--format=bundle."
-            )
+def output_name(model: SpeechModel, head: str) -> str:
+    """A transducer has no score for each frame and class, and gives its joiner's frames instead."""
+    kind = "frames" if model.info().heads[head].transducer else "log_probs"
+    return kind if head == model.main_head else f"{head}_{kind}"
 
 
 def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
     """`serving_default`, `metadata` and, if the model can stream, `stream`."""
     main = model.main_head
     spellings = model.spellings(main).tolist()
+    is_transducer = model.info().heads[main].transducer is not None
+    names = {head: output_name(model, head) for head in model.heads}
+    transcribe = greedy_transcriber(model, main)
 
     signature = WAVEFORM_BATCH
     if shape := model.frontend.signal_shape:
@@ -39,28 +33,26 @@ def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
     @tf.function(input_signature=signature, autograph=False)
     def serve(waveform: tf.Tensor, lengths: tf.Tensor) -> Outputs:
         logits, lengths = model.on_padded(*map_valid(model.frontend, waveform, lengths))
-        outputs = {
-            "log_probs" if name == main else f"{name}_log_probs": without_padding(
-                tf.nn.log_softmax(scores), lengths
-            )
+        by_head = {
+            name: without_padding(model.heads[name].for_search(scores), lengths)
             for name, scores in logits.items()
         }
-        paths = tf.argmax(outputs["log_probs"], axis=-1, output_type=tf.int32)  # 0 in the padding.
-        text = _spelled(tf.pad(paths, [[0, 0], [1, 0]]), spellings)
-        text = tf.strings.strip(tf.strings.regex_replace(text, " +", " "))
-        return {**outputs, "text": text, "lengths": lengths}
+        outputs = {names[head]: frames for head, frames in by_head.items()}
+        return {**outputs, "text": transcribe(by_head, lengths), "lengths": lengths}
 
     @tf.function(input_signature=[], autograph=False)
     def metadata() -> Outputs:
-        return {
+        described = {
             "sample_rate": tf.constant(model.frontend.config.sample_rate),
             "frame_seconds": tf.constant(model.frame_seconds),
             "symbols": tf.constant(spellings),
-            "log_prior": model.heads[main].log_prior(),
         }
+        if not is_transducer:
+            described["log_prior"] = model.heads[main].log_prior()
+        return described
 
     signatures = {"serving_default": serve, "metadata": metadata}
-    if not model.why_no_streaming():
+    if not (model.why_no_streaming() or is_transducer):
         signatures["stream"] = _stream_function(model, spellings)
     return signatures
 
@@ -89,12 +81,6 @@ def recognizer_litert_signatures(model: SpeechModel) -> dict[str, Any]:
     return {"serving_default": whole, "stream": stream}
 
 
-def _spelled(paths: tf.Tensor, spellings: list[str]) -> tf.Tensor:
-    """The text of `[batch, 1 + time]` classes, of which the first only precedes the others."""
-    entered = tf.where(paths[:, 1:] != paths[:, :-1], paths[:, 1:], 0)
-    return tf.strings.reduce_join(tf.gather(spellings, entered), axis=1)
-
-
 def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
     signature = [tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")]
 
@@ -102,6 +88,7 @@ def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
     def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
         by_head, path, state = streaming.advance_flat(model, waveform, state)
         log_probs = by_head[model.main_head]
-        return {"text": _spelled(path[None], spellings)[0], "log_probs": log_probs, "state": state}
+        text = spelled_paths(path[None], spellings)[0]
+        return {"text": text, "log_probs": log_probs, "state": state}
 
     return stream

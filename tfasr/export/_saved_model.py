@@ -13,7 +13,7 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.export._checks import FLOAT_TOLERANCE, check_stream, check_whole
 from tfasr.export._dnn import dnn_signatures, enhancer_signatures
-from tfasr.export._recognizer import recognizer_signatures, refuse_transducer
+from tfasr.export._recognizer import output_name, recognizer_signatures
 from tfasr.models import load_model
 
 _GRAPH = "saved_model.pb"
@@ -36,7 +36,6 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     It is first run and compared with the model. Other files in that directory stay. The
     signatures are described in docs/deployment.md.
     """
-    refuse_transducer(model, "a SavedModel")
     target = storage.join(output)
     with storage.output_folder(target, _FILES, earlier=lambda: _earlier_files(target)) as folder:
         folder.check(_FILES)
@@ -78,15 +77,21 @@ def _save(network: Any, folder: Path, target: str) -> None:
 
 def _check(network: Any, exported: Any) -> None:
     serve = exported.signatures["serving_default"]
-    main = {"acoustic": "log_probs", "enhancer": "waveform"}.get(network.kind)
+    main = _main_output_name(network)
 
     def run(batch: np.ndarray) -> tf.Tensor:
         inputs = {"features" if batch.ndim == 3 else "waveform": tf.constant(batch)}
-        return serve(**inputs, lengths=tf.constant(batch.shape[1:2]))[main or network.heads[0].name]
+        return serve(**inputs, lengths=tf.constant(batch.shape[1:2]))[main]
 
     check_whole(network, run, FLOAT_TOLERANCE)
     if "stream" in exported.signatures:
         check_stream(network, exported.signatures["stream"], FLOAT_TOLERANCE)
+
+
+def _main_output_name(network: Any) -> str:
+    if network.kind == "acoustic":
+        return output_name(network, network.main_head)
+    return "waveform" if network.kind == "enhancer" else network.heads[0].name
 
 
 def _move_into_place(staging: Path, target: str) -> None:
