@@ -15,6 +15,14 @@ DATA = Path(os.environ.get("TFASR_TEST_DATA") or Path(__file__).parents[2] / "sh
 CORES = len(os.sched_getaffinity(0))
 RUN = os.environ.get("TFASR_BENCH_RUN")  # The work directory of a recipe on LibriSpeech.
 
+# A process inherits its parent's peak memory, so the parent of a measured one has to be small.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def use_threads(count: int = CORES, *, with_torch: bool = True) -> None:
     """Loads the frameworks as the commands do, with the same number of threads for each."""
@@ -26,23 +34,28 @@ def use_threads(count: int = CORES, *, with_torch: bool = True) -> None:
         torch.set_num_threads(count)
 
 
-def milliseconds(calls: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+def milliseconds(
+    calls: Mapping[str, Callable[[], object]],
+    rounds: int = 5,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
     """The median time of each call. They take turns, so that noise falls on all alike."""
     repeats, times = {}, {name: [] for name in calls}
     for name, call in calls.items():
         call()
-        repeats[name] = max(int(0.15 / seconds(call)), 1)
+        repeats[name] = max(int(0.15 / seconds(call, clock)), 1)
     for _ in range(rounds):
         for name, call in calls.items():
-            times[name].append(statistics.median(seconds(call) for _ in range(repeats[name])))
+            measured = [seconds(call, clock) for _ in range(repeats[name])]
+            times[name].append(statistics.median(measured))
     return {name: 1000 * statistics.median(measured) for name, measured in times.items()}
 
 
-def seconds(call: Callable[[], object]) -> float:
+def seconds(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
     """The time of one call."""
-    start = time.perf_counter()
+    start = clock()
     call()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def run_measured(*command: object) -> tuple[float, float]:
@@ -50,14 +63,11 @@ def run_measured(*command: object) -> tuple[float, float]:
     words = list(map(str, command))
     if words[0].startswith("tfasr_"):
         words[0] = str(Path(sys.executable).with_name(words[0]))
-    start = time.perf_counter()
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-    if status:
-        sys.exit(messages.decode())
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    done = subprocess.run([sys.executable, "-c", _MEASURE, *words], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    elapsed, kibibytes = map(float, done.stdout.split())
+    return elapsed, kibibytes / 1024
 
 
 def header(*titles: str) -> None:

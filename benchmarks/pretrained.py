@@ -10,6 +10,7 @@ synthetic. ONNX Runtime is timed on the front end and the encoder alone, which f
 import functools
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -109,24 +110,20 @@ def main(name: str, folder: Path, speech: np.ndarray) -> None:
     def onnx_frames(samples: np.ndarray) -> object:
         return session.run(None, {"inputs": features(samples)[main_input].numpy()})
 
-    calls = {
-        "ours": tfasr.inference.Recognizer(folder / "model", threads=1).transcribe,
-        "all cores": tfasr.inference.Recognizer(folder / "model").transcribe,
-        "torch": peer_text,
-        "onnx": onnx_frames,
-    }
-    titles = "tfasr, ms", "transformers / tfasr", "ONNX Runtime / tfasr", f"Gain on {CORES} cores"
-    header("Seconds of speech", *titles)
+    def timed(calls: dict[str, Callable], seconds: int, clock: Callable) -> dict[str, float]:
+        bound = {k: functools.partial(on_new_length, v, speech, seconds) for k, v in calls.items()}
+        return milliseconds(bound, rounds=3, clock=clock)
+
+    one_thread = tfasr.inference.Recognizer(folder / "model", threads=1).transcribe
+    all_cores = tfasr.inference.Recognizer(folder / "model").transcribe
+    titles = "tfasr, CPU ms", "transformers / tfasr", "ONNX Runtime / tfasr"
+    header("Seconds of speech", *titles, f"Gain on {CORES} cores")
     for seconds in SECONDS:
-        times = milliseconds(
-            {
-                key: functools.partial(on_new_length, call, speech, seconds)
-                for key, call in calls.items()
-            },
-            rounds=3,
-        )
-        ours = times["ours"]
-        row(seconds, ours, times["torch"] / ours, times["onnx"] / ours, ours / times["all cores"])
+        peers = {"torch": peer_text, "onnx": onnx_frames}
+        cpu = timed({"ours": one_thread, **peers}, seconds, time.process_time)
+        wall = timed({"one": one_thread, "all": all_cores}, seconds, time.perf_counter)
+        ours = cpu["ours"]
+        row(seconds, ours, cpu["torch"] / ours, cpu["onnx"] / ours, wall["one"] / wall["all"])
 
     soundfile.write(folder / "first.wav", speech[: SECONDS[0] * RATE], RATE)
     command = "tfasr_transcribe", f"--model={folder / 'model'}", folder / "first.wav"
