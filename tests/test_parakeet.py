@@ -120,11 +120,6 @@ def test_a_transducers_saved_model_gives_the_text_of_transformers(sources, impor
 
 def test_what_cannot_be_trained_says_what_to_do(imported, data, tmp_path):
     directory = imported / "parakeet_rnnt"
-    model = load_model(directory)
-    with pytest.raises(InputError, match=r"text head is a transducer.*--init_model"):
-        tfasr.training.train_ctc(data, tmp_path, model=model)
-    with pytest.raises(InputError, match="is a transducer"):
-        model.heads["text"].loss(tf.zeros([1, 1, 24]), tf.constant([1]), None, training=True)
     with pytest.raises(InputError, match="takes no --new_layers"):
         tfasr.training.train_ctc(
             data, tmp_path, init_model=directory, fine_tune=FineTuneConfig(new_layers=1)

@@ -18,6 +18,7 @@ _FORKS.set_forkserver_preload(["tfasr.training", __name__])
 _ENCODER = ("--num_layers=1", "--num_units=16", "--input_channels=4", "--batch_size=4")
 TRAINERS = {
     "ctc": ("train_ctc", *_ENCODER, "--epochs=6"),
+    "transducer": ("train_transducer", *_ENCODER, "--joiner_units=16", "--epochs=6"),
     "sequence": ("train_sequence", *_ENCODER, "--epochs=6"),
     # The rate is so high that some epochs are undone.
     "dnn": (

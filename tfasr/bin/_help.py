@@ -33,6 +33,7 @@ _CONFIG_TOPICS: dict[type, str] = {
     config.RunConfig: "Checkpoints, validation and devices",
     config.SequenceConfig: "Criterion",
     config.TrainConfig: "Optimiser and batches",
+    config.TransducerConfig: "Transducer",
 }
 _MAX_COLUMNS = 100
 _INDENT = " " * 6

@@ -20,8 +20,13 @@ from tfasr.inference.keras_engine import KerasEngine
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.loading import compiled_enhancer
 from tfasr.inference.network import Network
+from tfasr.litert import heads
+from tfasr.litert.file import writing
+from tfasr.litert.graph import Graph
+from tfasr.litert.weights import Weights
 from tfasr.model_store.compiled import CompiledNetwork, output_name
 from tfasr.model_store.files import StoredModel
+from tfasr.model_store.heads import transducer_of
 from tfasr.model_store.info import ModelInfo
 from tfasr.models import SpeechModel, load_model, streaming
 from tfasr.models.directory import load_speech_model
@@ -38,14 +43,16 @@ def traced_network(stored: StoredModel, folder: Path, weights: str) -> CompiledN
     """Writes the network into `folder`, with the signatures that `LiteRtEngine` calls."""
     model = load_speech_model(stored.directory)
     info = model.info()
-    if any(head.transducer for head in info.heads.values()):
-        raise NotCompilable("A transducer can be compiled only with a pretrained encoder.")
     if reason := why_no_litert(model):
         raise NotCompilable(f"{stored.directory} has no LiteRT form: {reason}.")
     path = folder / f"{weights}-encoder.tflite"
     path.write_bytes(convert(model, lambda: _signatures(model), weights))
     log_priors = {name: head.log_prior.tolist() for name, head in info.heads.items()}
-    compiled = CompiledNetwork(weights, {"encoder": str(path)}, info.inputs, log_priors)
+    files = {
+        "encoder": str(path),
+        **_decoder_files(stored, info, folder / f"{weights}-decoder.tflite"),
+    }
+    compiled = CompiledNetwork(weights, files, info.inputs, log_priors)
     try:
         _check(info, LiteRtEngine(info, compiled.files, 1), KerasEngine(model), weights)
     except (InputError, RuntimeError) as error:
@@ -102,6 +109,21 @@ def convert(model: Any, signatures: Callable[[], Mapping[str, Any]], weights: st
             ops = sorted(set(re.findall(r"'tf\.(\w+)' op", str(error))))
             reason = f"LiteRT lacks {some_of(ops)}" if ops else str(error).splitlines()[0][:300]
             raise NotCompilable(f"The model cannot be converted: {reason}.") from None
+
+
+def _decoder_files(stored: StoredModel, info: ModelInfo, path: Path) -> dict[str, str]:
+    """Writes the prediction network and the joiner of a transducer, which stay in float32."""
+    names = [name for name, head in info.heads.items() if head.transducer]
+    if not names:
+        return {}
+    settings = transducer_of(stored.description["heads"][names[0]])
+    if len(names) > 1 or not settings:
+        raise NotCompilable("LiteRT can run only one transducer head, of the built-in class.")
+    with stored.weights() as arrays, writing(path) as file:
+        weights = Weights(arrays) / "heads" / names[0]
+        heads.add_prediction_network(Graph(file, int8=False), weights, settings.num_layers)
+        heads.add_joiner(Graph(file, int8=False), weights)
+    return {"decoder": str(path)}
 
 
 def _check(info: ModelInfo, converted: Engine, original: Engine, weights: str) -> None:

@@ -12,6 +12,7 @@ from tfasr.config._training import (
     RunConfig,
     SequenceConfig,
     TrainConfig,
+    TransducerConfig,
 )
 from tfasr.config.decoding import DecodeConfig
 from tfasr.config.recipe import RecipeConfig, recipe_defaults
@@ -35,5 +36,6 @@ __all__ = [
     "RunConfig",
     "SequenceConfig",
     "TrainConfig",
+    "TransducerConfig",
     "recipe_defaults",
 ]

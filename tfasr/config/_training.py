@@ -131,6 +131,36 @@ class CtcConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TransducerConfig(Config):
+    """A transducer's prediction network and joiner."""
+
+    prediction_context: int = option(
+        4, "The last tokens that the prediction network sees. 0 is all, through an LSTM.", least=0
+    )
+    prediction_dropout: float = option(0.3, "The prediction network's dropout.", least=0, most=0.9)
+    joiner_units: int = option(128, "The width of the prediction network and the joiner.", least=1)
+    durations: tuple[int, ...] = option(
+        (1,),
+        "The numbers of frames that a step may advance by, as in a TDT. 1 alone gives a token or "
+        "a blank in each frame, and 0 alone is a plain RNN-T.",
+        least=0,
+    )
+    ctc_weight: float = option(
+        0.5,
+        "The weight of the auxiliary CTC head, whose alignment prunes the lattice; 0: neither.",
+        least=0,
+    )
+
+    def _check_together(self) -> None:
+        is_rising = list(self.durations) == sorted(set(self.durations))
+        if self.durations != (0,) and not (is_rising and 1 in self.durations):
+            raise InputError(
+                f"durations must be 0 alone, or rising numbers that include 1; got "
+                f"{self.durations}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
 class FineTuneConfig(Config):
     """Fine-tuning --init_model, whose defaults follow the model and the machine."""
 

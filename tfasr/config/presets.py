@@ -38,6 +38,14 @@ PRESETS: dict[int, dict[str, Any]] = {
     },
 }
 
+# What a transducer changes in each. Subwords are longer than letters, and need less context.
+_TRANSDUCERS: dict[int, dict[str, Any]] = {
+    1: {},
+    10: {"joiner_units": 192, "prediction_dropout": 0.2},
+    100: {"joiner_units": 320, "prediction_dropout": 0.1, "prediction_context": 2},
+    1000: {"joiner_units": 512, "prediction_dropout": 0.1, "prediction_context": 2},
+}
+
 # What changes when training starts from a model that tfasr trained.
 FROM_TRAINED_MODEL = {"learning_rate": 0.002, "pretrained_rate": 1.0, "unfreeze_after": 0.0}
 # The same for an imported model, whose family adds settings of its own.
@@ -46,4 +54,13 @@ FROM_IMPORTED_MODEL = {"mmi": False, "sortagrad_epochs": 0, "no_speech_share": 0
 
 def preset_for(hours: float) -> dict[str, Any]:
     """The preset whose size is nearest, by ratio."""
-    return PRESETS[min(PRESETS, key=lambda size: max(size / max(hours, 1e-6), hours / size))]
+    return PRESETS[_nearest_size(hours)]
+
+
+def transducer_preset_for(hours: float) -> dict[str, Any]:
+    """The same for a transducer, which has no use for a head that suits a graph search."""
+    return {**preset_for(hours), **_TRANSDUCERS[_nearest_size(hours)], "mmi": False}
+
+
+def _nearest_size(hours: float) -> int:
+    return min(PRESETS, key=lambda size: max(size / max(hours, 1e-6), hours / size))

@@ -14,12 +14,23 @@ from tfasr.config._training import (
     HmmConfig,
     RunConfig,
     TrainConfig,
+    TransducerConfig,
 )
-from tfasr.config.presets import preset_for
+from tfasr.config.presets import preset_for, transducer_preset_for
 
 # The stages that each task uses.
 TASK_STAGES = {
     "ctc": ("frontend", "prepare", "encoder", "ctc", "train", "augment", "fine_tune", "run"),
+    "transducer": (
+        "frontend",
+        "prepare",
+        "encoder",
+        "transducer",
+        "ctc",
+        "train",
+        "augment",
+        "run",
+    ),
     "hmm": ("frontend", "prepare", "encoder", "hmm", "train", "augment", "run"),
     "enhance": ("frontend", "prepare", "dnn", "dnn_train", "mixing", "run"),
 }
@@ -47,20 +58,22 @@ class RecipeConfig:
     dnn_train: DnnTrainConfig = _ENHANCER_TRAINING
     mixing: MixingConfig = field(default_factory=MixingConfig)
     fine_tune: FineTuneConfig = field(default_factory=FineTuneConfig)
+    transducer: TransducerConfig = field(default_factory=TransducerConfig)
 
 
 def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:
-    """The defaults of a task. For `ctc`, they follow the `hours` of training speech.
+    """The defaults of a task. For `ctc` and `transducer`, they follow the `hours` of speech.
 
     Those for the demo corpus train a smaller model, more briefly.
     """
     if task not in TASK_STAGES:
         raise InputError(f"task must be one of {', '.join(TASK_STAGES)}; got {task!r}.")
     config = plain_defaults(demo=demo)
-    if task != "ctc":
+    if task not in ("ctc", "transducer"):
         return config
+    preset = transducer_preset_for(hours) if task == "transducer" else preset_for(hours)
     changes = {"batch_seconds": 16.0} if demo else {}
-    return with_changes(config, task, {**preset_for(hours), "punctuation": "auto", **changes})
+    return with_changes(config, task, {**preset, "punctuation": "auto", **changes})
 
 
 def plain_defaults(*, demo: bool) -> RecipeConfig:

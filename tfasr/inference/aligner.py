@@ -61,7 +61,7 @@ class Aligner:
         self._model = self._network.model
         self._max_seconds = max_seconds
         words = self._lexicon = chosen_lexicon(self._model.lexicon, lexicon, extra_lexicon)
-        self._head = self._model.head_for_words(uses_lexicon=bool(words))
+        self._head = self._model.head_for_alignment(uses_lexicon=bool(words))
         self._units = self._model.heads[self._head].units.with_lexicon(words)
         if self._units.topology is None or not (words or self._units.writes_words):
             raise InputError(f"Aligning with {model} needs a text head, or phones and a --lexicon.")

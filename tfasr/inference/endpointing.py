@@ -34,8 +34,10 @@ class EndpointedSearch:
                 finals += self.finish()
             self._search.advance(part)
             self._frames += len(part)
-        # A transducer that has ended the last sentence of one piece would hear nothing in the next.
-        if self._searcher.model.heads[self._searcher.head].transducer:
+        # A transducer that has ended the last sentence of one run of the encoder would hear nothing
+        # in the next. The pieces of a model that streams are all of one run.
+        model = self._searcher.model
+        if model.heads[self._searcher.head].transducer and not model.can_stream:
             finals += self.finish()
         return finals
 

@@ -64,7 +64,7 @@ class _Transducer:
         self._runner = runner
         self.durations = settings.durations
         self.max_symbols_per_frame = settings.max_symbols_per_frame
-        self.state_width = 2 * settings.num_layers * settings.width
+        self.state_width = settings.state_width
 
     def predict(self, tokens: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._runner.run("predict", tokens=tokens.astype(np.int32), states=states)

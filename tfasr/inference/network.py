@@ -115,7 +115,8 @@ class Network:
             if number < len(parts):
                 outputs = {k: of_length(v, len(part) // hop) for k, v in outputs.items()}
                 for name, frames in outputs.items():
-                    _allow_word_end(frames, heads[name].units)
+                    if not heads[name].transducer:
+                        _allow_word_end(frames, heads[name].units)
             yield from self._with_reruns(part, outputs, mean)
 
     def _with_reruns(

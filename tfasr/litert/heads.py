@@ -18,25 +18,17 @@ def transducer_frames(rows: Tensor, weights: Weights) -> Tensor:
 
 
 def add_prediction_network(graph: Graph, weights: Weights, num_layers: int) -> None:
-    """Adds the signature `predict`: one step of the LSTMs, for a batch of tokens.
-
-    A state holds each layer's output and then its cell.
-    """
+    """Adds the signature `predict`: one step for a batch of tokens. `num_layers` counts LSTMs."""
     embedding = weights["embedding"]
-    state_width = 2 * num_layers * embedding.shape[1]
+    width = embedding.shape[1]
+    num_parts = 2 * num_layers or len(weights["mixer/kernel"]) // width
     tokens = graph.input("tokens", [-1], [1], "int32")
-    old = graph.split(graph.input("states", [-1, state_width], [1, state_width]), 2 * num_layers)
-    rows, new = graph.constant(embedding).take(tokens, axis=0), []
-    for number in range(num_layers):
-        output, cell = old[2 * number : 2 * number + 2]
-        sums = projection(graph.concatenate([rows, output]), weights / "lstms" / number)
-        input_gate, forget_gate, candidate, output_gate = graph.split(sums, 4)
-        cell *= forget_gate.map("LOGISTIC")
-        cell += input_gate.map("LOGISTIC") * candidate.map("TANH")
-        rows = output_gate.map("LOGISTIC") * cell.map("TANH")
-        new += [rows, cell]
+    states = graph.input("states", [-1, num_parts * width], [1, num_parts * width])
+    rows = graph.constant(embedding).take(tokens, axis=0)
+    step = _lstm_step if num_layers else _context_step
+    rows, next_states = step(rows, graph.split(states, num_parts), weights)
     predictions = projection(rows, weights / "prediction")
-    graph.finish("predict", {"predictions": predictions, "next_states": graph.concatenate(new)})
+    graph.finish("predict", {"predictions": predictions, "next_states": next_states})
 
 
 def add_joiner(graph: Graph, weights: Weights) -> None:
@@ -44,3 +36,22 @@ def add_joiner(graph: Graph, weights: Weights) -> None:
     width = len(weights["prediction/bias"])
     sums = graph.input("sums", [-1, width], [1, width])
     graph.finish("join", {"logits": projection(sums.map("RELU"), weights / "joiner")})
+
+
+def _lstm_step(rows: Tensor, old: list[Tensor], weights: Weights) -> tuple[Tensor, Tensor]:
+    """A state holds each layer's output and then its cell."""
+    graph, new = rows.graph, []
+    for number, (output, cell) in enumerate(zip(old[::2], old[1::2], strict=True)):
+        sums = projection(graph.concatenate([rows, output]), weights / "lstms" / number)
+        input_gate, forget_gate, candidate, output_gate = graph.split(sums, 4)
+        cell *= forget_gate.map("LOGISTIC")
+        cell += input_gate.map("LOGISTIC") * candidate.map("TANH")
+        rows = output_gate.map("LOGISTIC") * cell.map("TANH")
+        new += [rows, cell]
+    return rows, graph.concatenate(new)
+
+
+def _context_step(rows: Tensor, old: list[Tensor], weights: Weights) -> tuple[Tensor, Tensor]:
+    """A state holds the embeddings of the last tokens, the oldest first."""
+    window = rows.graph.concatenate([*old[1:], rows])
+    return projection(window, weights / "mixer").map("RELU"), window

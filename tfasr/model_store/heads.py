@@ -36,4 +36,5 @@ def transducer_of(described: Description) -> TransducerInfo | None:
         layer["num_layers"],
         tuple(layer["durations"]),
         layer["max_symbols_per_frame"],
+        layer.get("context", 0),
     )

@@ -47,12 +47,19 @@ class TransducerInfo:
         width: That of the prediction network and of the joiner.
         num_layers: The LSTMs in the prediction network.
         durations: The numbers of frames that a step may advance by; none for a plain RNN-T.
+        context: The last tokens that a prediction network without LSTMs sees.
     """
 
     width: int
     num_layers: int
     durations: tuple[int, ...]
     max_symbols_per_frame: int
+    context: int = 0
+
+    @property
+    def state_width(self) -> int:
+        """A state holds each LSTM's output and then its cell, or the last tokens' embeddings."""
+        return self.width * (self.context or 2 * self.num_layers)
 
 
 @dataclass(frozen=True)
@@ -94,12 +101,23 @@ class ModelInfo:
         return not self.inputs.why_no_streaming
 
     def head_for_words(self, *, uses_lexicon: bool) -> str:
-        """A head of phones if there is one and a lexicon serves, or else the main head."""
+        """A head of phones if there is one and a lexicon serves, or else the main head.
+
+        A transducer is always chosen, since the heads beside it are only auxiliary.
+        """
+        if self.heads[self.main_head].transducer:
+            return self.main_head
+        return self.head_for_alignment(uses_lexicon=uses_lexicon)
+
+    def head_for_alignment(self, *, uses_lexicon: bool) -> str:
+        """A head of phones as above, or else of text. One that scores each frame is preferred."""
+        framewise = {name: head.units for name, head in self.heads.items() if not head.transducer}
         if uses_lexicon:
-            for name, head in self.heads.items():
-                if head.units.topology and not head.units.writes_words:
+            for name, units in framewise.items():
+                if units.topology and not units.writes_words:
                     return name
-        return self.main_head
+        writing = (name for name, units in framewise.items() if units.writes_words)
+        return next(writing, self.main_head)
 
 
 def main_head(units: Mapping[str, Units]) -> str:

@@ -111,7 +111,8 @@ class SpeechModel(Model):
         logits, lengths = y_pred
         lengths, losses = tf.maximum(lengths, 0), {}
         for name, head in self.heads.items():
-            loss = head.loss(logits[name], lengths, y[name].values, training=training)
+            targets = head.guided_targets(y[name].values, logits, lengths)
+            loss = head.loss(logits[name], lengths, targets, training=training)
             losses[name] = tf.where(y[name].covered, loss, 0.0)
         present = tf.reduce_any([y[name].covered for name in self.heads], axis=0)
         impossible = tf.reduce_any([loss == np.inf for loss in losses.values()], axis=0)

@@ -74,8 +74,8 @@ class Projection(Layer):
 class Dropout(Layer):
     """Dropout on `[batch, time, width]`."""
 
-    def __init__(self, rate: float) -> None:
-        super().__init__()
+    def __init__(self, rate: float, **options: Any) -> None:
+        super().__init__(**options)
         self.rate = rate
         self.seeds = keras.random.SeedGenerator() if rate else None
 

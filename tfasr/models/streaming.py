@@ -22,13 +22,14 @@ def state_spec(model: SpeechModel) -> list[tf.TensorSpec]:
 def advance(
     model: SpeechModel, samples: tf.Tensor, state: list[tf.Tensor]
 ) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
-    """Returns each head's `[time, classes]` log probabilities for new frames, and the state."""
+    """Returns what each head's search takes for the new frames, and the state."""
     waveform = tf.concat([state[0], samples], axis=0)
     frames = model.frontend(waveform)
     unused = waveform[tf.shape(frames)[0] * model.frontend.geometry[1] :]
     encoded, layers = model.encoder.stream(frames[None], state[1:])
-    log_probs = {k: tf.nn.log_softmax(v[0]) for k, v in model.logits(as_encoded(encoded)).items()}
-    return log_probs, [unused, *layers]
+    logits = model.logits(as_encoded(encoded))
+    outputs = {name: head.for_search(logits[name][0]) for name, head in model.heads.items()}
+    return outputs, [unused, *layers]
 
 
 def advance_flat(model: SpeechModel, waveform: tf.Tensor, state: tf.Tensor) -> tuple[Any, ...]:

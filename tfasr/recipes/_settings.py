@@ -11,7 +11,7 @@ from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config.recipe import TASK_STAGES, plain_defaults, with_changes
 from tfasr.training import fine_tuning_defaults
 
-FIRST_STAGES = {"ctc": "ctc", "hmm": "full_sum", "enhance": "dnn"}
+FIRST_STAGES = {"ctc": "ctc", "transducer": "transducer", "hmm": "full_sum", "enhance": "dnn"}
 
 
 class Settings:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, SequenceConfig
 from tfasr.data.dataset import Dataset
-from tfasr.training import TrainResult, train_ctc, train_sequence
+from tfasr.training import TrainResult, train_ctc, train_sequence, train_transducer
 from tfasr.training.dependencies import INITIAL_MODEL, ChangedRun
 from tfasr.training.schedules import default_epochs
 
@@ -24,6 +24,8 @@ def train_stages(
     """Trains or resumes each stage. Returns them in order, by the names of their directories."""
     if task == "hmm":
         return _hmm_stages(workdir, dataset, config)
+    if task == "transducer":
+        return _transducer_stages(workdir, dataset, config)
     result = train_ctc(
         dataset.directory,
         workdir / "ctc",
@@ -36,6 +38,22 @@ def train_stages(
         run=config.run,
     )
     return {"ctc": result}
+
+
+def _transducer_stages(
+    workdir: Path, dataset: Dataset, config: RecipeConfig
+) -> dict[str, TrainResult]:
+    result = train_transducer(
+        dataset.directory,
+        workdir / "transducer",
+        encoder=config.encoder,
+        transducer=config.transducer,
+        ctc=config.ctc,
+        config=config.train,
+        augment=config.augment,
+        run=config.run,
+    )
+    return {"transducer": result}
 
 
 def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[str, TrainResult]:

@@ -6,6 +6,7 @@ from tfasr.training._fine_tuning import fine_tuning_defaults
 from tfasr.training._keras_batches import batches
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence import train_sequence
+from tfasr.training._transducer import train_transducer
 from tfasr.training.dnn import train_dnn
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "train_ctc",
     "train_dnn",
     "train_sequence",
+    "train_transducer",
 ]

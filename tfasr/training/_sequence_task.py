@@ -18,8 +18,9 @@ from tfasr.data.sequences import SequenceBatches, SpeechBatch
 from tfasr.decoding.scoring import edit_distance
 from tfasr.decoding.search import collapse
 from tfasr.models import SpeechModel
-from tfasr.models.heads import BaseHead
+from tfasr.models.heads import BaseHead, TransducerHead
 from tfasr.models.heads.targets import TargetSource, first_variant
+from tfasr.models.heads.transducer_greedy import greedy_tokens
 from tfasr.models.model import LossTerms
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._frozen_layers import FrozenCache, announce_time
@@ -54,32 +55,41 @@ class SequenceTask(Task):
         skipping = {"skip": self.frozen_layers} if self.frozen_layers else {}
         return self.model(inputs, training=training, **skipping)
 
-    def observe(self, batch: SpeechBatch, outputs: Any, terms: LossTerms) -> dict[str, tf.Tensor]:
+    def observe(
+        self, batch: SpeechBatch, outputs: Any, terms: LossTerms, training: bool
+    ) -> dict[str, tf.Tensor]:
+        """A transducer's greedy search is a long loop, and so runs only in validation."""
         logits, lengths = outputs
-        paths = {
-            f"path/{k}": tf.argmax(v, axis=-1, output_type=tf.int32) for k, v in logits.items()
-        }
-        return {
+        observed = {
             "rows": batch.rows,
             "has_words": batch.has_words,
-            "lengths": lengths,
             "impossible": terms.impossible,
-            **paths,
         }
+        for name, head in self.model.heads.items():
+            if not isinstance(head, TransducerHead):
+                observed[f"path/{name}"] = tf.argmax(logits[name], axis=-1, output_type=tf.int32)
+                observed[f"lengths/{name}"] = lengths
+            elif not training:
+                found, _ = greedy_tokens(head, logits[name], lengths)
+                observed[f"path/{name}"] = found.classes
+                observed[f"lengths/{name}"] = found.lengths
+        return observed
 
     def inspect(self, split: Split, observed: dict[str, np.ndarray]) -> Sums:
         left_out = {split.rows[row].id for row in observed["rows"][observed["impossible"]]}
         if new := sorted(left_out - self._named):
             self._named.update(new)
             _LOG.warning("Left out, as the labels do not fit the frames: %s.", some_of(new, 50))
-        sums = {}
+        sums, used_metrics = {}, set()
         for name, head in self.model.heads.items():
             if head.criterion:
                 head.criterion.check()
             if head.topology:
                 metric = self._metric(head)
-                errors = _greedy_errors(head, metric, split, observed[f"path/{name}"], observed)
-                sums[f"{name}_{metric}" if metric in sums else metric] = errors
+                label = f"{name}_{metric}" if metric in used_metrics else metric
+                used_metrics.add(metric)
+                if f"path/{name}" in observed:
+                    sums[label] = _greedy_errors(name, head, metric, split, observed)
         return sums
 
     def _metric(self, head: BaseHead) -> str:
@@ -90,15 +100,16 @@ class SequenceTask(Task):
 
 
 def _greedy_errors(
-    head: BaseHead, metric: str, split: Split, paths: np.ndarray, observed: dict[str, np.ndarray]
+    name: str, head: BaseHead, metric: str, split: Split, observed: dict[str, np.ndarray]
 ) -> list[float]:
     """The errors of a batch, times 100, and the length of its references."""
     units, errors, total = head.units, 0, 0
-    columns = (observed[name] for name in ("lengths", "rows", "has_words"))
-    for path, length, row, has_words in zip(paths, *columns, strict=True):
+    columns = (observed[key] for key in (f"path/{name}", f"lengths/{name}", "rows", "has_words"))
+    for path, length, row, has_words in zip(*columns, strict=True):
         if row >= 0 and has_words and (symbols := first_variant(units, split.rows[row])):
             reference = "".join(map(units.spelling, symbols)).split()
-            found = "".join(map(units.spellings.__getitem__, collapse(path[:length]))).split()
+            labels = path[:length] if isinstance(head, TransducerHead) else collapse(path[:length])
+            found = "".join(map(units.spellings.__getitem__, labels)).split()
             if metric == "cer":
                 reference, found = list("".join(reference)), list("".join(found))
             errors, total = errors + edit_distance(reference, found), total + len(reference)
@@ -119,7 +130,7 @@ def speech_batches(
     for name, head in model.heads.items():
         if reason := head.why_no_training():
             raise InputError(f"The {name} head {reason}.")
-    sources = {name: head.criterion.source for name, head in model.heads.items() if head.criterion}
+    sources = {name: head.target_source for name, head in model.heads.items() if head.target_source}
     longest = math.inf if seed is not None else _MOST_SECONDS_IN_A_DEV_BATCH
     return SequenceBatches(
         _covered(dataset.split(split), sources),

@@ -114,7 +114,7 @@ class Stepper:
         sums = {**recorded[0].sums, "cost": (loss * count, count)}
         self._names = list(sums)
         gradients = _gradients(tape, scaled, optimizer.weights) if optimizer else []
-        observed = self._task.observe(batch, outputs, recorded[0])
+        observed = self._task.observe(batch, outputs, recorded[0], training=optimizer is not None)
         return tf.stack([tf.stack(pair) for pair in sums.values()]), observed, gradients
 
 

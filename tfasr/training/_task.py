@@ -42,7 +42,9 @@ class Task:
         """The model's outputs for a batch."""
         return self.model(inputs, training=training)
 
-    def observe(self, batch: Any, outputs: Any, terms: LossTerms) -> dict[str, tf.Tensor]:
+    def observe(
+        self, batch: Any, outputs: Any, terms: LossTerms, training: bool
+    ) -> dict[str, tf.Tensor]:
         """The small tensors that `inspect` needs. This runs inside the step."""
         return {}
 

@@ -10,7 +10,14 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.config import CtcConfig, DnnConfig, EncoderConfig, FrontendConfig, SequenceConfig
+from tfasr.config import (
+    CtcConfig,
+    DnnConfig,
+    EncoderConfig,
+    FrontendConfig,
+    SequenceConfig,
+    TransducerConfig,
+)
 from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.data.frame_data import FrameData, from_directory
 from tfasr.frontend.frontend import Frontend, WaveformFrontend
@@ -18,16 +25,18 @@ from tfasr.frontend.normalization import Moments
 from tfasr.models import Head, SpeechModel
 from tfasr.models.dnn import Dnn, FrameHead
 from tfasr.models.encoder import MIDDLE
+from tfasr.models.heads import BaseHead, TransducerHead
 from tfasr.models.heads.criteria import lattice_free_mmi
 from tfasr.units import Characters, Phones, Subwords, Units
 
 EncoderChoice: TypeAlias = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
-HeadChoice: TypeAlias = Mapping[str, Head | Units]
+HeadChoice: TypeAlias = Mapping[str, BaseHead | Units]
 T = TypeVar("T")
 _UTTERANCES_FOR_STATISTICS = 500
 _MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
 _TEXT_WEIGHT_BESIDE_MMI = 0.3
 _MOST_MMI_SYMBOLS = 100  # The denominator graph grows with their square.
+_MOST_SYMBOLS_PER_FRAME = 10
 
 
 def build_model(
@@ -38,6 +47,7 @@ def build_model(
     heads: HeadChoice | None = None,
     frontend: FrontendConfig | None = None,
     network: DnnConfig | None = None,
+    transducer: TransducerConfig | None = None,
 ) -> Any:
     """An untrained Keras model, under Keras's global dtype policy.
 
@@ -48,15 +58,20 @@ def build_model(
         heads: In place of `ctc`: your own `Units` or `Head`s, by name.
         frontend: Other features than those that the data was prepared with.
         network: The DNN's layers and heads.
+        transducer: Makes the text head a transducer, with the heads of `ctc` as auxiliary ones.
     """
     dataset = Dataset(data)
     if dataset.description.frontend:
         if network:
             raise InputError(f"{data} holds audio, but `network` is for Kaldi tables.")
-        return new_speech_model(
-            dataset, encoder, chosen_heads(dataset, encoder, ctc, heads), frontend
-        )
-    if any(choice is not None for choice in (encoder, ctc, heads, frontend)):
+        if transducer and heads is not None:
+            raise InputError("`heads` replaces `transducer`. Put a TransducerHead among them.")
+        if transducer:
+            chosen = transducer_heads(dataset, encoder, ctc or CtcConfig(), transducer)
+        else:
+            chosen = chosen_heads(dataset, encoder, ctc, heads)
+        return new_speech_model(dataset, encoder, chosen, frontend)
+    if any(choice is not None for choice in (encoder, ctc, heads, frontend, transducer)):
         raise InputError(f"{data} holds Kaldi tables, for which only `network` can be chosen.")
     return new_dnn(from_directory(data), network or DnnConfig())
 
@@ -64,7 +79,7 @@ def build_model(
 def new_speech_model(
     dataset: Dataset,
     encoder: EncoderChoice | None,
-    heads: Mapping[str, Head],
+    heads: Mapping[str, BaseHead],
     frontend: FrontendConfig | None = None,
 ) -> SpeechModel:
     """An untrained model with these heads."""
@@ -86,7 +101,7 @@ def new_speech_model(
 
 def chosen_heads(
     dataset: Dataset, encoder: EncoderChoice | None, ctc: CtcConfig | None, heads: HeadChoice | None
-) -> dict[str, Head]:
+) -> dict[str, BaseHead]:
     """The user's own heads, or else those that `ctc` asks for, named `text` and `phones`."""
     isolate = isinstance(encoder, EncoderConfig) and encoder.isolate_phone_layers
     if heads is not None:
@@ -95,7 +110,7 @@ def chosen_heads(
                 "`heads` must not be empty, and replaces `ctc` and isolate_phone_layers."
             )
         return {
-            name: part if isinstance(part, Head) else Head(part.with_lexicon(dataset.lexicon))
+            name: part if isinstance(part, BaseHead) else Head(part.with_lexicon(dataset.lexicon))
             for name, part in heads.items()
         }
     ctc = ctc or CtcConfig()
@@ -104,7 +119,7 @@ def chosen_heads(
         raise InputError("isolate_phone_layers needs both a text head and a phone head.")
     # The head that MMI trains is the one that recognises, and so by default has the whole encoder.
     is_on_top = ctc.mmi and not isolate and not getattr(encoder, "phone_layer", 0)
-    made = {}
+    made: dict[str, BaseHead] = {}
     for name, kind in units.items():
         if name == "text" or len(units) == 1:
             made[name] = Head(
@@ -117,6 +132,39 @@ def chosen_heads(
         if ctc.mmi and name != "text" and len(kind.symbols) <= _MOST_MMI_SYMBOLS:
             made[name].criterion = lattice_free_mmi(kind, dataset.train.rows, _MMI)
     return made
+
+
+def transducer_heads(
+    dataset: Dataset, encoder: EncoderChoice | None, ctc: CtcConfig, config: TransducerConfig
+) -> dict[str, BaseHead]:
+    """A transducer named `text`, a CTC head of its units named `ctc`, and any head of phones."""
+    if not {"auto", "text"} & set(ctc.heads):
+        raise InputError("A transducer writes text, so --heads must be auto or include text.")
+    auxiliary = chosen_heads(dataset, encoder, ctc, None)
+    units = auxiliary.pop("text").units
+    if not config.ctc_weight:
+        return {"text": new_transducer_head(units, config), **auxiliary}
+    return {
+        "text": new_transducer_head(units, config, guide="ctc"),
+        "ctc": Head(units, weight=config.ctc_weight),
+        **auxiliary,
+    }
+
+
+def new_transducer_head(
+    units: Units, config: TransducerConfig, guide: str | None = None
+) -> TransducerHead:
+    """An untrained one. `guide` is as for `TransducerHead`."""
+    return TransducerHead(
+        units,
+        width=config.joiner_units,
+        num_layers=0 if config.prediction_context else 1,
+        context=config.prediction_context,
+        dropout=config.prediction_dropout,
+        durations=() if config.durations == (0,) else config.durations,
+        max_symbols_per_frame=_MOST_SYMBOLS_PER_FRAME if 0 in config.durations else 1,
+        guide=guide,
+    )
 
 
 def phones_of(dataset: Dataset) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The contract between a head and the model, the trainers and the engines."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from tfasr.automata import Topology
 from tfasr.decoding.transducer import Transducer
 from tfasr.model_store.info import HeadInfo
 from tfasr.models.heads.criteria import Criterion
+from tfasr.models.heads.targets import TargetSource
 from tfasr.units import Units
 
 
@@ -22,7 +24,7 @@ class BaseHead(keras.layers.Layer):
         weight: Multiplies the loss.
 
     Attributes:
-        criterion: Computes the loss, and supplies the input pipeline with its targets.
+        criterion: Computes the loss of a head that scores frames, and has its source of targets.
     """
 
     def __init__(
@@ -41,6 +43,12 @@ class BaseHead(keras.layers.Layer):
         """The `[batch]` losses for what `call` returned. An `inf` leaves its utterance out."""
         raise NotImplementedError
 
+    def guided_targets(
+        self, targets: Any, outputs: Mapping[str, tf.Tensor], lengths: tf.Tensor
+    ) -> Any:
+        """The targets for `loss`, which may draw on what the other heads returned, by name."""
+        return targets
+
     def why_no_training(self) -> str:
         """Empty if the head can be trained. Otherwise it completes "The text head ..."."""
         raise NotImplementedError
@@ -56,6 +64,11 @@ class BaseHead(keras.layers.Layer):
     def transducer(self) -> Transducer:
         """The prediction network and the joiner, if `info` says that this is a transducer."""
         raise NotImplementedError
+
+    @property
+    def target_source(self) -> TargetSource | None:
+        """Makes the targets of `loss` in the input pipeline."""
+        return self.criterion.source if self.criterion else None
 
     @property
     def topology(self) -> Topology | None:

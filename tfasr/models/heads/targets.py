@@ -63,6 +63,14 @@ class Labels(NamedTuple):
     lengths: Any
 
 
+class BandedLabels(NamedTuple):
+    """`Labels`, and `[batch, time, labels + 1]` booleans: where a transducer's paths may go."""
+
+    classes: Any
+    lengths: Any
+    cells: Any
+
+
 class PaddedAutomata(NamedTuple):
     """One automaton for each utterance, with its states numbered from 0.
 
@@ -112,7 +120,7 @@ AUTOMATA_SPEC = PaddedAutomata(_ROWS, _ROWS, _ROWS, tf.TensorSpec([None, None]),
 
 
 class LabelSource:
-    """For units that spell each transcript in one way, under CTC."""
+    """Each transcript as one string of classes, for CTC or a transducer."""
 
     spec: Any = Labels(_ROWS, _COUNTS)
 

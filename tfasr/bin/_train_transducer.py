@@ -1,0 +1,52 @@
+"""Trains a transducer from nothing, with an auxiliary CTC head. Run again, it resumes.
+
+Usage: tfasr_train_transducer --data=DIR --save_dir=DIR
+"""
+
+import tfasr
+from tfasr._frameworks import import_tensorflow
+from tfasr.bin import _paths as check
+from tfasr.bin._command import execute
+from tfasr.bin._flags import Flags
+from tfasr.config import (
+    AugmentConfig,
+    CtcConfig,
+    EncoderConfig,
+    RecipeConfig,
+    RunConfig,
+    TrainConfig,
+    TransducerConfig,
+)
+from tfasr.config.recipe import with_changes
+
+_CONFIGS = (TransducerConfig, CtcConfig, EncoderConfig, TrainConfig, AugmentConfig, RunConfig)
+
+
+def main() -> None:
+    flags = Flags(*_CONFIGS)
+    flags.add("data", "What tfasr_prepare wrote.", required=True, check=check.data_directory)
+    flags.add(
+        "save_dir",
+        "Receives the best model, checkpoints and logs.",
+        required=True,
+        check=check.output_directory,
+    )
+    flags.show_first("data", "save_dir", "epochs")
+
+    def action(_: list[str]) -> None:
+        changes = {k: v for kind in _CONFIGS for k, v in flags.changes(kind).items()}
+        config = with_changes(RecipeConfig(), "transducer", changes)
+        flags.check_paths()
+        import_tensorflow()
+        tfasr.training.train_transducer(
+            flags.data,
+            flags.save_dir,
+            encoder=config.encoder,
+            transducer=config.transducer,
+            ctc=config.ctc,
+            config=config.train,
+            augment=config.augment,
+            run=config.run,
+        )
+
+    execute(__doc__, flags, action)
