@@ -8,7 +8,7 @@ import numpy as np
 from tfasr.families import family_of_encoder
 from tfasr.litert import heads
 from tfasr.litert.file import writing
-from tfasr.litert.graph import Graph
+from tfasr.litert.graph import Graph, Tensor
 from tfasr.litert.processor import available_cores
 from tfasr.litert.runner import Runner
 from tfasr.litert.weights import Weights
@@ -55,6 +55,23 @@ class DirectCompiler:
         statistics = _statistics(reference.files["encoder"], speech)
         return self._compile("int8", statistics, is_observed=False), reference
 
+    def blocks(self, depths: Sequence[int], speech: Sequence[np.ndarray]) -> Path:
+        """An int8 encoder without heads, which gives the output after each number of blocks.
+
+        It is calibrated on an int8 network too, which needs a quarter of the memory of float32.
+        """
+        path = self._folder / "blocks.tflite"
+        with writing(path) as file:
+            graph = Graph(file, int8=True)
+            self._encoded(graph)
+            graph.finish("encode", graph.observed)
+        statistics = _statistics(str(path), speech)
+        with writing(path) as file:
+            graph = Graph(file, int8=True, statistics=statistics)
+            self._encoded(graph)
+            graph.finish("encode", {str(n): graph.block_outputs[n - 1] for n in depths})
+        return path
+
     def _compile(self, weights: str, statistics: Statistics, is_observed: bool) -> CompiledNetwork:
         is_int8, files, log_priors = weights == "int8", {}, {}
         files["encoder"] = self._folder / f"{weights}-encoder.tflite"
@@ -73,9 +90,12 @@ class DirectCompiler:
         paths = {part: str(path) for part, path in files.items()}
         return CompiledNetwork(weights, paths, self.inputs, log_priors)
 
-    def _add_encoder(self, graph: Graph, is_observed: bool) -> None:
+    def _encoded(self, graph: Graph) -> Tensor:
         waveform = graph.input("signal", [-1], [self.inputs.span])
-        rows = self._family.graph(waveform, self._architecture, self._weights / "encoder")
+        return self._family.graph(waveform, self._architecture, self._weights / "encoder")
+
+    def _add_encoder(self, graph: Graph, is_observed: bool) -> None:
+        rows = self._encoded(graph)
         outputs = dict(graph.observed) if is_observed else {}
         for number, (name, described) in enumerate(self._heads.items()):
             head = heads.transducer_frames if transducer_of(described) else heads.frame_log_probs

@@ -115,12 +115,14 @@ class Graph:
     Attributes:
         observed: By layer, the inputs whose statistics would make its int8 form more exact.
         statistics: By layer, the `[2, width]` mean and variance that those inputs had on speech.
+        block_outputs: The output of each of the encoder's blocks, if its family notes them.
     """
 
     def __init__(
         self, file: LiteRtFile, *, int8: bool, statistics: Mapping[str, np.ndarray] | None = None
     ) -> None:
         self.observed: dict[str, Tensor] = {}
+        self.block_outputs: list[Tensor] = []
         self.statistics = statistics or {}
         self._file = file
         self.int8 = int8

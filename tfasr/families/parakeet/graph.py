@@ -51,6 +51,7 @@ def encode(waveform: Tensor, architecture: Architecture, weights: Weights) -> Te
         rows += _convolution(rows, block / "convolution")
         rows += _half_feed_forward(rows, block / "second_half")
         rows = _normalized(rows, block)
+        rows.graph.block_outputs.append(rows)
     return rows
 
 
