@@ -1,8 +1,12 @@
 """Takes a corpus to a scored, exported model and a report. Run again, it resumes.
 
 Usage: tfasr_recipe --workdir=DIR [--corpus=DIR] [--lexicon=FILE] [--lm=FILE | --lm_text=FILE]
-       tfasr_recipe --workdir=DIR --corpus=DIR --init_model=DIR
+       tfasr_recipe --workdir=DIR --corpus=DIR --init_model=DIR [--epochs=0] [--lm_text=FILE]
        tfasr_recipe --workdir=DIR [--corpus=DIR] --task=hmm|enhance [--noise=DIR]
+
+With --init_model, the report shows before and after, and a result that is worse on the dev set is
+not kept. --epochs=0 then leaves the weights as they are, and fits only the language model, the
+search and the confidences.
 
 --help lists the flags of the --task that is given. For ctc, the defaults shown are those for about
 an hour of speech; configs/ has the others.
@@ -43,7 +47,7 @@ def main() -> None:
         "corpus", "By default, the embedded corpus of synthetic digits.", check=check.existing
     )
     add_init_model(flags)
-    flags.add("task", "ctc or hmm for a recogniser, or enhance.", "ctc")
+    flags.add("task", "ctc, transducer or hmm for a recogniser, or enhance.", "ctc")
     flags.add("lexicon", "Pronunciations; by default the corpus's own.", check=check.existing)
     flags.add(
         "lm",

@@ -24,7 +24,7 @@ from tfasr.model_store.files import (
     replace_description,
     scratch_folder,
 )
-from tfasr.model_store.graphs import Decoder, GraphStore, read_decoder, write_decoder
+from tfasr.model_store.graphs import copy_decoder
 
 _LOG = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def export_bundle(
                 _copy(model, output, Path(stored.path_of(name)).name)
             replace_description(output, storage.read(storage.find_model(model)))
             write_compiled(output, compiled)
-        _copy_search(stored, output)
+        copy_decoder(model, output)
         for name in CREDITS:
             if storage.exists(storage.join(model, name)):
                 _copy(model, output, name)
@@ -94,22 +94,6 @@ def _network(
                 check_network_file(path, local)
                 shutil.copyfile(local, copies[part])
         yield dataclasses.replace(compiled, files=copies)
-
-
-def _copy_search(stored: StoredModel, output: PathLike) -> None:
-    """The stored search with its graphs, and the language model for graphs with other words."""
-    decoder = read_decoder(stored.directory)
-    source, target = GraphStore(stored.directory), GraphStore(output)
-    old_keys, keys = _keys(read_decoder(output)), _keys(decoder)
-    for key in keys:
-        source.copy(key, target)
-    write_decoder(output, decoder)
-    for key in old_keys - keys:
-        target.remove(key)
-
-
-def _keys(decoder: Decoder) -> set[str]:
-    return set(filter(None, [*decoder.graphs.values(), decoder.lm]))
 
 
 def _copy(source: PathLike, target: PathLike, name: str) -> None:

@@ -67,10 +67,13 @@ def word_spans(words: Sequence[SpelledWord], hypothesis: Hypothesis) -> list[tup
 
 
 def word_confidences(
-    words: Sequence[SpelledWord], hypothesis: Hypothesis, gains: Sequence[float] | None = None
+    words: Sequence[SpelledWord],
+    hypothesis: Hypothesis,
+    gains: Sequence[float] | None = None,
+    weights: Sequence[float] = CONFIDENCE_WEIGHTS,
 ) -> np.ndarray:
     """`[words]` probabilities. `gains` are what each word gained as a hotword, in natural logs."""
-    return confidences(confidence_features(words, hypothesis, gains), CONFIDENCE_WEIGHTS)
+    return confidences(confidence_features(words, hypothesis, gains), weights)
 
 
 def confidence_features(

@@ -81,17 +81,10 @@ def score(
         key: _align_texts(text, hypotheses.get(key, ""), punctuation)
         for key, text in references.items()
     }
-    texts = {
-        key: [" ".join(pair[side] for pair in pairs if pair[side]) for side in (0, 1)]
-        for key, pairs in alignments.items()
-    }
-    errors = np.array([sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()])
-    words = np.array([len(ref.split()) for ref, _ in texts.values()])
+    unspaced = is_unspaced(references.values())
+    errors, words = word_counts(alignments)
+    character_errors, characters = character_counts(alignments, unspaced)
     wrong = [(ref, hyp) for pairs in alignments.values() for ref, hyp in pairs if ref != hyp]
-    if unspaced := is_unspaced(references.values()):
-        texts = {key: [text.replace(" ", "") for text in pair] for key, pair in texts.items()}
-    character_errors = np.array([edit_distance(ref, hyp) for ref, hyp in texts.values()])
-    characters = np.array([len(ref) for ref, _ in texts.values()])
     return Score(
         wer=_percent(errors.sum(), words.sum()),
         cer=_percent(character_errors.sum(), characters.sum()),
@@ -105,6 +98,38 @@ def score(
         unspaced=unspaced,
         cer_interval=_interval(character_errors, characters) if unspaced else (math.nan, math.nan),
     )
+
+
+def main_rate(result: Score) -> tuple[str, float]:
+    """The name and the value of the rate that counts: the CER if words have no spaces."""
+    return ("CER", result.cer) if result.unspaced else ("WER", result.wer)
+
+
+def word_counts(alignments: Mapping[str, list[Pair]]) -> tuple[np.ndarray, np.ndarray]:
+    """Each utterance's errors, and the words of its reference."""
+    errors = [sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()]
+    words = [sum(len(ref.split()) for ref, _ in pairs) for pairs in alignments.values()]
+    return np.array(errors), np.array(words)
+
+
+def character_counts(
+    alignments: Mapping[str, list[Pair]], unspaced: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each utterance's character errors, and the characters of its reference."""
+    space = "" if unspaced else " "
+    errors, characters = [], []
+    for pairs in alignments.values():
+        reference = space.join(ref for ref, _ in pairs if ref)
+        errors.append(edit_distance(reference, space.join(hyp for _, hyp in pairs if hyp)))
+        characters.append(len(reference))
+    return np.array(errors), np.array(characters)
+
+
+def resampled_rates(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The rate of each bootstrap sample. Sets of one size are always resampled alike."""
+    random = np.random.default_rng(0)
+    samples = (random.integers(len(totals), size=len(totals)) for _ in range(_RESAMPLINGS))
+    return np.array([_percent(errors[sample].sum(), totals[sample].sum()) for sample in samples])
 
 
 def edit_distance(reference: Sequence[str], hypothesis: Sequence[str]) -> int:
@@ -197,8 +222,5 @@ def _percent(errors: float, total: float) -> float:
 
 
 def _interval(errors: np.ndarray, words: np.ndarray) -> tuple[float, float]:
-    random = np.random.default_rng(0)
-    samples = (random.integers(len(words), size=len(words)) for _ in range(_RESAMPLINGS))
-    rates = [_percent(errors[sample].sum(), words[sample].sum()) for sample in samples]
-    low, high = np.percentile(rates, [2.5, 97.5])
+    low, high = np.percentile(resampled_rates(errors, words), [2.5, 97.5])
     return (float(low), float(high)) if low < high else (math.nan, math.nan)

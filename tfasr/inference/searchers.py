@@ -42,7 +42,7 @@ def new_searcher(
     if head.transducer:
         assert graph is None or isinstance(graph, SearchGraph)
         transducer = network.engine.transducer(config.head)
-        return TransducerSearcher(model, transducer, config, graph, hotwords)
+        return TransducerSearcher(model, transducer, config, graph, hotwords, calibration)
     if not graph:  # Hotwords then make one, to which no weights apply.
         config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
     graph = extended(graph, head.units.with_lexicon(lexicon), config, hotwords)

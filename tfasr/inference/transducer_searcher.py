@@ -10,7 +10,13 @@ from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding.hotword_scorer import HotwordScorer, unspellable
 from tfasr.decoding.hypothesis import Hypothesis
-from tfasr.decoding.hypothesis_words import spelled_words, word_confidences, word_spans
+from tfasr.decoding.hypothesis_words import (
+    CONFIDENCE_WEIGHTS,
+    confidence_features,
+    spelled_words,
+    word_confidences,
+    word_spans,
+)
 from tfasr.decoding.ngram_scorer import NgramScorer
 from tfasr.decoding.text_scorer import TextScorer
 from tfasr.decoding.transducer import Transducer
@@ -36,6 +42,7 @@ class TransducerSearcher:
             Hotwords and n-best lists need the beam search, and get it.
         graph: The language model of a graph search.
         hotwords: Words or phrases to favour.
+        calibration: The weights of the confidences; by default those that suit Parakeet.
     """
 
     space = " "
@@ -47,10 +54,12 @@ class TransducerSearcher:
         config: DecodeConfig,
         graph: SearchGraph | None,
         hotwords: Sequence[str],
+        calibration: Sequence[float] | None = None,
     ) -> None:
         self.model = model
         self.config = config
         self.head = config.head if config.head in model.heads else model.main_head
+        self.weights = calibration or CONFIDENCE_WEIGHTS
         self._transducer = transducer
         self._spellings = model.heads[self.head].units.spellings
         self._scorers: list[TextScorer] = []
@@ -84,12 +93,16 @@ class TransducerSearcher:
         """What the tokens spell, with single spaces."""
         return " ".join("".join(self._spellings[token] for token in hypothesis.tokens).split())
 
+    def evidence(self, hypothesis: Hypothesis) -> np.ndarray:
+        """`[words, 3]`: the features that the confidences of the words of `text` follow from."""
+        return confidence_features(spelled_words(hypothesis.tokens, self._spellings), hypothesis)
+
     def timed_words(self, hypothesis: Hypothesis, start_seconds: float) -> list[Word]:
         """The words of `text`, for frames that begin so many seconds into their recording."""
         words = spelled_words(hypothesis.tokens, self._spellings)
         spans = start_seconds + self.model.frame_seconds * np.array(word_spans(words, hypothesis))
         gains = self._hotwords.word_gains([w.text for w in words]) if self._hotwords else None
-        confidences = word_confidences(words, hypothesis, gains).round(3).tolist()
+        confidences = word_confidences(words, hypothesis, gains, self.weights).round(3).tolist()
         described = zip(words, spans.round(3).tolist(), confidences, strict=True)
         return [Word(word.text, start, end, chance) for word, (start, end), chance in described]
 
@@ -117,6 +130,10 @@ class TransducerSegment:
     def words(self) -> list[str]:
         """The best words so far."""
         return self._searcher.text(self._search.best()).split()
+
+    def evidence(self) -> np.ndarray:
+        """The features of the confidences of `words`."""
+        return self._searcher.evidence(self._search.best())
 
     def transcript(self, start_seconds: float) -> Transcript:
         """The result for a segment that begins so many seconds into its recording."""

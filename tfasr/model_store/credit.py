@@ -13,9 +13,7 @@ def keep_credit(source: PathLike, trained: PathLike) -> None:
     `imported_from.txt` is not copied, since it marks a model that `tfasr_import` may replace. The
     notice names the same origin.
     """
-    notice = _text(source, NOTICE)
-    if not notice and (origin := _text(source, ORIGIN).strip()):
-        notice = f"This model is a copy of {origin}.\n"
+    notice = _notice(source)
     if not notice or not storage.exists(storage.join(trained, "model.json")):
         return
     if not notice.startswith(_FINE_TUNED):
@@ -23,6 +21,21 @@ def keep_credit(source: PathLike, trained: PathLike) -> None:
     present = _text(trained, NOTICE)
     if notice not in present:
         storage.write(storage.join(trained, NOTICE), f"{present}\n{notice}" if present else notice)
+
+
+def copy_credit(source: PathLike, copy: PathLike) -> None:
+    """As `keep_credit`, for a copy with the same weights. What a user added to its notice stays."""
+    if notice := _notice(source):
+        original = notice.removeprefix(_FINE_TUNED)
+        added = _text(copy, NOTICE).replace(_FINE_TUNED, "").replace(original, "").strip()
+        storage.write(storage.join(copy, NOTICE), f"{added}\n\n{notice}" if added else notice)
+
+
+def _notice(directory: PathLike) -> str:
+    notice = _text(directory, NOTICE)
+    if not notice and (origin := _text(directory, ORIGIN).strip()):
+        return f"This model is a copy of {origin}.\n"
+    return notice
 
 
 def _text(directory: PathLike, name: str) -> str:

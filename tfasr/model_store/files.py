@@ -29,7 +29,7 @@ COMPILED = "compiled.json"
 ORIGIN = "imported_from.txt"
 NOTICE = "NOTICE.txt"
 CREDITS = (ORIGIN, NOTICE)
-_STORED_NAME = re.compile(r"[0-9a-f]{16}-(weights\.npz|lexicon\.json)")
+STORED_NAME = re.compile(r"[0-9a-f]{16}-(weights\.npz|lexicon\.json)")
 NETWORK_NAME = re.compile(r"[0-9a-f]{8}-(encoder|decoder)\.tflite")
 
 
@@ -55,7 +55,7 @@ class StoredModel:
         """Where one of the files that `model.json` names lies."""
         with self.reporting_damage():
             stored_name = self.description["files"][name]
-            if not _STORED_NAME.fullmatch(stored_name):
+            if not STORED_NAME.fullmatch(stored_name):
                 raise ValueError(stored_name)
         return storage.join(self.directory, stored_name)
 
@@ -130,7 +130,7 @@ def replace_description(directory: PathLike, content: bytes) -> None:
         _drop_unfit_decoder(directory, new)
     storage.write(path, content)
     for name in storage.names(storage.join(directory)):
-        is_old_file = _STORED_NAME.fullmatch(name) and name not in new["files"].values()
+        is_old_file = STORED_NAME.fullmatch(name) and name not in new["files"].values()
         is_old_network = not is_same and (name == COMPILED or NETWORK_NAME.fullmatch(name))
         if is_old_file or is_old_network:
             storage.remove(storage.join(directory, name))

@@ -212,5 +212,20 @@ def read_decoder(directory: PathLike) -> Decoder:
     return Decoder(config, content["graphs"], content.get("lm"), content.get("calibration"))
 
 
+def copy_decoder(source: PathLike, target: PathLike) -> None:
+    """Copies the stored search with its graphs, and the language model for other graphs."""
+    decoder = read_decoder(source)
+    old_keys, keys = _keys(read_decoder(target)), _keys(decoder)
+    for key in keys:
+        GraphStore(source).copy(key, GraphStore(target))
+    write_decoder(target, decoder)
+    for key in old_keys - keys:
+        GraphStore(target).remove(key)
+
+
+def _keys(decoder: Decoder) -> set[str]:
+    return set(filter(None, [*decoder.graphs.values(), decoder.lm]))
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()

@@ -1,140 +1,160 @@
-"""Chooses a trained recogniser's search on the dev set, and then scores it."""
+"""Chooses a recogniser's search on the dev set, and scores it."""
 
-import functools
 import itertools
 import logging
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from tfasr._errors import NotCompilable
 from tfasr._storage import PathLike
-from tfasr.compiling.compiler import compile_model
+from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.data.dataset import Dataset, Split, read_waveform
+from tfasr.data.dataset import Dataset, Split
 from tfasr.data.description import Row
-from tfasr.decoding import Score, score
+from tfasr.decoding import Score
+from tfasr.families import family_of_encoder
 from tfasr.formats.arpa import ArpaFile
-from tfasr.inference.endpointing import text_of
-from tfasr.inference.engine import Outputs
 from tfasr.inference.frame_searcher import FrameSearcher
-from tfasr.inference.hotwords import extended
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
+from tfasr.inference.searcher import Searcher
+from tfasr.inference.searchers import Searchers, new_searcher
+from tfasr.inference.transducer_searcher import TransducerSearcher
+from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import Decoder, GraphStore, write_decoder
+from tfasr.model_store.info import ModelInfo
+from tfasr.recipes import _shipping as shipping
+from tfasr.recipes._dev_sample import DevSample
+from tfasr.recipes._network_outputs import Encoded, NetworkOutputs, text_of_pieces
+from tfasr.recipes._scoring_rule import ScoringRule
+from tfasr.recipes._transducer_tuning import calibrate_transducer, choose_transducer_search
 from tfasr.recipes._tuning import calibrate, choose_search
 
 _LOG = logging.getLogger(__name__)
-_MOST_TUNING_SECONDS = 900
-_MOST_INT8_COST_POINTS = 0.2
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`results` is what `results.json` says of accuracy."""
+    """How a model does on one set under its stored search.
 
-    network: Network
+    Attributes:
+        greedy: The score of the greedy search, if it was asked for and the model writes words.
+    """
+
+    config: DecodeConfig
     hypotheses: dict[str, str]
     score: Score
-    results: dict[str, Any]
+    greedy: Score | None = None
 
 
-def evaluate(
-    directory: PathLike, dataset: Dataset, test: Split, lm: ArpaFile | None, *, ships: bool = True
-) -> Evaluation:
-    """Stores the chosen search in the model directory, and decodes `test` with it.
+@dataclass(frozen=True)
+class Evaluator:
+    """Tunes and scores model directories on one recipe's data. No network outlives a call."""
 
-    A model that `ships` first gets its compiled network, so that the score is that of its bundle.
-    """
-    network, store = load_network(directory, engine="keras"), GraphStore(directory)
-    model = network.model
-    heads = [k for k, v in model.heads.items() if lm and (model.lexicon or v.units.writes_words)]
-    heads.sort(key=lambda name: name == model.main_head)  # The heads for graphs win a tie.
-    built = {h: store.graph(h, model.heads[h].units, model.lexicon, lm) for h in heads}
-    graphs = {head: graph for head, (_, graph) in built.items()}
-    dev = []
-    if dataset.dev:
-        seconds = dataset.dev.lengths.sum() / model.inputs.rate
-        dev = list(_outputs(network, dataset.dev, every=int(seconds / _MOST_TUNING_SECONDS) + 1))
-    config = choose_search(model, graphs, dev)
-    graph = graphs[config.head] if config.search == "graph" else None
-    searcher = FrameSearcher(model, config, extended(graph, model.heads[config.head].units, config))
-    keys = {head: key for head, (key, _) in built.items()}
-    write_decoder(
-        directory,
-        Decoder(config, keys, store.keep_lm(lm) if lm else None, calibrate(searcher, dev)),
-    )
+    workdir: Path
+    dataset: Dataset
+    dev: DevSample | None
+    test: Split
+    rule: ScoringRule
 
-    scored = functools.partial(_score_rows, dataset.description.punctuation)
-    dev_rows = [row for row, _ in dev]
+    def compile(self, directory: Path, lm: ArpaFile | None, init_model: PathLike | None) -> None:
+        """Gives the model its compiled network, so that it is tuned and scored as it will run."""
+        if shipping.compiled_weights(directory):
+            return
+        if family_of_encoder(StoredModel(directory).description["encoder"]):
+            shipping.compile_imported(directory, init_model)
+            return
+        exact = load_network(directory, engine="keras")
+        _, graphs = _graphs(directory, exact.model, lm)
 
-    def dev_score(network: Network) -> Score:
-        assert dataset.dev
-        texts = {u.id: text_of(searcher, _run(network, dataset.dev, u)) for u in dev_rows}
-        return scored(dev_rows, texts)
+        def dev_score(network: Network) -> Score:
+            assert self.dev
+            config = self._chosen_search(network, graphs, [], DecodeConfig())
+            searcher = _searcher(network, config, graphs)
+            dev = NetworkOutputs(network).each(self.dev.split, self.dev.rows, "Checking int8")
+            texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in dev}
+            return self.rule.score(self.dev.rows, texts)
 
-    on_dev = None
-    if dev:
-        on_dev = scored(dev_rows, {row.id: text_of(searcher, outputs) for row, outputs in dev})
-    weights = _compile(directory, on_dev, dev_score) if ships else None
-    if weights:
-        network = load_network(directory)
-    if weights == "int8" and dev:
-        on_dev = dev_score(network)
+        shipping.compile_own(directory, exact, dev_score if self.dev else None)
 
-    hypotheses, greedy = {}, {}
-    greedy_searcher = FrameSearcher(model, DecodeConfig(search="greedy"))
-    for row, log_probs in _outputs(network, test):
-        hypotheses[row.id] = text_of(searcher, log_probs)
-        greedy[row.id] = text_of(greedy_searcher, log_probs)
-    result = scored(test.rows, hypotheses)
-    results = {**_figures(result), "search": config.search, "head": config.head, "weights": weights}
-    if config.search == "graph":
-        results |= {"lm_weight": config.lm_weight, "word_penalty": config.word_penalty}
-    if model.heads[model.main_head].units.writes_words:
-        plain = scored(test.rows, greedy)
-        results |= {"greedy_wer": plain.wer, "greedy_cer": plain.cer}
-    if on_dev:
-        results |= {"dev_wer": on_dev.wer, "dev_cer": on_dev.cer}
-    rows = iter(test.rows)
-    results["test_sets"] = {
-        name: _figures(scored(list(itertools.islice(rows, size)), hypotheses))
-        for name, size in dataset.description.test_sets.items()
-    }
-    return Evaluation(network, hypotheses, result, results)
+    def tune(self, directory: Path, lm: ArpaFile | None, usual: DecodeConfig) -> Score | None:
+        """Stores the best search with the model, and returns its score on dev.
+
+        A greedy search of a CTC head keeps the other settings of `usual`.
+        """
+        outputs = NetworkOutputs.open(directory, self.workdir)
+        network = outputs.network
+        keys, graphs = _graphs(directory, network.model, lm)
+        dev: Encoded = []
+        if self.dev:
+            _LOG.info("Choosing the search on %d dev utterances.", len(self.dev.rows))
+            dev = list(outputs.each(self.dev.split, self.dev.rows, "Running the network on dev"))
+        config = self._chosen_search(network, graphs, dev, usual)
+        searcher = _searcher(network, config, graphs)
+        if isinstance(searcher, TransducerSearcher):
+            calibration = calibrate_transducer(searcher, dev)
+        else:
+            assert isinstance(searcher, FrameSearcher)
+            calibration = calibrate(searcher, [(row, pieces[0]) for row, pieces in dev])
+        lm_key = GraphStore(directory).keep_lm(lm) if lm else None
+        write_decoder(directory, Decoder(config, keys, lm_key, calibration))
+        texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in dev}
+        return self.rule.score(self.dev.rows, texts) if self.dev else None
+
+    def on_dev(self, directory: PathLike) -> Score | None:
+        """The model's score as it is."""
+        if not self.dev:
+            return None
+        return self._evaluate(directory, self.dev.split, self.dev.rows, "dev", False).score
+
+    def on_test(self, directory: PathLike, *, with_greedy: bool = False) -> Evaluation:
+        """The model's results as it is."""
+        name = "dev" if self.test is self.dataset.dev else "test"
+        return self._evaluate(directory, self.test, self.test.rows, name, with_greedy)
+
+    def by_test_set(self, hypotheses: Mapping[str, str]) -> dict[str, Score]:
+        """The score of each part of the test set."""
+        rows = iter(self.test.rows)
+        return {
+            name: self.rule.score(list(itertools.islice(rows, size)), hypotheses)
+            for name, size in self.dataset.description.test_sets.items()
+        }
+
+    def _chosen_search(
+        self, network: Network, graphs: Mapping[str, SearchGraph], dev: Encoded, usual: DecodeConfig
+    ) -> DecodeConfig:
+        model = network.model
+        if model.heads[model.main_head].transducer:
+            return choose_transducer_search(network, graphs.get(model.main_head), dev, self.rule)
+        config = choose_search(model, graphs, [(row, pieces[0]) for row, pieces in dev])
+        if config.search == "greedy":
+            return replace(usual, search="greedy", head=config.head)
+        return config
+
+    def _evaluate(
+        self, directory: PathLike, split: Split, rows: Sequence[Row], name: str, with_greedy: bool
+    ) -> Evaluation:
+        _LOG.info("Scoring %s on %d %s utterances.", directory, len(rows), name)
+        outputs = NetworkOutputs.open(directory, self.workdir)
+        network, model = outputs.network, outputs.network.model
+        searchers = Searchers(directory, network, lexicon=None, extra_lexicon=None, lm=None)
+        searcher = searchers.get(searchers.config, ())
+        greedy = None
+        if with_greedy and model.heads[model.main_head].units.writes_words:
+            greedy = new_searcher(network, DecodeConfig(search="greedy", head=model.main_head))
+        texts, greedy_texts = {}, {}
+        for row, pieces in outputs.each(split, rows, f"Scoring {name}"):
+            texts[row.id] = text_of_pieces(searcher, pieces)
+            if greedy and searcher.config.search != "greedy":
+                greedy_texts[row.id] = text_of_pieces(greedy, pieces)
+        greedy_score = self.rule.score(rows, greedy_texts or texts) if greedy else None
+        return Evaluation(searcher.config, texts, self.rule.score(rows, texts), greedy_score)
 
 
-def _compile(
-    directory: PathLike, exact: Score | None, dev_score: Callable[[Network], Score]
-) -> str | None:
-    """Returns the network's kind of weights, if LiteRT can run it. `exact` is Keras's dev score."""
-
-    def judge(quantised: Network, _: object) -> str:
-        assert exact
-        found = dev_score(quantised)
-        cost = found.cer - exact.cer if exact.unspaced else found.wer - exact.wer
-        if cost > _MOST_INT8_COST_POINTS:
-            return f"int8 would cost {cost:.2f} points on the dev set."
-        _LOG.info("int8 changes the dev set's error rate by %+.2f points.", cost)
-        return ""
-
-    try:
-        if exact:
-            return compile_model(directory, judge=judge)
-        return compile_model(directory, weights="float32")
-    except NotCompilable as error:
-        _LOG.warning("%s Recognition with this model will need TensorFlow.", error)
-        return None
-
-
-def _score_rows(punctuation: str, rows: list[Row], hypotheses: dict[str, str]) -> Score:
-    found = {row.id: hypotheses[row.id] for row in rows}
-    rule = "drop" if punctuation == "drop" else "auto"
-    return score({row.id: row.text for row in rows}, found, punctuation=rule)
-
-
-def _figures(result: Score) -> dict[str, Any]:
+def figures(result: Score) -> dict[str, Any]:
+    """What `results.json` says of one set."""
     return {
         "wer": result.wer,
         "errors": result.errors,
@@ -144,11 +164,25 @@ def _figures(result: Score) -> dict[str, Any]:
     }
 
 
-def _outputs(network: Network, split: Split, every: int = 1) -> Iterator[tuple[Row, Outputs]]:
-    return ((row, _run(network, split, row)) for row in split.rows[::every])
+def _graphs(
+    directory: PathLike, model: ModelInfo, lm: ArpaFile | None
+) -> tuple[dict[str, str], dict[str, SearchGraph]]:
+    """The key and the graph of each head that may be searched with the language model."""
+    main = model.heads[model.main_head]
+    heads = [name for name, head in model.heads.items() if model.lexicon or head.units.writes_words]
+    heads.sort(key=lambda name: name == model.main_head)  # The heads for graphs win a tie.
+    if (
+        main.transducer
+    ):  # Its other heads only help it to learn, and its search finds words by spaces.
+        heads = [model.main_head] if main.units.spaced else []
+    keys, graphs = {}, {}
+    for name in heads if lm else ():
+        units = model.heads[name].units
+        keys[name], graphs[name] = GraphStore(directory).graph(name, units, model.lexicon, lm)
+    return keys, graphs
 
 
-def _run(network: Network, split: Split, row: Row) -> Outputs:
-    width = network.model.inputs.feature_width
-    signal = read_waveform(row, (width,) if width else ())
-    return network.run(signal, split.speaker_means.get(row.speaker, ()))
+def _searcher(
+    network: Network, config: DecodeConfig, graphs: Mapping[str, SearchGraph]
+) -> Searcher:
+    return new_searcher(network, config, graphs[config.head] if config.search == "graph" else None)

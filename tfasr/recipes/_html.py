@@ -65,7 +65,8 @@ def player(samples: Any, sample_rate: int) -> str:
 
 def learning_curves(history: Sequence[Mapping[str, Any]]) -> str:
     """One panel for each main metric, with train and dev."""
-    metrics = [metric for metric in _CURVE_TITLES if metric in history[-1]["train"]]
+    last = {**history[-1]["train"], **history[-1]["dev"]}
+    metrics = [metric for metric in _CURVE_TITLES if metric in last]
     figure = Figure(figsize=(3.1 * max(len(metrics), 2), 2.7), layout="constrained")
     for axes, metric in zip(
         figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True

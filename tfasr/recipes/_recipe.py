@@ -11,6 +11,7 @@ from tfasr._storage import PathLike, is_remote, protecting_inputs
 from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config.recipe import fields_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
+from tfasr.recipes._initial_model import check_can_fit_search, check_is_not_replaced
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._workdir import DEMO_CORPUS, working_in
@@ -35,13 +36,14 @@ def run_recipe(
     Args:
         workdir: A local directory for all that the recipe writes.
         corpus: By default the embedded corpus of synthetic digits.
-        task: `ctc` or `hmm` for a recogniser, or `enhance`.
+        task: `ctc`, `transducer` or `hmm` for a recogniser, or `enhance`.
         lexicon: Pronunciations; by default the corpus's own.
         lm: An ARPA model; by default the corpus's own, or one of the training transcripts.
         noise: A folder of noise recordings; by default synthetic noise.
         config: All settings, or changes to `recipe_defaults` by the names of their flags.
         lm_text: In place of `lm`: plain text, a sentence on each line, to make one from.
-        init_model: For `ctc`: a model directory to fine-tune.
+        init_model: For `ctc`: a model directory to fine-tune. With the change `{"epochs": 0}`, its
+            weights stay, and only its language model, search and confidences are fitted.
     """
     recipe_defaults(task)  # It refuses an unknown task.
     if is_remote(workdir):
@@ -57,6 +59,8 @@ def run_recipe(
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
     config = _checked(config or {}, task, {"noise_dir": str(noise)} if noise else {})
+    # In a whole `RecipeConfig`, 0 is the default, and chooses the epochs by the amount of data.
+    trains = not init_model or isinstance(config, RecipeConfig) or config.get("epochs") != 0
     settings = Settings(Path(workdir), task, config, demo=corpus is None, init_model=init_model)
     distribute = settings.before_preparing().run.distribute
     if os.environ.get("TF_CONFIG") and distribute in ("auto", "multi_worker"):
@@ -64,13 +68,17 @@ def run_recipe(
             "A recipe runs on one machine, but TF_CONFIG is set. Unset it, or run tfasr_prepare "
             "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
         )
+    if init_model:
+        check_is_not_replaced(init_model, Path(workdir))
+        if not trains:
+            check_can_fit_search(init_model, corpus, lexicon)
     corpus = DEMO_CORPUS if corpus is None else corpus
     with working_in(Path(workdir)), protecting_inputs():
         if task == "enhance":
             results = enhancement_recipe(Path(workdir), corpus, noise, settings)
         else:
             results = recognition_recipe(
-                Path(workdir), corpus, task, lexicon, lm, lm_text, settings
+                Path(workdir), corpus, task, lexicon, lm, lm_text, settings, trains=trains
             )
     _LOG.info("The report is %s.", Path(workdir, "report.html"))
     return results

@@ -1,25 +1,33 @@
 """From a corpus to a scored and exported recogniser."""
 
+import gc
 import logging
 from collections import deque
 from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
-from tfasr._storage import PathLike, write_file
-from tfasr.decoding.scoring import aligned_errors, summary
-from tfasr.export import export_saved_model
+from tfasr._storage import PathLike
+from tfasr.config import DecodeConfig
+from tfasr.decoding import Score
+from tfasr.decoding.scoring import main_rate
 from tfasr.formats.arpa import ArpaFile, read_arpa
 from tfasr.formats.corpora import read_corpus
 from tfasr.lm.sentences import read_sentences
-from tfasr.model_store.credit import keep_credit
-from tfasr.models import load_model, save_model
-from tfasr.recipes._evaluation import evaluate
+from tfasr.model_store.copying import copy_model
+from tfasr.model_store.graphs import read_decoder
+from tfasr.recipes import _initial_model as initial_model
+from tfasr.recipes._comparison import is_worse
+from tfasr.recipes._dev_sample import dev_sample
+from tfasr.recipes._evaluation import Evaluator
 from tfasr.recipes._language_model import recipe_lm
-from tfasr.recipes._recognition_report import recognition_report
+from tfasr.recipes._network_outputs import remove_other_outputs
+from tfasr.recipes._recognition_results import Outcome, write_outcome
+from tfasr.recipes._scoring_rule import scoring_rule
 from tfasr.recipes._settings import Settings
+from tfasr.recipes._shipping import export
 from tfasr.recipes._stages import train_stages
-from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
+from tfasr.recipes._workdir import corpus_title, note_search_only, prepared, withdraw_results
 
 _LOG = logging.getLogger(__name__)
 
@@ -32,47 +40,85 @@ def recognition_recipe(
     lm_path: PathLike | None,
     lm_text: PathLike | None,
     settings: Settings,
+    *,
+    trains: bool = True,
 ) -> dict[str, Any]:
-    """Prepares, trains, tunes the search, scores and exports."""
-    is_users_lm = bool(lm_path)
-    if not (lm_path or lm_text):
-        preparing = settings.before_preparing().prepare
-        source = read_corpus(corpus, allow_pipes=preparing.allow_pipes, sets=preparing.sets)
-        lm_path = source.language_model
-    if lm := ArpaFile.load(lm_path) if lm_path else None:
+    """Prepares, trains, tunes the search, scores and exports.
+
+    Unless it `trains`, the initial model keeps its weights, and only gets a new search.
+    """
+    has_users_text = bool(lm_path or lm_text)
+    lm = ArpaFile.load(lm_path) if lm_path else None
+    if not has_users_text:
+        lm = _lm_of_corpus(corpus, settings)
+    if lm:
         deque(read_arpa(lm), maxlen=0)  # A fault in it should show before preparing.
     sentences = read_sentences(lm_text) if lm_text else ()
     dataset, config, scored_set, test = prepared(workdir, corpus, lexicon, settings)
-    lm = recipe_lm(dataset, lm, sentences, is_users_lm=is_users_lm)
-    if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
-        raise InputError("A model of phones alone needs --lexicon to recognise words.")
-    stages = train_stages(workdir, dataset, task, config, settings.init_model)
-    model = workdir / "model"
-    withdraw_results(workdir)
-    save_model(load_model(workdir / list(stages)[-1]), model)
-    keep_credit(workdir / list(stages)[-1], model)
-    evaluation = evaluate(model, dataset, test, lm)
-    results = {
-        **evaluation.results,
-        "scored_set": scored_set,
-        "train_seconds": sum(stage.seconds for stage in stages.values()),
-    }
+    lm = recipe_lm(dataset, lm, sentences, is_users_lm=bool(lm_path))
+    initial, model = settings.init_model, workdir / "model"
+    if trains:
+        if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
+            raise InputError("A model of phones alone needs --lexicon to recognise words.")
+        stages = train_stages(workdir, dataset, task, config, initial)
+        gc.collect()  # Keras's models are in reference cycles, and may hold gigabytes.
+        withdraw_results(workdir)
+        candidate, usual = workdir / list(stages)[-1], DecodeConfig()
+        if (
+            initial
+            and not has_users_text
+            and initial_model.keeps_pretrained_tokens(initial, candidate)
+        ):
+            _LOG.info(
+                "The model gets no language model, since one of this corpus alone would harm other "
+                "speech. --lm_text or --lm gives it one."
+            )
+            lm = None
+    else:
+        assert initial
+        initial_model.check_data_suits(initial, dataset)
+        _LOG.info("With --epochs=0, the weights stay as they are.")
+        withdraw_results(workdir)
+        note_search_only(workdir)
+        copy_model(initial, model)
+        stages, candidate, usual = {}, model, read_decoder(initial).config
+
+    rule = scoring_rule(dataset, initial_model.main_units(initial) if initial else None)
+    evaluator = Evaluator(workdir, dataset, dev_sample(dataset), test, rule)
+    evaluator.compile(candidate, lm, initial)
+    outcome = _outcome(evaluator, candidate, evaluator.tune(candidate, lm, usual), initial)
+    more_results = {"scored_set": scored_set}
     if "mmi" in stages:
-        before = evaluate(workdir / "full_sum", dataset, test, lm, ships=False)
-        results["wer_before_mmi"] = before.score.wer
-    export_saved_model(model, workdir / "saved_model")
-    for name, texts in (
-        ("ref.txt", {row.id: row.text for row in test.rows}),
-        ("hyp.txt", evaluation.hypotheses),
-    ):
-        write_file(workdir / name, "".join(f"{k} {v}".strip() + "\n" for k, v in texts.items()))
-    write_file(workdir / "errors.txt", aligned_errors(evaluation.score))
-    histories = {name: stage.history for name, stage in stages.items()}
-    report = recognition_report(
-        corpus_title(corpus), results, evaluation.score, histories, evaluation.network, test
-    )
-    write_results(workdir, results, report)
-    for name, figures in results["test_sets"].items() if len(results["test_sets"]) > 1 else ():
-        _LOG.info("%s: WER %.2f%%, CER %.2f%%", name, figures["wer"], figures["cer"])
-    _LOG.info("%s set: %s", scored_set, summary(evaluation.score))
-    return results
+        evaluator.tune(workdir / "full_sum", lm, usual)
+        more_results["wer_before_mmi"] = evaluator.on_test(workdir / "full_sum").score.wer
+    export(model, workdir / "saved_model", has_trained=trains)
+    remove_other_outputs(workdir, [candidate, initial] if initial else [candidate])
+    return write_outcome(evaluator, outcome, stages, corpus_title(corpus), more_results)
+
+
+def _lm_of_corpus(corpus: PathLike, settings: Settings) -> ArpaFile | None:
+    preparing = settings.before_preparing().prepare
+    source = read_corpus(corpus, allow_pipes=preparing.allow_pipes, sets=preparing.sets)
+    return ArpaFile.load(source.language_model) if source.language_model else None
+
+
+def _outcome(
+    evaluator: Evaluator, candidate: Path, on_dev: Score | None, initial: PathLike | None
+) -> Outcome:
+    """Puts the better model on dev into `model/`. Only then is the test set decoded."""
+    model = evaluator.workdir / "model"
+    if initial and not initial_model.recognises_words(initial):
+        initial = None
+    dev_before = evaluator.on_dev(initial) if initial else None
+    if initial and dev_before and on_dev:
+        name, rate = main_rate(on_dev)
+        _LOG.info("Dev %s %.2f%% before, and %.2f%% after.", name, main_rate(dev_before)[1], rate)
+        if is_worse(dev_before, on_dev):
+            copy_model(initial, model)
+            test = evaluator.on_test(model, with_greedy=True)
+            return Outcome(test, dev_before, test, dev_before, dev_rejected=on_dev)
+    if candidate != model:
+        copy_model(candidate, model)
+    _LOG.info("%s is ready.", model)
+    test = evaluator.on_test(model, with_greedy=True)
+    return Outcome(test, on_dev, evaluator.on_test(initial) if initial else None, dev_before)

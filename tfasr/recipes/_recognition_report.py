@@ -15,10 +15,13 @@ from tfasr.decoding.word_alignment import Pair
 from tfasr.frontend import log_spectrogram
 from tfasr.inference.network import Network
 from tfasr.recipes import _html as html
+from tfasr.recipes._comparison_report import comparison_parts
+from tfasr.recipes._network_outputs import NetworkOutputs, Pieces
 
 _EXAMPLES = 4
 _CONFUSIONS = 12
 _SECONDS_SHOWN = 12
+_LEAST_PROBABILITY_SHOWN = 0.01
 
 
 def recognition_report(
@@ -26,7 +29,7 @@ def recognition_report(
     results: Mapping[str, Any],
     score: Score,
     histories: Mapping[str, Sequence[Mapping[str, Any]]],
-    network: Network,
+    outputs: NetworkOutputs,
     test: Split,
 ) -> str:
     """The page. `histories` has the learning curves of each stage of training."""
@@ -49,7 +52,11 @@ def recognition_report(
         }
         if "greedy_cer" in results:
             headline["CER of the greedy text"] = f"{results['greedy_cer']:.2f}%"
-    parts = [html.figures(headline)]
+    if not results["train_seconds"]:
+        del headline["of training"]
+    parts = [html.figures(headline), html.tag("p", results["scoring"])]
+    if "wer_before" in results:
+        parts += comparison_parts(results, unspaced=score.unspaced)
     if len(sets := results["test_sets"]) > 1:
         scores = [(k, f"{v['wer']:.2f}", f"{v['cer']:.2f}", v["words"]) for k, v in sets.items()]
         parts.append(html.table(("Test set", "WER, %", "CER, %", "Words"), scores))
@@ -63,15 +70,16 @@ def recognition_report(
     if common := confusions(score)[:_CONFUSIONS]:
         rows = [(ref or "(nothing)", hyp or "(nothing)", count) for (ref, hyp), count in common]
         parts.append(html.table(("Said", "Recognised", "Times"), rows))
-    parts += [html.tag("h2", "Utterances"), *_examples(score, network, test)]
+    parts += [html.tag("h2", "Utterances"), *_examples(score, outputs, test)]
     scored = f"{len(test.rows)} {results['scored_set']} utterances"
     subtitle = f"{corpus}: {scored}, {results['search']} search."
     return html.page("Speech recognition report", subtitle, parts)
 
 
-def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
+def _examples(score: Score, outputs: NetworkOutputs, test: Split) -> Iterator[str]:
     """From the utterance with most errors to one with fewest."""
     yield html.tag("p", "Struck words were wrongly recognised, and underlined ones were missed.")
+    network = outputs.network
     rows = [row for row in test.rows if row.length >= network.model.inputs.rate // 10]
     rows.sort(key=lambda row: -sum(ref != hyp for ref, hyp in score.alignments[row.id]))
     shares = np.linspace(0, 1, _EXAMPLES if rows else 0) ** 3
@@ -79,7 +87,7 @@ def _examples(score: Score, network: Network, test: Split) -> Iterator[str]:
         yield html.tag("h3", rows[index].id)
         yield f'<p class="words">{"".join(map(_marked, score.alignments[rows[index].id]))}</p>'
         if network.model.takes_audio:
-            yield _picture(rows[index], network, test)
+            yield _picture(rows[index], network, outputs.of(test, rows[index]))
 
 
 def _marked(pair: Pair) -> str:
@@ -89,11 +97,21 @@ def _marked(pair: Pair) -> str:
     return f"<span><del>{escape(hyp)}</del> <ins>{escape(ref)}</ins></span>"
 
 
-def _picture(row: Row, network: Network, test: Split) -> str:
+def _shown_log_probs(network: Network, head: str, pieces: Pieces) -> np.ndarray:
+    frames_left = round(_SECONDS_SHOWN / network.model.frame_seconds)
+    parts = []
+    for piece in pieces:
+        frames = piece[head][:frames_left]
+        parts.append(network.frame_log_probs(head, {head: frames}))
+        frames_left -= len(frames)
+    return np.concatenate(parts)
+
+
+def _picture(row: Row, network: Network, pieces: Pieces) -> str:
     model = network.model
     rate = model.inputs.rate
     waveform = read_waveform(row)[: _SECONDS_SHOWN * rate]
-    log_probs = network.run(waveform, test.speaker_means.get(row.speaker, ()))
+    log_probs = {name: _shown_log_probs(network, name, pieces) for name in model.heads}
     figure = Figure(figsize=(9.3, 1.7 + 1.1 * len(log_probs)), layout="constrained")
     top, *panels = figure.subplots(1 + len(log_probs), sharex=True)
     levels = log_spectrogram(waveform, sample_rate=rate).numpy().T
@@ -103,9 +121,11 @@ def _picture(row: Row, network: Network, test: Split) -> str:
     )
     top.set_ylabel("kHz")
     for axes, (name, scores) in zip(panels, log_probs.items(), strict=True):
-        times, best = np.arange(len(scores)) * model.frame_seconds, scores.argmax(axis=1)
+        times = np.arange(len(scores)) * model.frame_seconds / network.rows_per_frame(name)
+        best, symbols = scores.argmax(axis=1), np.exp(scores[:, 1:])
         axes.plot(times, np.exp(scores[:, 0]), color="0.8", linestyle=":")
-        axes.plot(times, np.exp(scores[:, 1:]), linewidth=1)
+        for curve in symbols.T[(symbols >= _LEAST_PROBABILITY_SHOWN).any(axis=0)]:
+            axes.plot(times, curve, linewidth=1)
         for frame in np.flatnonzero(np.diff(best, prepend=0)):
             label = model.heads[name].units.spellings[best[frame]].strip()
             axes.text(times[frame], 1.05, label, ha="center", fontsize=7, parse_math=False)

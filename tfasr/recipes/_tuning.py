@@ -73,11 +73,16 @@ def calibrate(searcher: FrameSearcher, dev: Dev) -> list[float] | None:
         search = searcher.begin(with_words=True, nbest=1)
         search.advance(log_probs[searcher.head])
         features.append(search.evidence(words := search.words())[1])
-        said = without_punctuation(row.text)
-        reference = [((caseless(word),),) for word in (said.split() if searcher.space else said)]
-        pairs = align(reference, [caseless(bare(word)) or word for word in words])
-        is_right += [wanted == found for wanted, found in pairs if found]
+        is_right += right_words(row.text, words, spaced=bool(searcher.space))
     return fit(np.concatenate(features), np.array(is_right), searcher.weights) if is_right else None
+
+
+def right_words(reference: str, words: Sequence[str], *, spaced: bool = True) -> list[bool]:
+    """Whether each recognised word is right, whatever its capitals and punctuation."""
+    said = without_punctuation(reference)
+    slots = [((caseless(word),),) for word in (said.split() if spaced else said)]
+    pairs = align(slots, [caseless(bare(word)) or word for word in words])
+    return [wanted == found for wanted, found in pairs if found]
 
 
 class _Tuner:

@@ -18,7 +18,8 @@ from tfasr.recipes._resuming import check_runs_can_resume
 from tfasr.recipes._settings import Settings, has_begun
 
 DEMO_CORPUS = Path(__file__).with_name("demo")
-_RESULTS = ("results.json", "report.html", "ref.txt", "hyp.txt", "errors.txt")
+_RESULTS = ("results.json", "report.html", "ref.txt", "hyp.txt", "hyp_before.txt", "errors.txt")
+_SEARCH_ONLY = "search_only.json"
 _UNTIL_THE_RECIPE_ENDS: ContextVar[ExitStack] = ContextVar("until_the_recipe_ends")
 
 
@@ -31,12 +32,15 @@ def working_in(workdir: Path) -> Iterator[None]:
         results = workdir / "results.json"
         is_scored = results.is_file() and b'"scored_set"' in results.read_bytes()
         is_exported = (workdir / "saved_model").exists()
-        return _RESULTS if has_begun(workdir) and (is_scored or is_exported) else ()
+        names = tuple(name for name in _RESULTS if name != "hyp_before.txt")
+        return names if has_begun(workdir) and (is_scored or is_exported) else ()
 
     with storage.output_folder(workdir, _RESULTS, earlier=earlier) as folder, ExitStack() as stack:
         folder.check(_RESULTS)
         if not has_begun(workdir):
             present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
+            if storage.is_document("recipe", str(workdir / _SEARCH_ONLY)):
+                present = [name for name in present if name != "model"]
             storage.claim(workdir, present, ("model", "saved_model"))
         if (workdir / "model").is_dir():
             with storage.model_folder(workdir / "model"):  # It refuses an edited model at once.
@@ -63,6 +67,14 @@ def prepared(
     _UNTIL_THE_RECIPE_ENDS.get().enter_context(dataset.train.in_use())
     name = "test" if "test" in dataset.description.splits else "dev"
     return dataset, settings.for_training(dataset.hours), name, dataset.split(name)
+
+
+def note_search_only(workdir: Path) -> None:
+    """Marks `model/` as this recipe's, in a run that has no checkpoints to show it."""
+    path = str(workdir / _SEARCH_ONLY)
+    if not storage.is_document("recipe", path):
+        storage.claim(workdir, storage.names(str(workdir)), (_SEARCH_ONLY,))
+        storage.write(path, storage.encode_document("recipe", {"stages": {}}))
 
 
 def withdraw_results(workdir: Path) -> None:
