@@ -116,6 +116,7 @@ def test_a_transducers_saved_model_gives_the_text_of_transformers(sources, impor
     wanted = np.load(sources / "parakeet_tdt/outputs.npz")
     texts = [text.decode() for text in outputs["text"].numpy()]
     assert texts == [*(wanted[f"text_{length}"] for length in PARAKEET_LENGTHS), "", ""]
+    assert LICENCE in (tmp_path / "assets.extra/NOTICE.txt").read_text()
 
 
 def test_what_cannot_be_trained_says_what_to_do(imported, data, tmp_path):

@@ -12,7 +12,8 @@ import numpy as np
 from tfasr._errors import InputError
 from tfasr.config import DecodeConfig
 
-_FIRST_WORD = 4  # The output label of `words[0]`.
+FIRST_WORD = 4  # The output label of `words[0]`.
+MIN_ACTIVE = 200  # The beam widens to keep so many states.
 _FRAMES_AT_ONCE = 2000
 _LEAST_SCORE = -1e4
 
@@ -59,7 +60,7 @@ class FstSearch:
         options = kaldi_decoder.FasterDecoderOptions(
             beam=config.graph_beam / min(config.lm_weight, 1),
             max_active=config.max_active,
-            min_active=200,
+            min_active=MIN_ACTIVE,
         )
         self._graph, self._config, self._frames = graph, config, 0
         self._decoder = kaldi_decoder.FasterDecoder(graph.fst, options)
@@ -80,4 +81,4 @@ class FstSearch:
 
         found, path = self._decoder.get_best_path()
         labels = kaldifst.get_linear_symbol_sequence(path)[2] if found else []
-        return [label - _FIRST_WORD for label in labels]
+        return [label - FIRST_WORD for label in labels]

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.export._text import greedy_transcriber, spelled_paths
+from tfasr.export._text import Transcriber, spelled_paths
 from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
 from tfasr.models import SpeechModel, streaming
 from tfasr.ops.layers import without_padding
@@ -18,13 +18,12 @@ def output_name(model: SpeechModel, head: str) -> str:
     return kind if head == model.main_head else f"{head}_{kind}"
 
 
-def recognizer_signatures(model: SpeechModel) -> dict[str, Any]:
+def recognizer_signatures(model: SpeechModel, transcribe: Transcriber) -> dict[str, Any]:
     """`serving_default`, `metadata` and, if the model can stream, `stream`."""
     main = model.main_head
     spellings = model.spellings(main).tolist()
     is_transducer = model.info().heads[main].transducer is not None
     names = {head: output_name(model, head) for head in model.heads}
-    transcribe = greedy_transcriber(model, main)
 
     signature = WAVEFORM_BATCH
     if shape := model.frontend.signal_shape:

@@ -14,6 +14,8 @@ from tfasr._storage import PathLike
 from tfasr.export._checks import FLOAT_TOLERANCE, check_stream, check_whole
 from tfasr.export._dnn import dnn_signatures, enhancer_signatures
 from tfasr.export._recognizer import output_name, recognizer_signatures
+from tfasr.export._text import stored_transcriber
+from tfasr.model_store.files import NOTICE
 from tfasr.models import load_model
 
 _GRAPH = "saved_model.pb"
@@ -23,28 +25,32 @@ _FILES = (
     "variables/variables.index",
     "variables/variables.data-00000-of-00001",
 )
-_SIGNATURES: dict[str, Any] = {
-    "acoustic": recognizer_signatures,
-    "dnn": dnn_signatures,
-    "enhancer": enhancer_signatures,
-}
+_NOTICE = "assets.extra/NOTICE.txt"
 
 
 def export_saved_model(model: PathLike, output: PathLike) -> None:
-    """Writes a model with its front end, in place of any earlier export at `output`.
+    """Writes a model with its front end and its search, in place of any export at `output`.
 
     It is first run and compared with the model. Other files in that directory stay. The
     signatures are described in docs/deployment.md.
     """
     target = storage.join(output)
-    with storage.output_folder(target, _FILES, earlier=lambda: _earlier_files(target)) as folder:
-        folder.check(_FILES)
+    names = (*_FILES, _NOTICE)
+    with storage.output_folder(target, names, earlier=lambda: _earlier_files(target)) as folder:
+        notice = storage.join(model, NOTICE)
+        has_notice = storage.exists(notice)
+        folder.check(names if has_notice else _FILES)
         is_empty = all(name.startswith(".") for name in storage.names(target))
         if not (is_empty or folder.was_used()):
             raise InputError(f"{output} holds other files than a SavedModel. Name a new directory.")
         network = load_model(model)
         with _staging_folder(target) as staging:
-            _save(network, Path(staging), target)
+            _save(network, model, Path(staging), target)
+            _check(network, tf.saved_model.load(str(staging)))
+            if has_notice:  # A pretrained model's licence asks that its credit goes with it.
+                storage.write(storage.join(staging, _NOTICE), storage.read(notice))
+            elif folder.has_written(_NOTICE):
+                storage.remove(storage.join(target, _NOTICE))
             _move_into_place(Path(staging), target)
 
 
@@ -64,15 +70,22 @@ def _staging_folder(target: str) -> AbstractContextManager[PathLike]:
     return storage.staging_folder(target)
 
 
-def _save(network: Any, folder: Path, target: str) -> None:
+def _save(network: Any, directory: PathLike, folder: Path, target: str) -> None:
     module = tf.Module()
     module.weights = [weight.value for weight in network.weights]
+    if network.kind == "acoustic":
+        transcriber = stored_transcriber(directory, network)
+        module.search_tables = list(transcriber.tables)
+        signatures = recognizer_signatures(network, transcriber)
+    elif network.kind == "enhancer":
+        signatures = enhancer_signatures(network)
+    else:
+        signatures = dnn_signatures(network)
     try:
-        tf.saved_model.save(module, str(folder), _SIGNATURES[network.kind](network))
+        tf.saved_model.save(module, str(folder), signatures)
     except tf.errors.OpError as error:
         reason = error.message.split("; ")[-1].split(" [Op:")[0].splitlines()[0]
         raise InputError(f"Cannot write {target}: {reason}. Is the disk full?") from None
-    _check(network, tf.saved_model.load(str(folder)))
 
 
 def _check(network: Any, exported: Any) -> None:
