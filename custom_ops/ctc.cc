@@ -13,6 +13,8 @@
 namespace tfasr {
 namespace {
 
+constexpr float kNegligibleOccupancy = 1e-10f;
+
 // One sequence. Label i stands between blank i and blank i + 1. Labels and blanks are kept in
 // separate rows, which turns each recursion into element-wise arithmetic. Rows are padded with
 // labels that have probability 0, up to a whole number of vectors. Blank i and label i share a
@@ -28,6 +30,8 @@ class CtcSequence {
         blank_(blank),
         gradient_(gradient),
         frames_(logits.length),
+        blank_factors_(logits.length),
+        label_factors_(new float[logits.length * row_]),
         may_skip_(row_ + 1),
         emissions_(row_),
         ratios_(row_ + 1) {
@@ -39,8 +43,7 @@ class CtcSequence {
         count_ == 0 ? 0 : std::count(&may_skip_[1], &may_skip_[count_], 0.0);
     if (logits_.length < count_ + repeats) return Fail(kInfinity, 0);
     for (int64_t t = 0; t < logits_.length; ++t) {
-      const int64_t ahead = t + 1 < logits_.length ? logits_.width : 0;
-      frames_[t] = Exponentiate(logits_[t], logits_.width, GradientRow(t), ahead);
+      ReadFrame(t);
       if (std::isnan(frames_[t].sum)) return Fail(NAN, NAN);
     }
     const std::optional<double> loss = Rescaled();
@@ -67,19 +70,40 @@ class CtcSequence {
             std::min((start + kBlockFrames + 4) / 4 * 4, row_)};
   }
 
+  // Writes the softmax of frame t to the gradient, and keeps the factors that the recursions need.
+  // All that needs the whole row is done here, while it is in the fastest cache.
+  void ReadFrame(int64_t t) {
+    const int64_t ahead = t + 1 < logits_.length ? logits_.width : 0;
+    float *row = GradientRow(t), *factors = &label_factors_[t * row_];
+    frames_[t] = Exponentiate(logits_[t], logits_.width, row, ahead);
+    blank_factors_[t] = frames_[t].Factor(logits_[t][blank_], row[blank_]);
+    const Band band = BandOf(t / kBlockFrames);
+    for (int64_t i = band.first, end = std::min(band.end, count_); i < end; ++i) {
+      factors[i] = row[labels_[i]];
+    }
+    for (int64_t i = count_; i < row_; ++i) factors[i] = 1;
+    const float scale = static_cast<float>(1 / frames_[t].sum);
+#pragma omp simd
+    for (int64_t k = 0; k < logits_.width; ++k) row[k] *= scale;
+  }
+
   // Reads the band's factors at frame t into `emissions_`, and returns the blank's.
   double LoadEmissions(int64_t t, const Band& band) {
-    const float *scores = logits_[t], *factors = GradientRow(t);
-    const Exponentiated frame = frames_[t];
-    const int64_t end = std::min(band.end, count_);
-    if (frame.wide) {
-      for (int64_t i = band.first; i < end; ++i) {
-        emissions_[i] = frame.Factor(scores[labels_[i]], factors[labels_[i]]);
-      }
-    } else {
-      for (int64_t i = band.first; i < end; ++i) emissions_[i] = factors[labels_[i]];
+    const float* factors = &label_factors_[t * row_];
+    double* emissions = emissions_.data();
+    int is_inexact = 0;
+#pragma omp simd simdlen(4) reduction(| : is_inexact)
+    for (int64_t i = band.first; i < band.end; ++i) {
+      emissions[i] = factors[i];
+      is_inexact |= factors[i] < Exponentiated::kLeastExact;
     }
-    return frame.Factor(scores[blank_], factors[blank_]);
+    for (int64_t i = count_; i < row_; ++i) emissions[i] = 0;
+    if (is_inexact) {
+      for (int64_t i = band.first, end = std::min(band.end, count_); i < end; ++i) {
+        emissions[i] = frames_[t].Factor(logits_[t][labels_[i]], factors[i]);
+      }
+    }
+    return blank_factors_[t];
   }
 
   void LoadRatios(const int64_t* exponents, const Band& band) {
@@ -109,11 +133,20 @@ class CtcSequence {
     labels[band.first - 1] = 0;
   }
 
-  void FactorsToSoftmax(int64_t t) const {
-    float* row = GradientRow(t);
-    const float scale = static_cast<float>(1 / frames_[t].sum);
-#pragma omp simd
-    for (int64_t k = 0; k < logits_.width; ++k) row[k] *= scale;
+  // Most labels are far from any likely path at frame t, and are passed over four at a time. The
+  // others will be needed again a few frames earlier, in rows that have long left the cache.
+  void SubtractOccupancies(int64_t t, const Band& band, const float* occupancy) const {
+    float* gradient = GradientRow(t);
+    const float* earlier = GradientRow(std::max<int64_t>(t - 2, 0));
+    __builtin_prefetch(earlier + blank_);
+    for (int64_t start = band.first; start < band.end; start += 4) {
+      const float* four = occupancy + start;
+      if ((four[0] + four[1]) + (four[2] + four[3]) < kNegligibleOccupancy) continue;
+      for (int64_t i = start; i < std::min(start + 4, count_); ++i) {
+        gradient[labels_[i]] -= occupancy[i];
+        __builtin_prefetch(earlier + labels_[i]);
+      }
+    }
   }
 
   // Only the labels' forward values are kept: the blank's occupancy is what the labels leave.
@@ -190,7 +223,7 @@ class CtcSequence {
     return log_normalizer;
   }
 
-  // Turns the factors into the gradient, and returns the sum of all backward values.
+  // Turns the softmax into the gradient, and returns the sum of all backward values.
   double Backward(const Trellis& trellis, double* labels, double* blanks) {
     const double *may_skip = may_skip_.data(), *emission = emissions_.data(), *ratio = ratios_.data();
     std::vector<double> rows(2 * (row_ + 1));
@@ -217,12 +250,8 @@ class CtcSequence {
         }
 #pragma omp simd
         for (int64_t i = band.first; i < band.end; ++i) labels[i] = via_label[i] + via_pair[i + 1];
-        FactorsToSoftmax(t);
-        float* gradient = GradientRow(t);
-        for (int64_t i = band.first, end = std::min(band.end, count_); i < end; ++i) {
-          gradient[labels_[i]] -= occupancy[i];
-        }
-        gradient[blank_] -= static_cast<float>(1 - in_labels);
+        SubtractOccupancies(t, band, occupancy);
+        GradientRow(t)[blank_] -= static_cast<float>(1 - in_labels);
         if (std::isnan(in_labels)) return NAN;
       }
       const int64_t* old = trellis.Exponents(block - 1);
@@ -238,8 +267,7 @@ class CtcSequence {
   double InLogDomain() {
     double normalizer = 0;
     for (int64_t t = 0; t < logits_.length; ++t) {
-      Exponentiate(logits_[t], logits_.width, GradientRow(t));
-      FactorsToSoftmax(t);
+      ReadFrame(t);
       normalizer += frames_[t].best + std::log(frames_[t].sum);
     }
     const double cost = SumOverPathsInLogDomain(AsAutomaton(), logits_, gradient_);
@@ -267,8 +295,10 @@ class CtcSequence {
   const int32_t* const labels_;
   const int64_t count_, row_;
   const int32_t blank_;
-  float* const gradient_;  // A row holds the frame's factors until the backward pass reaches it.
+  float* const gradient_;  // A row holds the softmax until the backward pass reaches it.
   std::vector<Exponentiated> frames_;
+  std::vector<double> blank_factors_;
+  const std::unique_ptr<float[]> label_factors_;  // [frames, row_], within each frame's band.
   std::vector<double> may_skip_;  // 1 where label i may follow label i - 1 without a blank.
   std::vector<double> emissions_;
   std::vector<double> ratios_;  // The scale of pair i - 1 over that of pair i, in the block at hand.

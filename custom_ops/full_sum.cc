@@ -29,7 +29,7 @@ inline double LoadEmissions(const Automaton& automaton, const Frames& scores, do
     offset += frame.best;
     for (int64_t c = 0; c < classes; ++c, ++emissions) {
       *emissions = frame.Factor(used[c], factors[c]);
-      if (frame.wide && std::isnan(*emissions)) return NAN;
+      if (std::isnan(*emissions)) return NAN;
     }
   }
   return offset;

@@ -20,6 +20,7 @@
 #include <limits>
 
 #include "cpu.h"
+#include "softmax.h"
 
 namespace tfasr {
 
@@ -54,42 +55,24 @@ inline double Shifted(double value, int64_t exponent) {
 
 // One frame of scores, as factors relative to the best score.
 struct Exponentiated {
+  static constexpr float kLeastExact = 1e-34f;  // A smaller factor must be read with Factor().
+
   double sum;  // NaN if a score is NaN or +inf, or if all are -inf.
   float best;
-  bool wide;  // Some factors are too small for a float; use Factor() to read them.
 
   // NaN for a finite score whose factor is too small even for a double.
   double Factor(float score, float factor) const {
-    if (!wide || factor >= 1e-34f) return factor;
+    if (factor >= kLeastExact) return factor;
     const double exact = std::exp(static_cast<double>(score) - best);
     return exact >= kLeastFactor || std::isinf(score) ? exact : NAN;
   }
 };
 
-// Writes exp(scores - max(scores)) to `factors`. Meanwhile it fetches the rows that lie `ahead`
-// floats further on in both arrays, since wide rows spend as long waiting for memory as computing.
+// Writes exp(scores - max(scores)) to `factors`. For `ahead`, see SumOfExps().
 inline Exponentiated Exponentiate(const float* scores, int64_t size, float* factors,
                                   int64_t ahead = 0) {
-  float best = -std::numeric_limits<float>::infinity(), worst = -best;
-#pragma omp simd reduction(max : best) reduction(min : worst)
-  for (int64_t k = 0; k < size; ++k) {
-    best = scores[k] > best ? scores[k] : best;
-    worst = scores[k] < worst ? scores[k] : worst;
-  }
-  constexpr int64_t kLine = 16, kBlock = 8 * kLine;
-  double sum = 0;
-  for (int64_t start = 0; start < size; start += kBlock) {
-    const int64_t end = std::min(start + kBlock, size);
-    for (int64_t k = start; k < end; k += kLine) {
-      __builtin_prefetch(scores + ahead + k);
-      __builtin_prefetch(factors + ahead + k);
-    }
-#pragma omp simd
-    for (int64_t k = start; k < end; ++k) factors[k] = Exp(scores[k] - best);
-#pragma omp simd reduction(+ : sum)
-    for (int64_t k = start; k < end; ++k) sum += factors[k];
-  }
-  return {sum, best, worst - best < -78.0f};
+  const float best = Largest(scores, size);
+  return {SumOfExps<true>(scores, size, best, factors, ahead), best};
 }
 
 }  // namespace tfasr

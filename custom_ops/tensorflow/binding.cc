@@ -4,6 +4,10 @@
 #include <cstring>
 #include <new>
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 namespace tfasr {
 namespace {
 
@@ -35,6 +39,18 @@ std::string Describe(const Shape& shape) {
     text += (text.empty() ? "" : ", ") + (size == kAnySize ? "any" : std::to_string(size));
   }
   return "[" + text + "]";
+}
+
+// A large tensor comes fresh from the kernel, and faulting in small pages takes longer than most
+// ops take to fill them. NumPy gives the same advice for its arrays.
+void AskForHugePages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#if defined(__linux__)
+  constexpr size_t kHugePageBytes = 2 << 20;
+  constexpr size_t kLeastBytes = 32 << 20;  // Below this, malloc reuses the memory that it has.
+  if (bytes >= kLeastBytes && std::align(kHugePageBytes, kHugePageBytes, data, bytes)) {
+    madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  }
+#endif
 }
 
 void Compute(void* opaque, TF_OpKernelContext* context) {
@@ -93,6 +109,7 @@ void* Call::Allocate(int index, int type, const Shape& shape) {
                                         shape.data(), static_cast<int>(shape.size()), bytes, status_);
   if (Failed(status_)) throw std::bad_alloc();
   tensors_.emplace_back(tensor, TF_DeleteTensor);
+  AskForHugePages(TF_TensorData(tensor), bytes);
   return TF_TensorData(tensor);
 }
 

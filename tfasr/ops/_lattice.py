@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from tfasr.ops import _plain_lattice
 from tfasr.ops._cell_scores import NO_CELL, NO_LABEL
-from tfasr.ops.backend import under_xla
-from tfasr.ops.library import as_indices
+from tfasr.ops.backend import native_ops_serve, under_xla
+from tfasr.ops.library import as_indices, max_trellis_cells, run
 
 
 class Lattice:
@@ -57,6 +57,7 @@ class Lattice:
             blank += classes
         in_labels = tf.range(positions - 1) < counts[:, None]
         wrong_labels = in_labels & ((labels < 0) | (labels >= classes) | (labels == blank))
+        limit = max_trellis_cells()
         faults = {
             "The blank is not one of the classes": tf.fill(
                 [batch], (blank < 0) | (blank >= classes)
@@ -66,6 +67,9 @@ class Lattice:
                 (counts < 0) | (counts >= positions)
             ),
             "A label is the blank or is not one of the classes": tf.reduce_any(wrong_labels, 1),
+            f"Frames times labels exceed TFASR_MAX_TRELLIS_CELLS, which is {limit}": (
+                tf.cast(lengths, tf.int64) * (tf.cast(counts, tf.int64) + 1) > limit
+            ),
         }
         checks = [
             _require(~tf.reduce_any(fault), [f"{message}, in the sequences", tf.where(fault)[:, 0]])
@@ -95,9 +99,12 @@ class Lattice:
         Returns:
             `[batch]` losses, and the share of the paths that use each score.
         """
-        loss, shares = _plain_lattice.sum_paths(
-            tf.stop_gradient(scores), self.lengths, self.counts, self.durations
-        )
+        inputs = tf.stop_gradient(scores), self.lengths, self.counts
+        if native_ops_serve():
+            durations = tf.constant(self.durations, tf.int32)
+            loss, shares = run("sum_transducer_paths", *inputs, durations)
+        else:
+            loss, shares = _plain_lattice.sum_paths(*inputs, self.durations)
         loss = tf.where(self._is_wrong, math.nan, loss)
 
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
