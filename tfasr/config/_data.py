@@ -45,7 +45,10 @@ class PrepareConfig(Config):
     """How utterances are checked and put into shards."""
 
     dev_fraction: float = option(
-        0.08, "The share of training speakers held out if there is no dev set.", least=0, most=0.5
+        0.08,
+        "The share of the training set that is held out, by voice, if there is no dev set.",
+        least=0,
+        most=0.5,
     )
     max_seconds: float = option(
         40.0,

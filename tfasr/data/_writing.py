@@ -58,6 +58,7 @@ def write_dataset(
     files: dict[str, str],
     is_dev_drawn: bool,
     accept: Callable[[Contents], None] = lambda _: None,
+    remarks: dict[str, Any] | None = None,
 ) -> None:
     """Writes this job's shards and, if all shards are then there, the rest of the directory.
 
@@ -71,6 +72,7 @@ def write_dataset(
         is_dev_drawn: Whether dev was held out of train. Its copies of training audio are then
             skipped, where those in a dev set of the user's are refused.
         accept: Raises `InputError` if the new data must not replace the old.
+        remarks: Go into `dataset.json` too, but do not shape the shards.
     """
     settings = json.dumps(
         [description, config.max_seconds, config.length_tolerance, config.channel, files]
@@ -109,7 +111,7 @@ def write_dataset(
                 if is_dev_drawn:
                     skip_copies_in_dev(finished, lambda shard: _writable(output, shard))
                 check_no_copies(finished)
-                contents = contents_of(finished, description, files)
+                contents = contents_of(finished, description | (remarks or {}), files)
                 accept(contents)
                 _put_in_place(output, finished, contents)
         except InputError:

@@ -54,6 +54,7 @@ class Description:
         unspaced: Whether the transcripts have no spaces between their words.
         has_audio: If not, records hold the features of a Kaldi corpus as `inputs`.
         test_sets: The names and sizes of the consecutive parts of the test set.
+        drawn_dev: If the corpus had no dev set, how one was drawn, and from what.
     """
 
     splits: dict[str, dict[str, Any]]
@@ -65,6 +66,7 @@ class Description:
     unspaced: bool = False
     has_audio: bool = True
     test_sets: dict[str, int] = field(default_factory=dict)
+    drawn_dev: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, directory: PathLike) -> "Description":
@@ -78,6 +80,7 @@ class Description:
             "unspaced",
             "has_audio",
             "test_sets",
+            "drawn_dev",
         )
         return cls(
             frontend=FrontendConfig(**stored["frontend"]) if stored["frontend"] else None,

@@ -14,8 +14,9 @@ import tensorflow as tf
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
-from tfasr.data._leaks import check_no_overlap, without_overlap
-from tfasr.data._writing import hold_out, stored_ids, write_dataset
+from tfasr.data._dev_set import draw_dev
+from tfasr.data._leaks import check_no_overlap
+from tfasr.data._writing import stored_ids, write_dataset
 from tfasr.data.contents import Contents
 from tfasr.data.description import Description
 from tfasr.data.records import Record
@@ -109,11 +110,11 @@ def prepare_if_accepted(
     loader = _Loader(Frontend(frontend), words, uppercase, config)
 
     splits = {name: loader.entries(listed, name) for name, listed in source.splits.items()}
-    if "dev" not in splits:
-        drawn = hold_out(splits["train"], config.dev_fraction).get("dev", [])
-        if held := without_overlap({entry.id for entry in drawn}, train):
-            splits["train"] = [entry for entry in splits["train"] if entry.id not in held]
-            splits["dev"] = loader.entries([u for u in train if u.id in held], "dev")
+    drawn = None if "dev" in splits else draw_dev(source, splits["train"], output, config, job)
+    if drawn:
+        held = {utterance.id for utterance in drawn.utterances}
+        splits["train"] = [entry for entry in splits["train"] if entry.id not in held]
+        splits["dev"] = loader.entries(drawn.utterances, "dev")
 
     def check(contents: Contents) -> None:
         _check_still_mounted(source.splits, contents, output)
@@ -135,6 +136,7 @@ def prepare_if_accepted(
         files={"lexicon.json": encode_lexicon(words)} if words else {},
         is_dev_drawn="dev" not in source.splits,
         accept=check,
+        remarks={"drawn_dev": drawn.record} if drawn else None,
     )
 
 

@@ -4,22 +4,79 @@ from dataclasses import dataclass
 
 from tfasr.data.dataset import Dataset, Split
 from tfasr.data.description import Row
+from tfasr.formats.words import fold, spoken
 
 _MOST_SECONDS = 900
+_MOST_WORDS_OF_A_SHORT_SENTENCE = 3  # Such sentences recur by nature.
+_LEAST_SHARE_OF_SENTENCES_TO_MENTION = 0.1
+_NOTES_ON_VOICES = {
+    "other": "The dev set's speakers are not in the training set.",
+    "shared": (
+        "The dev set shares its voices with the training set, so its error rate will be lower "
+        "than that of new speakers."
+    ),
+    "clustered": (
+        "The corpus names no speakers. The dev set holds the utterances that sound least like the "
+        "rest, but may still share voices with the training set."
+    ),
+    "unknown": (
+        "The corpus names no speakers, so the dev set may share its voices with the training set. "
+        "Its error rate would then be lower than that of new speakers."
+    ),
+}
 
 
 @dataclass(frozen=True)
 class DevSample:
-    """`rows` are all of `split`, or an even sample of a large one."""
+    """`rows` are all of `split`, or an even sample of a large one.
+
+    Attributes:
+        voices: Beside training's, they are `other`, `shared`, `clustered` or `unknown`.
+        repeated: How many of the rows have a sentence that training has too.
+    """
 
     split: Split
     rows: list[Row]
+    voices: str
+    repeated: int
+
+    @property
+    def note(self) -> str:
+        """What a reader of dev's figures must know."""
+        note = _NOTES_ON_VOICES[self.voices]
+        if self.repeated >= _LEAST_SHARE_OF_SENTENCES_TO_MENTION * len(self.rows):
+            note += (
+                f" {self.repeated} of its {len(self.rows)} sentences are in the training set too."
+            )
+        return note
 
 
 def dev_sample(dataset: Dataset) -> DevSample | None:
-    """Nothing if the data has no dev set."""
+    """Of a drawn set, it leaves out the sentences that training has, unless most are."""
     if not dataset.dev:
         return None
-    rows = dataset.dev.rows
+    rows, known = dataset.dev.rows, set(map(_sentence, dataset.train.rows))
+
+    def is_repeated(row: Row) -> bool:
+        sentence = _sentence(row)
+        return sentence in known and len(sentence.split()) > _MOST_WORDS_OF_A_SHORT_SENTENCE
+
+    new = [row for row in rows if not is_repeated(row)]
+    if dataset.description.drawn_dev and 2 * len(new) >= len(rows):
+        rows = new
     seconds = sum(row.length for row in rows) / dataset.frontend.rate
-    return DevSample(dataset.dev, rows[:: int(seconds / _MOST_SECONDS) + 1])
+    rows = rows[:: int(seconds / _MOST_SECONDS) + 1]
+    return DevSample(dataset.dev, rows, _voices(dataset, rows), sum(map(is_repeated, rows)))
+
+
+def _voices(dataset: Dataset, rows: list[Row]) -> str:
+    if dataset.description.drawn_dev.get("by") == "clusters":
+        return "clustered"
+    if 2 * sum(row.speaker == row.id for row in rows) > len(rows):
+        return "unknown"
+    speakers = {row.speaker for row in dataset.train.rows}
+    return "shared" if any(row.speaker in speakers for row in rows) else "other"
+
+
+def _sentence(row: Row) -> str:
+    return fold(spoken(row.text, "drop"))

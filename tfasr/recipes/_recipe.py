@@ -52,7 +52,8 @@ def run_recipe(
         raise InputError("A lexicon or a language model does not go with the task enhance.")
     if init_model and task != "ctc":
         raise InputError(
-            "--init_model goes only with the task ctc. For an HMM, use tfasr_train_sequence."
+            f"--init_model does not go with --task={task}. Leave --task out or, to train an HMM "
+            "further, use tfasr_train_sequence."
         )
     if lm and lm_text:
         raise InputError("Give --lm or --lm_text, not both.")

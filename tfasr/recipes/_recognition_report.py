@@ -54,7 +54,11 @@ def recognition_report(
             headline["CER of the greedy text"] = f"{results['greedy_cer']:.2f}%"
     if not results["train_seconds"]:
         del headline["of training"]
-    parts = [html.figures(headline), html.tag("p", results["scoring"])]
+    parts = [
+        html.figures(headline),
+        html.tag("p", results["scoring"]),
+        html.tag("p", _on_dev(results, score)),
+    ]
     if "wer_before" in results:
         parts += comparison_parts(results, unspaced=score.unspaced)
     if len(sets := results["test_sets"]) > 1:
@@ -74,6 +78,19 @@ def recognition_report(
     scored = f"{len(test.rows)} {results['scored_set']} utterances"
     subtitle = f"{corpus}: {scored}, {results['search']} search."
     return html.page("Speech recognition report", subtitle, parts)
+
+
+def _on_dev(results: Mapping[str, Any], score: Score) -> str:
+    if "dev_wer" not in results:
+        return "There is no dev set, so neither the model nor its search was chosen on one."
+    name, rate = ("CER", results["dev_cer"]) if score.unspaced else ("WER", results["dev_wer"])
+    text = (
+        f"The model and its search were chosen on {results['dev_utterances']} dev utterances, "
+        f"where the {name} is {rate:.2f}%. {results['dev_note']}"
+    )
+    if results["scored_set"] == "dev":
+        text += " There is no test set, so those choices flatter the figures above."
+    return text
 
 
 def _examples(score: Score, outputs: NetworkOutputs, test: Split) -> Iterator[str]:

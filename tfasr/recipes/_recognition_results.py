@@ -63,6 +63,8 @@ def write_outcome(
     if len(results["test_sets"]) > 1:
         for name, own in results["test_sets"].items():
             _LOG.info("%s: WER %.2f%%, CER %.2f%%", name, own["wer"], own["cer"])
+    if evaluator.dev and evaluator.dev.voices == "shared":
+        _LOG.info("%s", evaluator.dev.note)
     _LOG.info("%s set: %s", results["scored_set"], summary(score))
     if outcome.test_before:
         _LOG.info("%s", results["scoring"])
@@ -86,6 +88,8 @@ def _results(evaluator: Evaluator, outcome: Outcome) -> dict[str, Any]:
         results |= {"greedy_wer": test.greedy.wer, "greedy_cer": test.greedy.cer}
     if outcome.dev:
         results |= {"dev_wer": outcome.dev.wer, "dev_cer": outcome.dev.cer}
+    if dev := evaluator.dev:
+        results |= {"dev_utterances": len(dev.rows), "dev_voices": dev.voices, "dev_note": dev.note}
     scores = evaluator.by_test_set(test.hypotheses)
     results["test_sets"] = {name: figures(score) for name, score in scores.items()}
     return results

@@ -1,5 +1,6 @@
 """The corpus layouts, and telling them apart."""
 
+import functools
 import itertools
 import logging
 from collections import Counter
@@ -53,7 +54,14 @@ def read_corpus(
             )
     used = {part for paths in chosen.values() for part in paths}
     unused = _names([candidate for candidate in candidates if candidate not in used])
-    return Corpus(splits, parts, unused, *layout.resources(root), ids_are_global=layout.global_ids)
+    return Corpus(
+        splits,
+        parts,
+        unused,
+        *layout.resources(root),
+        ids_are_global=layout.global_ids,
+        spare=functools.partial(layout.spare, root),
+    )
 
 
 def check_sets_apart(corpus: Corpus) -> None:

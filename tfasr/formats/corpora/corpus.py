@@ -29,6 +29,7 @@ class Corpus:
         parts: For each split, the names of its folders or manifests, with their sizes.
         unused: The names of those that are in no split.
         ids_are_global: As for `Layout.global_ids`.
+        spare: Reads the utterances that the corpus has in none of its sets.
     """
 
     splits: dict[str, list[Utterance]]
@@ -37,6 +38,7 @@ class Corpus:
     lexicon: Path | None = None
     language_model: Path | None = None
     ids_are_global: bool = False
+    spare: Callable[[], list[Utterance]] = list
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Layout:
         resources: Finds the corpus's lexicon and language model.
         global_ids: Whether equal ids mean the same utterance. Not so for ids made of file names.
         name: The name of a set, which says whether it is for training.
+        spare: Reads the utterances that a corpus has in none of its sets.
     """
 
     candidates: Callable[[Path], list[Path]]
@@ -58,6 +61,7 @@ class Layout:
     resources: Callable[[Path], tuple[Path | None, Path | None]] = lambda _: (None, None)
     global_ids: bool = False
     name: Callable[[Path], str] = lambda path: path.stem
+    spare: Callable[[Path], list[Utterance]] = lambda _: []
 
 
 def refuse_command(where: object, command: str) -> NoReturn:

@@ -41,6 +41,15 @@ def _read_common_voice(table: Path) -> list[Utterance]:
     return [u for u in utterances if Path(u.audio.location).stem not in held_out]
 
 
+def _unvalidated_clips(root: Path) -> list[Utterance]:
+    """Those of `other.tsv`, which have too few votes, as far as their audio is there."""
+    table = next((path.with_name("other.tsv") for path in _common_voice_sets(root)), None)
+    if not (table and table.is_file() and any(listed_rows(table, Columns()))):
+        return []
+    (utterances,) = manifests.with_ids([_read_common_voice(table)])
+    return [utterance for utterance in utterances if Path(utterance.audio.location).is_file()]
+
+
 def _metadata(folder: Path) -> Path | None:
     return first_file(folder, "metadata.csv", "metadata.jsonl", "metadata.tsv")
 
@@ -56,6 +65,7 @@ COMMON_VOICE = Layout(
     candidates=_common_voice_sets,
     is_set=lambda path: path.suffix == ".tsv",
     read=lambda tables, _: manifests.with_ids(list(map(_read_common_voice, tables))),
+    spare=_unvalidated_clips,
     resources=manifests.LAYOUT.resources,
 )
 FOLDERS = Layout(
