@@ -5,6 +5,7 @@ Usage: python -m benchmarks.litert [WORKDIR]
 With a recipe's work directory it uses that model and test set, and otherwise random weights.
 """
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -20,6 +21,7 @@ use_threads(1, with_torch=False)
 import tfasr
 from benchmarks.speech import synthetic, utterances_of
 from tfasr.config import DecodeConfig
+from tfasr.inference import stored_decode_config
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 RUNNER = Path(__file__).with_name("run_export.py")
@@ -41,7 +43,13 @@ with tempfile.TemporaryDirectory() as scratch:
     waveforms |= {f"{seconds} s": everything[: int(seconds * rate)] for seconds in LENGTHS}
     np.savez(folder / "audio.npz", **waveforms)
     np.savez(folder / "first.npz", first=next(iter(waveforms.values())))
-    wanted = dict(recognizer.transcribe_all(waveforms))
+    greedy_texts = dict(recognizer.transcribe_all(waveforms))
+    searched_texts = greedy_texts
+    if (stored := stored_decode_config(model)).search == "graph":
+        searching = tfasr.inference.Recognizer(
+            model, config=dataclasses.replace(stored, find_speech=False), engine="keras"
+        )
+        searched_texts = dict(searching.transcribe_all(waveforms))
 
     tfasr.export.export_saved_model(model, folder / "SavedModel")
     for weights in ("float32", "int8"):
@@ -49,6 +57,7 @@ with tempfile.TemporaryDirectory() as scratch:
     header("Export", "kB", "Real-time factor", "First result, s", "Texts as the model's", "WER, %")
     for name in ("SavedModel", "LiteRT, float32", "LiteRT, int8"):
         path = folder / name
+        wanted = searched_texts if name == "SavedModel" else greedy_texts
         command = sys.executable, "-P", RUNNER, path
         first = min(run_measured(*command, folder / "first.npz")[0] for _ in range(2))
         printed = subprocess.run([*command, folder / "audio.npz"], capture_output=True, check=True)

@@ -1,6 +1,6 @@
-"""Prints the seconds and the texts of an export for some waveforms, as JSON.
+"""Prints the CPU seconds and the texts of an export for some inputs, as JSON.
 
-Usage: python run_export.py EXPORT WAVEFORMS.npz
+Usage: python run_export.py EXPORT INPUTS.npz
 """
 
 import itertools
@@ -11,17 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
+sys.modules["tfasr"] = None  # Any import of it now fails.
 if Path(sys.argv[1]).is_dir():
     import tensorflow as tf
 
     model = tf.saved_model.load(sys.argv[1])
 
     def transcribe(samples: np.ndarray) -> str:
-        inputs = {"waveform": tf.constant(samples[None]), "lengths": tf.constant([len(samples)])}
+        name = "waveform" if samples.ndim == 1 else "features"
+        inputs = {name: tf.constant(samples[None]), "lengths": tf.constant([len(samples)])}
         return model.signatures["serving_default"](**inputs)["text"].numpy()[0].decode()
 
 else:
-    sys.modules["tensorflow"] = None  # Any import of it now fails.
+    sys.modules["tensorflow"] = None
     from ai_edge_litert.interpreter import Interpreter
 
     serve = Interpreter(sys.argv[1], num_threads=1).get_signature_runner("serving_default")
@@ -33,7 +35,7 @@ else:
 
 
 waveforms = dict(np.load(sys.argv[2]))
-transcribe(np.zeros(8000, np.float32))
-start = time.perf_counter()
+transcribe(next(iter(waveforms.values()))[:8000])
+start = time.process_time()
 texts = {key: transcribe(samples) for key, samples in waveforms.items()}
-print(json.dumps([time.perf_counter() - start, texts]))
+print(json.dumps([time.process_time() - start, texts]))

@@ -5,7 +5,7 @@ Usage: tfasr_export --model=DIR --format=bundle --output=DIR
        tfasr_export --model=DIR --format=litert [--weights=int8] --output=FILE.tflite
 
 A bundle holds the network, the search and the words, and tfasr runs it without TensorFlow. A
-SavedModel or a LiteRT file holds the network, and needs no part of tfasr.
+SavedModel holds them too, and needs only TensorFlow. A LiteRT file holds the network alone.
 """
 
 import tfasr

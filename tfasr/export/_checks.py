@@ -30,13 +30,15 @@ def check_whole(model: Model, run: Callable[[np.ndarray], Any], tolerance: float
         _compare(np.asarray(run(signal[None]))[0], _wanted(model, signal), tolerance)
 
 
-def check_stream(model: Model, stream: Signature, tolerance: float) -> None:
-    """`stream` takes `[samples]` as `waveform`, and a `state`."""
+def check_stream(
+    model: Model, stream: Signature, tolerance: float, name: str = "log_probs"
+) -> None:
+    """`stream` takes `[samples]` as `waveform`, and a `state`. `name` is its main output."""
     signal, state, parts = _signal(model, _LONG_SECONDS), np.zeros(1, np.float32), []
     for piece in np.array_split(signal, _PIECES):
         outputs = stream(waveform=piece, state=state)
         state = outputs["state"]
-        parts.append(np.reshape(outputs["log_probs"], np.shape(outputs["log_probs"])[-2:]))
+        parts.append(np.reshape(outputs[name], np.shape(outputs[name])[-2:]))
     _compare(np.concatenate(parts), _wanted(model, signal), tolerance)
 
 

@@ -4,12 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.export._text import Transcriber, spelled_paths
+from tfasr.export._text import Transcriber, spelled, spelled_paths
 from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
 from tfasr.models import SpeechModel, streaming
+from tfasr.models.heads.transducer_greedy import GreedyState, greedy_tokens, initial_state
 from tfasr.ops.layers import without_padding
 
 Outputs = dict[str, tf.Tensor]
+
+_STREAM_INPUTS = tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")
 
 
 def output_name(model: SpeechModel, head: str) -> str:
@@ -51,8 +54,9 @@ def recognizer_signatures(model: SpeechModel, transcribe: Transcriber) -> dict[s
         return described
 
     signatures = {"serving_default": serve, "metadata": metadata}
-    if not (model.why_no_streaming() or is_transducer):
-        signatures["stream"] = _stream_function(model, spellings)
+    if not model.why_no_streaming():
+        stream = _transducer_stream if is_transducer else _framewise_stream
+        signatures["stream"] = stream(model, spellings)
     return signatures
 
 
@@ -80,14 +84,37 @@ def recognizer_litert_signatures(model: SpeechModel) -> dict[str, Any]:
     return {"serving_default": whole, "stream": stream}
 
 
-def _stream_function(model: SpeechModel, spellings: list[str]) -> Any:
-    signature = [tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")]
-
-    @tf.function(input_signature=signature, autograph=False)
+def _framewise_stream(model: SpeechModel, spellings: list[str]) -> Any:
+    @tf.function(input_signature=_STREAM_INPUTS, autograph=False)
     def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
         by_head, path, state = streaming.advance_flat(model, waveform, state)
         log_probs = by_head[model.main_head]
         text = spelled_paths(path[None], spellings)[0]
         return {"text": text, "log_probs": log_probs, "state": state}
+
+    return stream
+
+
+def _transducer_stream(model: SpeechModel, spellings: list[str]) -> Any:
+    """The state is that of the search, and then that of the encoder."""
+    head: Any = model.heads[model.main_head]
+    sizes = [1, head.settings.width, head.settings.state_width]
+
+    def flattened(search: GreedyState) -> tf.Tensor:
+        frame = tf.cast(search.frame, tf.float32)
+        return tf.concat([frame, search.prediction[0], search.memory[0]], axis=0)
+
+    @tf.function(input_signature=_STREAM_INPUTS, autograph=False)
+    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
+        known = tf.cond(
+            tf.size(state) > 1, lambda: state, lambda: flattened(initial_state(head, 1))
+        )
+        frame, prediction, memory, encoder_state = tf.split(known, [*sizes, -1])
+        search = GreedyState(tf.cast(frame, tf.int32), prediction[None], memory[None])
+        by_head, _, encoder_state = streaming.advance_flat(model, waveform, encoder_state)
+        frames = by_head[model.main_head]
+        tokens, search = greedy_tokens(head, frames[None], tf.shape(frames)[:1], search)
+        state = tf.concat([flattened(search), encoder_state], axis=0)
+        return {"text": spelled(tokens.classes, spellings)[0], "frames": frames, "state": state}
 
     return stream

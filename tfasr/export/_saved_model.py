@@ -98,7 +98,7 @@ def _check(network: Any, exported: Any) -> None:
 
     check_whole(network, run, FLOAT_TOLERANCE)
     if "stream" in exported.signatures:
-        check_stream(network, exported.signatures["stream"], FLOAT_TOLERANCE)
+        check_stream(network, exported.signatures["stream"], FLOAT_TOLERANCE, main)
 
 
 def _main_output_name(network: Any) -> str:

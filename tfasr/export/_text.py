@@ -1,6 +1,6 @@
 """The `text` of a SavedModel: a search of one head's outputs, and the spelling of its result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +10,6 @@ from tfasr._storage import PathLike
 from tfasr.automata.extra_words import ExtendedGraph
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.export._fst_search import PlainFstSearch
-from tfasr.export._transducer_search import greedy_tokens, initial_state
 from tfasr.export._word_search import PlainWordSearch
 from tfasr.export._word_tables import first_fragment
 from tfasr.formats.words import is_punctuation
@@ -19,6 +18,7 @@ from tfasr.inference.hotwords import extended
 from tfasr.model_store.graphs import GraphStore, read_decoder
 from tfasr.model_store.info import HeadInfo
 from tfasr.models import SpeechModel
+from tfasr.models.heads.transducer_greedy import greedy_tokens
 
 
 class Transcriber(Protocol):
@@ -52,20 +52,17 @@ class GreedyTranscriber:
 
     def __init__(self, model: SpeechModel) -> None:
         self._name = model.main_head
-        self._head = model.heads[self._name]
+        self._head: Any = model.heads[self._name]
         self._is_transducer = self._head.info().transducer is not None
         self._spellings = model.spellings(self._name).tolist()
 
     def __call__(self, outputs: dict[str, tf.Tensor], lengths: tf.Tensor) -> tf.Tensor:
         frames = outputs[self._name]
         if self._is_transducer:
-            return _single_spaced(_row_by_row(self._transduced, frames, lengths))
+            tokens, _ = greedy_tokens(self._head, frames, lengths)
+            return _single_spaced(spelled(tokens.classes, self._spellings))
         paths = tf.argmax(frames, axis=-1, output_type=tf.int32)  # 0 in the padding.
         return _single_spaced(spelled_paths(tf.pad(paths, [[0, 0], [1, 0]]), self._spellings))
-
-    def _transduced(self, frames: tf.Tensor) -> tf.Tensor:
-        tokens, _ = greedy_tokens(self._head, frames, initial_state(self._head))
-        return spelled(tokens, self._spellings)
 
 
 class GraphTranscriber:
@@ -87,11 +84,14 @@ class GraphTranscriber:
         searcher = self._searcher
         head, prior_scale = searcher.model.heads[searcher.head], searcher.config.prior_scale
         scores = _graph_scores(head, outputs[searcher.head], prior_scale)
-        with tf.device("CPU:0"):  # The search is hundreds of small ops for each frame.
-            return _single_spaced(_row_by_row(self._text_of, scores, lengths))
 
-    def _text_of(self, scores: tf.Tensor) -> tf.Tensor:
-        return spelled(self._search(scores), self._spellings)
+        def text_of(row: tf.Tensor) -> tf.Tensor:
+            return spelled(self._search(scores[row, : lengths[row]]), self._spellings)
+
+        with tf.device("CPU:0"):  # The search is hundreds of small ops for each frame.
+            rows = tf.range(tf.size(lengths))
+            texts = tf.map_fn(text_of, rows, fn_output_signature=tf.TensorSpec([], tf.string))
+        return _single_spaced(texts)
 
 
 def spelled(labels: tf.Tensor, spellings: Sequence[str] | tf.Tensor) -> tf.Tensor:
@@ -128,16 +128,6 @@ def _graph_scores(head: HeadInfo, log_probs: tf.Tensor, prior_scale: float) -> t
 def _pooled(scores: tf.Tensor, classes: list[int], into: list[int]) -> tf.Tensor:
     total = tf.reduce_logsumexp(tf.gather(scores, classes, axis=2), axis=2, keepdims=True)
     return tf.where(np.isin(np.arange(scores.shape[2]), into), total, scores)
-
-
-def _row_by_row(
-    text_of: Callable[[tf.Tensor], tf.Tensor], batch: tf.Tensor, lengths: tf.Tensor
-) -> tf.Tensor:
-    return tf.map_fn(
-        lambda row: text_of(batch[row, : lengths[row]]),
-        tf.range(tf.size(lengths)),
-        fn_output_signature=tf.TensorSpec([], tf.string),
-    )
 
 
 def _single_spaced(texts: tf.Tensor) -> tf.Tensor:
