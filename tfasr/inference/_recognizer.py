@@ -1,5 +1,6 @@
 """Audio in, words out."""
 
+import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,9 +22,12 @@ from tfasr.inference._listener import CausalListener, Listener, SegmentingListen
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference._segments import EncodedSegment, encoded_segments
 from tfasr.inference._stream import Stream
+from tfasr.inference._turns import Turn, TurnTakingEngine
 from tfasr.inference.endpointing import results_of
 from tfasr.inference.hotwords import Hotwords, read_hotwords
+from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.loading import load_network
+from tfasr.inference.network import Network
 from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
 from tfasr.inference.searchers import Searchers
 from tfasr.model_store.graphs import read_decoder
@@ -57,6 +61,8 @@ class Recognizer:
 
     Attributes:
         config: The search of a call that names none.
+        hotwords: The phrases of a call that names none.
+        runs_at_once: How many pieces of audio the network can work on at the same time.
     """
 
     def __init__(
@@ -71,7 +77,7 @@ class Recognizer:
         engine: str = "auto",
         threads: int = 0,
     ) -> None:
-        self._hotwords = tuple(read_hotwords(hotwords or ()))
+        self.hotwords = tuple(read_hotwords(hotwords or ()))
         self._network = load_network(model, engine=engine, threads=threads)
         self._model = self._network.model
         self._model_digest = storage.digest(storage.find_model(model))
@@ -79,12 +85,43 @@ class Recognizer:
             model, self._network, lexicon=lexicon, extra_lexicon=extra_lexicon, lm=lm
         )
         self.config = config or self._searchers.config
-        self._own_searcher = self._searchers.get(self.config, self._hotwords)
+        self._own_searcher = self._searchers.get(self.config, self.hotwords)
+        self.runs_at_once = self._network.threads
+        if isinstance(self._network.engine, LiteRtEngine):
+            self.runs_at_once = self._network.engine.runs_at_once
 
     @property
     def sample_rate(self) -> int:
         """The model's own rate, which arrays are taken to have unless another is given."""
         return self._model.inputs.rate
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether a listener takes each frame once, so that its partial results cost nothing."""
+        return self._model.can_stream
+
+    @property
+    def space(self) -> str:
+        """What stands between two words. It is empty for a language such as Chinese."""
+        return self._own_searcher.space
+
+    def with_hotwords(self, hotwords: Hotwords) -> "Recognizer":
+        """A recogniser that shares this one's model, and has these hotwords in place of its own."""
+        other = copy.copy(self)
+        other.hotwords = tuple(read_hotwords(hotwords))
+        other._own_searcher = self._searchers.get(self.config, other.hotwords)
+        return other
+
+    def taking_turns(self, turn: Turn) -> "Recognizer":
+        """A recogniser that shares this one's model, and asks before each run of the network.
+
+        `turn` is called, from any thread, with the seconds of audio in a piece. The network runs
+        inside the context that it returns. It may wait, or raise an error that ends the call.
+        """
+        other = copy.copy(self)
+        engine = TurnTakingEngine(self._network.engine, self.sample_rate, turn)
+        other._network = Network(self._model, engine, self._network.threads)
+        return other
 
     def transcribe(
         self,
@@ -120,6 +157,25 @@ class Recognizer:
         detail = Detail.checked(with_words=True, nbest=nbest)
         searcher = self._searcher(config, hotwords)
         return _search(self._encoded(audio, searcher, sample_rate), searcher, detail)
+
+    def recognize_in_parts(
+        self,
+        audio: Audio | np.ndarray,
+        *,
+        sample_rate: int | None = None,
+        with_words: bool = True,
+    ) -> Iterator[Transcript]:
+        """Yields the consecutive parts of what `recognize` returns, each as soon as it is known.
+
+        Channels that are recognised apart come as one part. Without `with_words`, times and
+        confidences may be left out, which is faster.
+        """
+        searcher, detail = self._own_searcher, Detail(with_words)
+        encoded = self._encoded(audio, searcher, sample_rate)
+        if encoded._is_crosstalk:
+            yield _search(encoded, searcher, detail)
+        else:
+            yield from _parts(encoded._channels[0], searcher, detail)
 
     def encode(self, audio: Audio | np.ndarray, *, sample_rate: int | None = None) -> EncodedAudio:
         """Runs the network and keeps its outputs, for other searches with the same model."""
@@ -198,7 +254,7 @@ class Recognizer:
     def _searcher(self, config: DecodeConfig | None, hotwords: Hotwords | None) -> Searcher:
         if config is None and hotwords is None:
             return self._own_searcher
-        phrases = self._hotwords if hotwords is None else tuple(read_hotwords(hotwords))
+        phrases = self.hotwords if hotwords is None else tuple(read_hotwords(hotwords))
         return self._searchers.get(config or self.config, phrases)
 
     def _encoded(
@@ -263,19 +319,20 @@ def stored_decode_config(model: PathLike) -> DecodeConfig:
 def _search(audio: EncodedAudio, searcher: Searcher, detail: Detail) -> Transcript:
     if audio._is_crosstalk:  # Merging the channels needs the words' times.
         detail = detail._replace(with_words=True)
-
-    def result(segments: Iterable[EncodedSegment]) -> Transcript:
-        parts = (
-            part
-            for start_seconds, pieces in segments
-            for part in results_of(searcher, pieces, detail, start_seconds)
-        )
-        return joined(parts, searcher.space, detail.nbest)
-
-    results = {channel: result(segments) for channel, segments in audio._channels.items()}
+    results = {
+        channel: joined(_parts(segments, searcher, detail), searcher.space, detail.nbest)
+        for channel, segments in audio._channels.items()
+    }
     if audio._is_crosstalk:
         return merged(results, searcher.space, detail.nbest, audio._is_crosstalk)
     return results[0]
+
+
+def _parts(
+    segments: Iterable[EncodedSegment], searcher: Searcher, detail: Detail
+) -> Iterator[Transcript]:
+    for start_seconds, pieces in segments:
+        yield from results_of(searcher, pieces, detail, start_seconds)
 
 
 def _reported(

@@ -32,14 +32,14 @@ _MOST_HOTWORDS_AT_FULL_GAIN = 200
 _HOTWORD_COST = 12.0
 _UNKNOWN_WORD_COST = 4.0
 # Commas and semicolons, also those of Chinese, Japanese and Arabic, but not the one in "10,000".
-_PHRASE_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;\n\uff0c\uff1b\u3001\u060c\u061b]")
+PHRASE_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;\n\uff0c\uff1b\u3001\u060c\u061b]")
 
 
 def read_hotwords(hotwords: Hotwords) -> list[str]:
     """Folded phrases, from a list or a file. Line ends, commas and semicolons separate them."""
     if isinstance(hotwords, str | os.PathLike):
         hotwords = (line for _, line in read_lines(hotwords) if not line.startswith("# "))
-    parts = (part for line in hotwords for part in _PHRASE_SEPARATOR.split(line) if part.strip())
+    parts = (part for line in hotwords for part in PHRASE_SEPARATOR.split(line) if part.strip())
     phrases = list(itertools.islice(parts, _MOST_HOTWORDS + 1))
     if len(phrases) > _MOST_HOTWORDS:
         raise InputError(

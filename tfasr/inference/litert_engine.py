@@ -18,6 +18,7 @@ class LiteRtEngine:
     def __init__(self, model: ModelInfo, files: Mapping[str, str], threads: int) -> None:
         self._model = model
         self._runners = {part: Runner(path, threads) for part, path in files.items()}
+        self.runs_at_once = self._runners["encoder"].runs_at_once
 
     def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
         inputs = {"signal": self._padded(signal)}

@@ -23,6 +23,9 @@ Signatures = dict[str, Any]
 class Runner:
     """A pool of interpreters that together use `threads` cores. The file is mapped, not read.
 
+    Attributes:
+        runs_at_once: The number of interpreters. Further calls wait.
+
     Raises:
         InputError: if this LiteRT cannot load the file.
     """
@@ -36,6 +39,7 @@ class Runner:
         count = threads
         if Path(path).stat().st_size > _LARGE_FILE_BYTES:
             count = max(threads // _CORES_FOR_A_LARGE_NETWORK, 1)
+        self.runs_at_once = count
         self._threads_each = threads // count
         # None stands for an interpreter that is made only when all the others are busy.
         self._idle: queue.LifoQueue[Signatures | None] = queue.LifoQueue()

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,7 +25,8 @@ from tfasr.formats.audio._byte_sources import (
 )
 from tfasr.formats.audio._decoded_cache import DecodedCache
 from tfasr.formats.audio._decoders import decode, decode_live
-from tfasr.formats.audio._sound import Sound, check_rate, sound_of_array
+from tfasr.formats.audio._sound import Sound as Sound
+from tfasr.formats.audio._sound import Warn, check_rate, sound_of_array
 from tfasr.formats.audio._sound import resampled as resampled
 from tfasr.formats.audio.folders import audio_files as audio_files
 from tfasr.formats.audio.mixing import Mixer
@@ -112,6 +113,19 @@ def as_source(audio: Audio) -> AudioSource:
 def array_source(samples: np.ndarray, sample_rate: int) -> AudioSource:
     """Takes `[samples]` or `[samples, channels]`: floats, or integers that span their type."""
     return AudioSource("the waveform", content=sound_of_array(np.asarray(samples), sample_rate))
+
+
+@contextmanager
+def open_sound(
+    read_at: Callable[[int, int], bytes], size: int, name: str, warn: Warn
+) -> Iterator[Sound]:
+    """Opens the bytes of a file at their own rate, and touches no file itself.
+
+    `read_at` takes an offset and a count. `warn` is told of damage that can be read past.
+    """
+    with decode(Content(read_at, size), name, None, warn) as sound:
+        check_rate(sound, name)
+        yield sound
 
 
 def rereadable(source: AudioSource) -> AudioSource:

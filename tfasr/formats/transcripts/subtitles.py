@@ -10,13 +10,13 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
-from tfasr.formats.transcripts._sentences import (
+from tfasr.formats.transcripts._times import Interval
+from tfasr.formats.transcripts.sentences import (
     ends_clause,
     is_abbreviation,
     is_trailing_punctuation,
     sentence_starts,
 )
-from tfasr.formats.transcripts._times import Interval
 
 VTT_HEADER = "WEBVTT\n\n"
 

@@ -53,14 +53,19 @@ def sentence_starts(words: Sequence[str]) -> list[int]:
     has_capitals = any(word != word.lower() for word in words)
     starts = []
     for position in range(1, len(words)):
-        ending = _without_closing_marks(words[position - 1])
-        if not (ending.endswith(_SENTENCE_MARKS) or _GREEK_QUESTION.search(ending)):
+        if not ends_sentence(words[position - 1]):
             continue
         if has_capitals and _begins_in_lower_case(words[position]):
             continue
         if not is_abbreviation(words, position - 1):
             starts.append(position)
     return starts
+
+
+def ends_sentence(word: str) -> bool:
+    """Whether a full stop, a question mark or the like follows the word, or its abbreviation."""
+    ending = _without_closing_marks(word)
+    return ending.endswith(_SENTENCE_MARKS) or bool(_GREEK_QUESTION.search(ending))
 
 
 def ends_clause(word: str) -> bool:
