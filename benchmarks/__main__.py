@@ -14,6 +14,7 @@ QUICK = (
     "growth",
     "pretrained",
     "litert",
+    "serve",
 )
 SLOW = ("large_graph", "scaling")
 

@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 
 _RECOGNITION_PACKAGES = ("config", "formats", "lm", "automata", "units", "decoding", "inference")
 _TRAINING_PACKAGES = ("ops", "frontend", "sprint", "models", "data", "training", "pruning")
-_WHOLE_JOB_PACKAGES = ("pretrained", "export", "recipes")
+_WHOLE_JOB_PACKAGES = ("pretrained", "export", "recipes", "serving")
 
 explain_missing_tensorflow(f"tfasr.{name}" for name in (*_TRAINING_PACKAGES, "export", "recipes"))
 

@@ -20,9 +20,9 @@ from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import KALDI_TOPIC
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
+from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_recognizer
 from tfasr.bin._result_files import ResultFiles
 from tfasr.config import DecodeConfig
-from tfasr.config.decoding import changed_search
 from tfasr.formats.audio.reading import AudioSource, live_blocks
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.text import read_keyed
@@ -31,11 +31,7 @@ from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines
 
 def main() -> None:
     flags = Flags(DecodeConfig)
-    flags.add("model", "A model directory or a bundle.", required=True, check=check.model_directory)
-    flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
-    flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
-    flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
-    flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
+    add_recognizer_flags(flags)
     flags.add("format", "text: lines of `id words`. json, ctm, srt and vtt have times.", "text")
     flags.add("nbest", "For text and json: the alternatives to list.", 1)
     flags.add(
@@ -52,7 +48,6 @@ def main() -> None:
         check=check.existing,
     )
     flags.show_first("model", "format", "output_dir", "hotwords")
-    flags.group("Words", "extra_lexicon", "lexicon", "lm")
     flags.group(KALDI_TOPIC, "utt2spk")
     flags.group("Search", "nbest")
     flags.group("Live audio", "raw_rate")
@@ -72,33 +67,14 @@ def main() -> None:
                 folder = stack.enter_context(storage.output_folder(flags.output_dir))
                 _write_files(flags, folder, inputs, speakers)
             else:
-                for _, content in _results(flags, _recognizer(flags), inputs, speakers):
+                for _, content in _results(flags, chosen_recognizer(flags), inputs, speakers):
                     print(content, end="", flush=True)
 
     execute(__doc__, flags, action, positional=True)
 
 
-def _recognizer(flags: Flags) -> Any:
-    stored = tfasr.inference.stored_decode_config(flags.model)
-    config = changed_search(
-        stored,
-        flags.changes(DecodeConfig),
-        has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
-    )
-    return tfasr.inference.Recognizer(
-        flags.model,
-        config=config,
-        lexicon=flags.lexicon,
-        extra_lexicon=flags.extra_lexicon,
-        lm=flags.lm,
-        hotwords=flags.hotwords,
-        engine=flags.engine,
-        threads=flags.threads,
-    )
-
-
 def _listen(flags: Flags, source: AudioSource) -> None:
-    recognizer = _recognizer(flags)
+    recognizer = chosen_recognizer(flags)
     rate = recognizer.sample_rate
     stream: Any = sys.stdin.buffer
     blocks = live_blocks(
@@ -120,7 +96,7 @@ def _write_files(
     suffix = "txt" if flags.format == "text" else flags.format
     files = ResultFiles(folder, suffix, inputs, _settings(flags), speakers)
     if files:
-        recognizer = _recognizer(flags)
+        recognizer = chosen_recognizer(flags)
         files.remove_stale()
         for key, content in _results(flags, recognizer, files, speakers):
             files.write(key, content)

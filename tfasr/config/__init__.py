@@ -16,6 +16,7 @@ from tfasr.config._training import (
 )
 from tfasr.config.decoding import DecodeConfig
 from tfasr.config.recipe import RecipeConfig, recipe_defaults
+from tfasr.config.serving import ServeConfig
 
 __all__ = [
     "AugmentConfig",
@@ -35,6 +36,7 @@ __all__ = [
     "RecipeConfig",
     "RunConfig",
     "SequenceConfig",
+    "ServeConfig",
     "TrainConfig",
     "TransducerConfig",
     "recipe_defaults",

@@ -1,0 +1,39 @@
+"""The flags that choose a model and its words, and the recogniser that they ask for."""
+
+from typing import Any
+
+import tfasr
+from tfasr.bin import _paths as check
+from tfasr.bin._flags import Flags
+from tfasr.config import DecodeConfig
+from tfasr.config.decoding import changed_search
+
+
+def add_recognizer_flags(flags: Flags) -> None:
+    """Adds --model, and the flags that give it other words."""
+    flags.add("model", "A model directory or a bundle.", required=True, check=check.model_directory)
+    flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
+    flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
+    flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
+    flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
+    flags.group("Words", "extra_lexicon", "lexicon", "lm")
+
+
+def chosen_recognizer(flags: Flags) -> Any:
+    """Loads the model. The command must also have the flags of the search and of the engine."""
+    stored = tfasr.inference.stored_decode_config(flags.model)
+    config = changed_search(
+        stored,
+        flags.changes(DecodeConfig),
+        has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
+    )
+    return tfasr.inference.Recognizer(
+        flags.model,
+        config=config,
+        lexicon=flags.lexicon,
+        extra_lexicon=flags.extra_lexicon,
+        lm=flags.lm,
+        hotwords=flags.hotwords,
+        engine=flags.engine,
+        threads=flags.threads,
+    )
