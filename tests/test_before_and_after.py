@@ -151,6 +151,25 @@ def test_without_epochs_a_transducer_gets_a_search_and_runs_once(parakeet, corpu
     )  # An unsure run is repeated.
 
 
+def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transcripts(
+    parakeet, corpus, tmp_path
+):
+    def train(workdir, *_):
+        shutil.copytree(parakeet, workdir / "adapted", ignore=shutil.ignore_patterns("compiled.*"))
+        return {"adapted": TrainResult([], 1.0)}
+
+    flags = f"--workdir={tmp_path}", f"--corpus={corpus}", f"--init_model={parakeet}"
+    with (
+        mock.patch.object(_recognition, "train_stages", train),
+        mock.patch("tfasr.models.directory.load_in_precision", side_effect=AssertionError),
+    ):
+        log = run("recipe", *flags).stderr
+    results = results_in(tmp_path)
+    assert results["weights"] == "float32" and not results["kept_initial_model"]
+    assert "gets no language model" in log and not read_decoder(tmp_path / "model").lm
+    assert "tfasr_export" in log and not (tmp_path / "saved_model").exists()
+
+
 def test_a_result_that_is_worse_on_dev_is_not_kept(trained, corpus, tmp_path):
     spoiled = load_model(trained)
     for head in spoiled.heads.values():

@@ -109,7 +109,11 @@ def _outcome(
     model = evaluator.workdir / "model"
     if initial and not initial_model.recognises_words(initial):
         initial = None
-    dev_before = evaluator.on_dev(initial) if initial else None
+    try:
+        dev_before = evaluator.on_dev(initial) if initial else None
+    except InputError as error:  # Its weights served for training, so the fault is in its search.
+        _LOG.warning("%s The result cannot be compared with %s.", error, initial)
+        initial = dev_before = None
     if initial and dev_before and on_dev:
         name, rate = main_rate(on_dev)
         _LOG.info("Dev %s %.2f%% before, and %.2f%% after.", name, main_rate(dev_before)[1], rate)
