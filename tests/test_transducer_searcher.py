@@ -9,6 +9,7 @@ from tfasr.config import DecodeConfig
 from tfasr.formats.arpa import Ngram
 from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.info import HeadInfo, Inputs, ModelInfo
+from tfasr.units import Characters, Subwords
 
 UNITS = Pieces([" Cal", " Kal", " cal", "ico", "iko", " is", " in", " '", *",.'"])
 MODEL = ScriptedTransducer(UNITS)
@@ -104,3 +105,50 @@ def test_segments_of_one_searcher_do_not_disturb_each_other():
     first.advance(SPEECH[3:])
     assert first.words() == ["Kaliko,", "is", "in."] and second.words() == ["is", "in."]
     assert first.transcript(0).words == []
+
+
+def letters_searcher(units, words, hotwords=(), **settings):
+    """A model of `units`, and its searcher with a language model of `words` and their log10s."""
+    scripted = ScriptedTransducer(units)
+    ngrams = [Ngram((word,), log) for word, log in {"<s>": -99, "</s>": -1, **words}.items()]
+    graph = search_graph(units.topology, ngrams, units.pronunciations)
+    head = HeadInfo(units, np.zeros(units.num_classes))
+    model = ModelInfo(Inputs(16000, 1280, 1280, 30), {"text": head}, None, uppercase=False)
+    config = DecodeConfig(**{"search": "greedy", **settings})
+    return scripted, TransducerSearcher(model, scripted, config, graph, hotwords)
+
+
+@pytest.mark.parametrize(
+    ("units", "sure", "unsure", "greedy", "helped", "starts"),
+    [
+        (Characters(" ABC"), "A C", "AB", "A CA", "A CB", [10.0, 10.16]),
+        (
+            Subwords.train(["A CA", "A CB"], 4),
+            "\u2581A\u2581C",
+            "AB",
+            "A CA",
+            "A CB",
+            [10.08, 10.24],
+        ),
+        (
+            Characters("北京景大", spaced=False),
+            "大北",
+            "景京",
+            "大北景",
+            "大北京",
+            [10.0, 10.08, 10.16],
+        ),
+    ],
+    ids=["letters", "subwords", "no spaces"],
+)
+def test_a_language_model_and_hotwords_serve_the_units_of_a_recipe(
+    units, sure, unsure, greedy, helped, starts
+):
+    words = dict.fromkeys(helped.lower().split() if units.spaced else helped, -1)
+    scripted, plain = letters_searcher(units, words)
+    frames = scripted.frames(*sure, {unsure[0]: 0.6, unsure[1]: 0.4})
+    assert transcript(plain, frames).text == greedy
+    for options in ({"search": "graph"}, {"hotwords": [helped[-2:].lower()]}):
+        result = transcript(letters_searcher(units, words, **options)[1], frames)
+        assert result.text == helped
+        assert [word.start for word in result.words] == starts

@@ -21,6 +21,7 @@ class EndpointedSearch:
         self._detail = detail
         rule = AT_EACH_PAUSE if searcher.model.can_stream else ONLY_WHEN_LONG
         self._endpointer = Endpointer(rule, searcher.model.frame_seconds)
+        self._is_pause = searcher.pause_finder()
         self._start_seconds = start_seconds
         self._search = self._new_search()
         self._frames = 0
@@ -28,7 +29,7 @@ class EndpointedSearch:
     def advance(self, outputs: Outputs) -> list[Transcript]:
         """Takes the next piece from `Network`, and returns the results that they make final."""
         frames, finals = outputs[self._searcher.head], []
-        cuts = self._endpointer.cuts(self._searcher.is_pause(frames))
+        cuts = self._endpointer.cuts(self._is_pause(frames))
         for number, part in enumerate(np.split(frames, cuts)):
             if number:
                 finals += self.finish()

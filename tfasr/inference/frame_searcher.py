@@ -27,6 +27,7 @@ from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.lexicon import Lexicon
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import in_case, is_punctuation, without_markers
+from tfasr.inference.searcher import PauseFinder
 from tfasr.model_store.graphs import Graph
 from tfasr.model_store.info import HeadInfo, ModelInfo
 from tfasr.units import Tokens, Units
@@ -64,7 +65,10 @@ class FrameSearcher:
     def begin(self, *, with_words: bool, nbest: int) -> "FrameSearch":
         return FrameSearch(self, with_words=with_words, nbest=nbest)
 
-    def is_pause(self, outputs: np.ndarray) -> np.ndarray:
+    def pause_finder(self) -> PauseFinder:
+        return self._is_pause
+
+    def _is_pause(self, outputs: np.ndarray) -> np.ndarray:
         """Whether the best class is the blank, silence, or the space between words."""
         best, spellings = outputs.argmax(axis=1), self.units.spellings
         return (best == 0) | (best == (spellings.index(" ") if " " in spellings else 0))

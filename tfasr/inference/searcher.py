@@ -1,5 +1,6 @@
 """The contract between recognition and the search of one kind of head."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -33,6 +34,9 @@ class Detail(NamedTuple):
 
 TEXT_ONLY = Detail()
 
+# Maps the next frames of a head's outputs to `[time]` booleans: those in which a search may end.
+PauseFinder = Callable[[np.ndarray], np.ndarray]
+
 
 class SegmentSearch(Protocol):
     """The search between two endpoints. It belongs to one thread."""
@@ -62,5 +66,5 @@ class Searcher(Protocol):
     def begin(self, *, with_words: bool, nbest: int) -> SegmentSearch:
         """Starts the search of one segment. The arguments are those of `Detail`."""
 
-    def is_pause(self, outputs: np.ndarray) -> np.ndarray:
-        """`[time]`: the frames in which a search may end."""
+    def pause_finder(self) -> PauseFinder:
+        """One for a new recording."""

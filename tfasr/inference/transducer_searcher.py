@@ -22,8 +22,10 @@ from tfasr.decoding.text_scorer import TextScorer
 from tfasr.decoding.transducer import Transducer
 from tfasr.decoding.transducer_beam import BeamOptions, TransducerBeamSearch
 from tfasr.decoding.transducer_greedy import TransducerGreedySearch
+from tfasr.decoding.transducer_live import LiveGreedyText
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import fold, without_punctuation
+from tfasr.inference.searcher import PauseFinder
 from tfasr.model_store.info import ModelInfo
 
 _LOG = logging.getLogger(__name__)
@@ -45,8 +47,6 @@ class TransducerSearcher:
         calibration: The weights of the confidences; by default those that suit Parakeet.
     """
 
-    space = " "
-
     def __init__(
         self,
         model: ModelInfo,
@@ -61,7 +61,12 @@ class TransducerSearcher:
         self.head = config.head if config.head in model.heads else model.main_head
         self.weights = calibration or CONFIDENCE_WEIGHTS
         self._transducer = transducer
-        self._spellings = model.heads[self.head].units.spellings
+        units = model.heads[self.head].units
+        self.space = " " if units.spaced else ""
+        self._spellings = units.spellings
+        if not units.spaced:
+            self._spellings = tuple(map(_characters_as_words, units.spellings))
+            hotwords = list(map(_characters_as_words, hotwords))
         self._scorers: list[TextScorer] = []
         self._hotwords: HotwordScorer | None = None
         if graph and config.search == "graph":
@@ -72,9 +77,12 @@ class TransducerSearcher:
             self._hotwords = HotwordScorer(hotwords, self._spellings, config.hotword_weight)
             self._scorers.append(self._hotwords)
 
-    def is_pause(self, outputs: np.ndarray) -> np.ndarray:
-        """All false, since an encoder's `[time, width]` frames alone do not show the pauses."""
-        return np.zeros(len(outputs), bool)
+    def pause_finder(self) -> PauseFinder:
+        """Only a search shows the pauses. Unless a model streams, its audio was cut at them."""
+        if not self.model.can_stream:
+            return lambda frames: np.zeros(len(frames), bool)
+        units = self.model.heads[self.head].units
+        return LiveGreedyText(self._transducer, units, self.model.frame_seconds).pauses
 
     def begin(self, *, with_words: bool, nbest: int) -> "TransducerSegment":
         """Starts the search of one segment. An `nbest` over 1 asks for alternatives."""
@@ -90,8 +98,12 @@ class TransducerSearcher:
         return TransducerSegment(self, search, with_words=with_words, nbest=nbest)
 
     def text(self, hypothesis: Hypothesis) -> str:
-        """What the tokens spell, with single spaces."""
-        return " ".join("".join(self._spellings[token] for token in hypothesis.tokens).split())
+        """What the tokens spell, with single spaces or, if the language has none, without."""
+        return self.space.join(self.words(hypothesis))
+
+    def words(self, hypothesis: Hypothesis) -> list[str]:
+        """In a language without spaces, each character is a word."""
+        return "".join(self._spellings[token] for token in hypothesis.tokens).split()
 
     def evidence(self, hypothesis: Hypothesis) -> np.ndarray:
         """`[words, 3]`: the features that the confidences of the words of `text` follow from."""
@@ -105,6 +117,11 @@ class TransducerSearcher:
         confidences = word_confidences(words, hypothesis, gains, self.weights).round(3).tolist()
         described = zip(words, spans.round(3).tolist(), confidences, strict=True)
         return [Word(word.text, start, end, chance) for word, (start, end), chance in described]
+
+
+def _characters_as_words(text: str) -> str:
+    """The language model of a language without spaces has characters for its words."""
+    return "".join(f"{character} " for character in text if character != " ")
 
 
 class TransducerSegment:
@@ -129,7 +146,7 @@ class TransducerSegment:
 
     def words(self) -> list[str]:
         """The best words so far."""
-        return self._searcher.text(self._search.best()).split()
+        return self._searcher.words(self._search.best())
 
     def evidence(self) -> np.ndarray:
         """The features of the confidences of `words`."""

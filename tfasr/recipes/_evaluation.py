@@ -171,10 +171,8 @@ def _graphs(
     main = model.heads[model.main_head]
     heads = [name for name, head in model.heads.items() if model.lexicon or head.units.writes_words]
     heads.sort(key=lambda name: name == model.main_head)  # The heads for graphs win a tie.
-    if (
-        main.transducer
-    ):  # Its other heads only help it to learn, and its search finds words by spaces.
-        heads = [model.main_head] if main.units.spaced else []
+    if main.transducer:  # Its other heads only help it to learn.
+        heads = [model.main_head]
     keys, graphs = {}, {}
     for name in heads if lm else ():
         units = model.heads[name].units
