@@ -6,6 +6,7 @@ import sys
 QUICK = (
     "ctc",
     "full_sum",
+    "transducer",
     "pipeline",
     "step",
     "dnn",

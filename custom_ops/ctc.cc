@@ -42,18 +42,22 @@ class CtcSequence {
     const int64_t repeats =
         count_ == 0 ? 0 : std::count(&may_skip_[1], &may_skip_[count_], 0.0);
     if (logits_.length < count_ + repeats) return Fail(kInfinity, 0);
-    for (int64_t t = 0; t < logits_.length; ++t) {
-      ReadFrame(t);
-      if (std::isnan(frames_[t].sum)) return Fail(NAN, NAN);
-    }
     const std::optional<double> loss = Rescaled();
+    const auto is_nan = [](const Exponentiated& frame) { return std::isnan(frame.sum); };
+    if (std::any_of(frames_.begin(), frames_.end(), is_nan)) return Fail(NAN, NAN);
     return std::max(loss ? *loss : InLogDomain(), 0.0);
+  }
+
+  // What turns row t of the gradient into a derivative, once Solve() has run.
+  float Scale(int64_t t) const {
+    return is_scaled_ || t >= logits_.length ? 1 : static_cast<float>(1 / frames_[t].sum);
   }
 
  private:
   float* GradientRow(int64_t t) const { return gradient_ + t * logits_.width; }
 
-  double Fail(double loss, float gradient) const {
+  double Fail(double loss, float gradient) {
+    is_scaled_ = true;
     std::fill(gradient_, GradientRow(logits_.length), gradient);
     return loss;
   }
@@ -70,8 +74,8 @@ class CtcSequence {
             std::min((start + kBlockFrames + 4) / 4 * 4, row_)};
   }
 
-  // Writes the softmax of frame t to the gradient, and keeps the factors that the recursions need.
-  // All that needs the whole row is done here, while it is in the fastest cache.
+  // Writes the factors of frame t to the gradient. Those that the recursions need are copied now,
+  // while the row is in the fastest cache.
   void ReadFrame(int64_t t) {
     const int64_t ahead = t + 1 < logits_.length ? logits_.width : 0;
     float *row = GradientRow(t), *factors = &label_factors_[t * row_];
@@ -82,9 +86,6 @@ class CtcSequence {
       factors[i] = row[labels_[i]];
     }
     for (int64_t i = count_; i < row_; ++i) factors[i] = 1;
-    const float scale = static_cast<float>(1 / frames_[t].sum);
-#pragma omp simd
-    for (int64_t k = 0; k < logits_.width; ++k) row[k] *= scale;
   }
 
   // Reads the band's factors at frame t into `emissions_`, and returns the blank's.
@@ -138,12 +139,13 @@ class CtcSequence {
   void SubtractOccupancies(int64_t t, const Band& band, const float* occupancy) const {
     float* gradient = GradientRow(t);
     const float* earlier = GradientRow(std::max<int64_t>(t - 2, 0));
+    const float sum = static_cast<float>(frames_[t].sum);
     __builtin_prefetch(earlier + blank_);
     for (int64_t start = band.first; start < band.end; start += 4) {
       const float* four = occupancy + start;
       if ((four[0] + four[1]) + (four[2] + four[3]) < kNegligibleOccupancy) continue;
       for (int64_t i = start; i < std::min(start + 4, count_); ++i) {
-        gradient[labels_[i]] -= occupancy[i];
+        gradient[labels_[i]] -= occupancy[i] * sum;
         __builtin_prefetch(earlier + labels_[i]);
       }
     }
@@ -185,7 +187,7 @@ class CtcSequence {
     return log_normalizer - std::log(Shifted(total, -own)) - M_LN2 * (exponents[count_] + own);
   }
 
-  // Returns the log of the product of the frames' sums.
+  // Reads the frames, and returns the log of the product of the frames' sums.
   double Forward(const Trellis& trellis, double* blanks) {
     const double *may_skip = may_skip_.data(), *emission = emissions_.data(), *ratio = ratios_.data();
     double* const entering = trellis.After(-1);  // The labels at the start of a block.
@@ -205,6 +207,7 @@ class CtcSequence {
       LoadRatios(trellis.Exponents(block), band);
       double normalizer = 1;
       for (int64_t t = start; t < end; ++t) {
+        ReadFrame(t);
         const double blank_emission = LoadEmissions(t, band);
         const double* before = t == start ? entering : trellis.After(t - 1);
         double* after = trellis.After(t);
@@ -223,7 +226,7 @@ class CtcSequence {
     return log_normalizer;
   }
 
-  // Turns the softmax into the gradient, and returns the sum of all backward values.
+  // Turns the factors into the gradient, and returns the sum of all backward values.
   double Backward(const Trellis& trellis, double* labels, double* blanks) {
     const double *may_skip = may_skip_.data(), *emission = emissions_.data(), *ratio = ratios_.data();
     std::vector<double> rows(2 * (row_ + 1));
@@ -251,7 +254,7 @@ class CtcSequence {
 #pragma omp simd
         for (int64_t i = band.first; i < band.end; ++i) labels[i] = via_label[i] + via_pair[i + 1];
         SubtractOccupancies(t, band, occupancy);
-        GradientRow(t)[blank_] -= static_cast<float>(1 - in_labels);
+        GradientRow(t)[blank_] -= static_cast<float>((1 - in_labels) * frames_[t].sum);
         if (std::isnan(in_labels)) return NAN;
       }
       const int64_t* old = trellis.Exponents(block - 1);
@@ -268,8 +271,11 @@ class CtcSequence {
     double normalizer = 0;
     for (int64_t t = 0; t < logits_.length; ++t) {
       ReadFrame(t);
+      const float scale = Scale(t);
+      for (int64_t k = 0; k < logits_.width; ++k) GradientRow(t)[k] *= scale;
       normalizer += frames_[t].best + std::log(frames_[t].sum);
     }
+    is_scaled_ = true;
     const double cost = SumOverPathsInLogDomain(AsAutomaton(), logits_, gradient_);
     return cost == kInfinity ? Fail(kInfinity, 0) : cost + normalizer;
   }
@@ -295,7 +301,8 @@ class CtcSequence {
   const int32_t* const labels_;
   const int64_t count_, row_;
   const int32_t blank_;
-  float* const gradient_;  // A row holds the softmax until the backward pass reaches it.
+  float* const gradient_;  // A row holds the frame's factors until the backward pass reaches it.
+  bool is_scaled_ = false;  // Whether the rows have been divided by the sums of their factors.
   std::vector<Exponentiated> frames_;
   std::vector<double> blank_factors_;
   const std::unique_ptr<float[]> label_factors_;  // [frames, row_], within each frame's band.
@@ -324,7 +331,7 @@ void CheckLabels(const Batch& logits, const LabelBatch& labels, int64_t blank, i
 }  // namespace
 
 void CtcLoss(const Cpu& cpu, const Batch& logits, const LabelBatch& labels, int64_t blank,
-             int64_t max_cells, float* losses, float* gradient) {
+             int64_t max_cells, float* losses, float* gradient, float* scales) {
   logits.CheckLengths();
   CheckLabels(logits, labels, blank, max_cells);
   VectorizedFor(cpu, logits.size, [&](int64_t b) {
@@ -332,6 +339,7 @@ void CtcLoss(const Cpu& cpu, const Batch& logits, const LabelBatch& labels, int6
     CtcSequence sequence(logits[b], labels.values + b * labels.width, labels.lengths[b],
                          static_cast<int32_t>(blank), own);
     losses[b] = static_cast<float>(sequence.Solve());
+    for (int64_t t = 0; t < logits.time; ++t) scales[b * logits.time + t] = sequence.Scale(t);
     std::fill(own + logits.lengths[b] * logits.width, own + logits.stride(), 0.0f);
   });
 }

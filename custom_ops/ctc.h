@@ -15,11 +15,12 @@ struct LabelBatch {
   int64_t width;
 };
 
-// Writes `losses` [batch] and `gradient`, the derivative of each loss by its own logits.
+// Writes `losses` [batch]. The derivative of each loss by its own logits is `gradient` times
+// `scales` [batch, time]; the caller must scale the gradient anyway, so this saves a pass over it.
 // Padding is never read and has gradient 0. A sequence with no path has loss +inf and gradient 0;
 // one with a NaN or +inf logit has loss NaN. Throws std::invalid_argument on a bad index or length.
 void CtcLoss(const Cpu& cpu, const Batch& logits, const LabelBatch& labels, int64_t blank,
-             int64_t max_cells, float* losses, float* gradient);
+             int64_t max_cells, float* losses, float* gradient, float* scales);
 
 }  // namespace tfasr
 

@@ -62,17 +62,17 @@ float Largest(const float* scores, int64_t size) {
 template <int64_t kWidth, bool kStore>
 double SumOfExps(const float* scores, int64_t size, float best, float* factors, int64_t ahead) {
   const float least = kLeastNats;
-  int32_t ones[kWidth] = {};
-  float rest[kWidth] = {};
+  int32_t num_lesser[kWidth] = {};
+  float lesser[kWidth] = {};
   const auto add_vector = [&](int64_t start, int32_t first_new) {
 #pragma omp simd
     for (int32_t i = 0; i < kWidth; ++i) {
       const float nats = scores[start + i] - best;
       const float factor = ExpOfNegative(least > nats ? least : nats);
       if constexpr (kStore) factors[start + i] = factor;
-      const bool is_new = i >= first_new, is_one = nats == 0;
-      ones[i] += is_new & is_one;
-      rest[i] += is_new & !is_one ? factor : 0;
+      const bool is_lesser = (i >= first_new) & (nats != 0);
+      num_lesser[i] += is_lesser;
+      lesser[i] += is_lesser ? factor : 0;
     }
   };
   int64_t start = 0;
@@ -82,10 +82,14 @@ double SumOfExps(const float* scores, int64_t size, float best, float* factors, 
     add_vector(start, 0);
   }
   if (start < size) add_vector(size - kWidth, static_cast<int32_t>(start + kWidth - size));
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < kWidth; ++i) sum += static_cast<double>(ones[i]) + rest[i];
-  return sum;
+  float sum = 0;
+  int32_t count = 0;
+#pragma omp simd reduction(+ : sum, count)
+  for (int64_t i = 0; i < kWidth; ++i) {
+    sum += lesser[i];
+    count += num_lesser[i];
+  }
+  return static_cast<double>(size - count) + sum;
 }
 
 }  // namespace softmax

@@ -7,13 +7,13 @@
 
 #include "batch.h"
 #include "parallel.h"
+#include "softmax.h"
 
 namespace tfasr {
 namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
-constexpr double kLargestFactor = 1e10;
-constexpr double kNegligibleNats = -60;  // Below rounding, even times kLargestFactor.
+constexpr double kLargestFactor = 1e4;
 constexpr double kNegligibleOccupancy = 1e-16;
 
 // The number `factor * exp(log)`, with a factor of at least 1. A sum of such numbers needs no
@@ -105,9 +105,8 @@ class Lattice {
 
   // `weight / exp(best)`.
   static double Relative(const Weight& weight, double best) {
-    const double nats = weight.log - best;
-    if (nats == 0) return weight.factor;
-    return nats > kNegligibleNats ? weight.factor * std::exp(nats) : 0;
+    const double nats = std::max<double>(weight.log - best, softmax::kLeastNats);
+    return weight.factor * ExpOfNegative(static_cast<float>(nats));
   }
 
   void Backward() {

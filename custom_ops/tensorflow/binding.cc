@@ -46,7 +46,7 @@ std::string Describe(const Shape& shape) {
 void AskForHugePages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #if defined(__linux__)
   constexpr size_t kHugePageBytes = 2 << 20;
-  constexpr size_t kLeastBytes = 32 << 20;  // Below this, malloc reuses the memory that it has.
+  constexpr size_t kLeastBytes = 2 * kHugePageBytes;
   if (bytes >= kLeastBytes && std::align(kHugePageBytes, kHugePageBytes, data, bytes)) {
     madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   }

@@ -10,7 +10,7 @@ namespace {
 const Op kCtcLoss{
     "TfasrCtcLoss",
     {"logits: float", "logit_lengths: int32", "labels: int32", "label_lengths: int32"},
-    {{"loss: float", 0, 1}, {"gradient: float", 0, 3}},
+    {{"loss: float", 0, 1}, {"gradient: float", 0, 3}, {"scales: float", 0, 2}},
     {"blank", "max_cells"},
     [](Call& call) {
       const Batch logits = call.BatchInput(0);
@@ -19,7 +19,8 @@ const Op kCtcLoss{
       CtcLoss(call.cpu(), logits, {labels.values, lengths.values, labels.shape[1]},
               call.Attribute("blank"), call.Attribute("max_cells"),
               call.FloatOutput(0, {logits.size}),
-              call.FloatOutput(1, {logits.size, logits.time, logits.width}));
+              call.FloatOutput(1, {logits.size, logits.time, logits.width}),
+              call.FloatOutput(2, {logits.size, logits.time}));
     }};
 
 const std::vector<const char*> kAutomatonInputs{

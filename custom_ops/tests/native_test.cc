@@ -10,12 +10,15 @@
 #include <thread>
 #include <vector>
 
+#include "../cell_scores.h"
 #include "../conv2d.h"
 #include "../ctc.h"
 #include "../full_sum.h"
 #include "../gru.h"
 #include "../layers.h"
 #include "../parallel.h"
+#include "../softmax.h"
+#include "../transducer_lattice.h"
 #include "../viterbi.h"
 
 namespace tfasr {
@@ -93,9 +96,9 @@ void CtcEqualsTheSumOverAllPaths() {
     if (spelled == labels) costs.push_back(cost);
   }
   float loss;
-  Floats gradient(logits.size());
+  Floats gradient(logits.size()), scales(time);
   CtcLoss(AnyCpu(), {logits.data(), &time, 1, time, classes}, {labels.data(), &count, count}, blank,
-          kCells, &loss, gradient.data());
+          kCells, &loss, gradient.data(), scales.data());
   ExpectNear(loss, NegativeLogSum(costs));
   ExpectNear(std::accumulate(gradient.begin(), gradient.end(), 0.0), 0);
 }
@@ -138,6 +141,115 @@ void EveryIndexOutOfRangeIsRefused() {
   const Ints wrong{-1, INT32_MIN, INT32_MAX, 1 << 24};
   all[Draw(0, 13)] = wrong[Draw(0, 3)];
   Require(Refuses(build), "a wrong index was accepted");
+}
+
+// One sequence of a transducer, with random logits and labels.
+struct Transducer {
+  Transducer(int32_t classes, float scale)
+      : time(Draw(0, 4)),
+        count(Draw(0, 2)),
+        blank(Draw(0, classes - 1)),
+        durations(std::vector<Ints>{{}, {0, 1, 2}, {2, 1}, {INT32_MAX, 0, 1}}[Draw(0, 3)]),
+        num_durations(durations.size()),
+        width(classes + num_durations),
+        logits(Noise(time * (count + 1) * width, scale)) {
+    Ints labels(count + 1, kNoLabel);
+    for (int32_t u = 0; u < count; ++u) labels[u] = (blank + Draw(1, classes - 1)) % classes;
+    for (int32_t t = 0; t < time; ++t) {
+      next_labels.insert(next_labels.end(), labels.begin(), labels.end());
+    }
+  }
+
+  // Returns the loss, and sets `scores` and `gradient`.
+  double Run(const Floats& point) {
+    const int64_t size = next_labels.size();
+    const Cells cells{{point.data(), size, width}, next_labels.data(), blank, num_durations};
+    cells.Check();
+    scores.resize(size * cells.num_scores());
+    gradient.resize(point.size());
+    Floats shares(scores.size());
+    float loss;
+    CellScores(AnyCpu(), cells, scores.data());
+    SumTransducerPaths(
+        AnyCpu(), {scores.data(), &time, &count, 1, time, count + 1, durations.data(), num_durations},
+        &loss, shares.data());
+    for (float& share : shares) share = -share;
+    CellScoresGradient(AnyCpu(), cells, shares.data(), gradient.data());
+    return loss;
+  }
+
+  int32_t time, count, blank;
+  Ints durations, next_labels;
+  int64_t num_durations, width;
+  Floats logits, scores, gradient;
+};
+
+void TransducerEqualsTheSumOverAllPaths() {
+  const bool is_mild = Draw(0, 1) == 1;
+  Transducer model(Draw(2, 140), is_mild ? 1 : 500);
+  const double loss = model.Run(model.logits);
+  std::vector<double> costs;
+  const std::function<void(int64_t, int64_t, double)> walk = [&](int64_t t, int64_t u, double cost) {
+    if (t == model.time && u == model.count) costs.push_back(cost);
+    if (t >= model.time) return;
+    const float* scores = &model.scores[(t * (model.count + 1) + u) * (2 + model.num_durations)];
+    if (model.durations.empty()) {
+      walk(t + 1, u, cost - scores[0]);
+      if (u < model.count) walk(t, u + 1, cost - scores[1]);
+    }
+    for (int64_t d = 0; d < model.num_durations; ++d) {
+      const int64_t next = t + model.durations[d];
+      if (next > t) walk(next, u, cost - scores[0] - scores[2 + d]);
+      if (next < model.time && u < model.count) walk(next, u + 1, cost - scores[1] - scores[2 + d]);
+    }
+  };
+  walk(0, 0, 0);
+  ExpectNear(loss, NegativeLogSum(costs));
+  if (is_mild && !costs.empty()) {
+    const auto run = [&](const Floats& point) { return model.Run(point); };
+    ExpectGradient(run, model.logits, Floats(model.gradient));
+  }
+}
+
+void TransducerSurvivesAnyLogitAndRefusesWrongIndices() {
+  Transducer model(Draw(2, 20), 1);
+  if (model.logits.empty()) return;
+  const Floats extremes{NAN, INFINITY, -INFINITY, 3e38f, -3e38f};
+  for (float& logit : model.logits) logit = Draw(0, 30) == 0 ? extremes[Draw(0, 4)] : logit;
+  const auto is_bad = [](float logit) { return !(logit < INFINITY); };
+  const double loss = model.Run(model.logits);
+  if (std::any_of(model.logits.begin(), model.logits.end(), is_bad)) {
+    Require(std::isnan(loss), "a bad logit gave the loss ", loss);
+  }
+  const Ints wrong{-3, INT32_MIN, 1 << 24};
+  const int32_t index = wrong[Draw(0, 2)], negative = wrong[Draw(0, 1)], zero = 0;
+  const auto sum = [&](const int32_t* length, const int32_t* count, const int32_t* duration) {
+    Floats scores(3), shares(3), losses(1);
+    SumTransducerPaths(AnyCpu(), {scores.data(), length, count, 1, 1, 1, duration, 1}, losses.data(),
+                       shares.data());
+  };
+  Require(!Refuses([&] { sum(&zero, &zero, &zero); }), "a good lattice was refused");
+  Require(Refuses([&] { sum(&index, &zero, &zero); }), "a wrong length was accepted");
+  Require(Refuses([&] { sum(&zero, &index, &zero); }), "a wrong label length was accepted");
+  Require(Refuses([&] { sum(&zero, &zero, &negative); }), "a negative duration was accepted");
+  (Draw(0, 1) ? model.blank : model.next_labels.back()) = index;
+  Require(Refuses([&] { model.Run(model.logits); }), "a wrong class was accepted");
+}
+
+void SoftmaxIsAccurateAtEveryWidth() {
+  const Floats scores = Noise(Draw(1, 300), 5);
+  const int64_t size = scores.size();
+  const float best = Largest(scores.data(), size);
+  ExpectNear(best, *std::max_element(scores.begin(), scores.end()), 0);
+  Floats factors(size);
+  double sum = 0;
+  const double got = SumOfExps<true>(scores.data(), size, best, factors.data(), 0);
+  for (int64_t k = 0; k < size; ++k) {
+    const double exact = std::exp(static_cast<double>(scores[k]) - best);
+    ExpectNear(factors[k], exact, 2e-7);
+    sum += exact;
+  }
+  ExpectNear(got, sum, 1e-6);
 }
 
 void LayerGradientsMatchDifferences() {
@@ -238,6 +350,9 @@ int main() {
       TEST(CtcEqualsTheSumOverAllPaths),
       TEST(SumsAndMaximaEqualThoseOverAllPaths),
       TEST(EveryIndexOutOfRangeIsRefused),
+      TEST(TransducerEqualsTheSumOverAllPaths),
+      TEST(TransducerSurvivesAnyLogitAndRefusesWrongIndices),
+      TEST(SoftmaxIsAccurateAtEveryWidth),
       TEST(LayerGradientsMatchDifferences),
       TEST(Conv2dGradientsMatchDifferences),
       TEST(ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn),

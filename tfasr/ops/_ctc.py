@@ -54,14 +54,9 @@ def ctc_loss(
     return run("ctc_loss", logits, lengths, labels, counts, blank=blank, max_cells=limit).loss
 
 
-def scale_stored_gradient(
-    op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor
-) -> list[tf.Tensor | None]:
-    """The gradient of an op whose outputs are a loss and its derivative by the first input."""
-    return [
-        plain.scaled_gradient(op.outputs[0], op.outputs[1], upstream),
-        *[None] * (len(op.inputs) - 1),
-    ]
-
-
-tf.RegisterGradient("TfasrCtcLoss")(scale_stored_gradient)
+@tf.RegisterGradient("TfasrCtcLoss")
+def _gradient(op: tf.Operation, upstream: tf.Tensor, *_: tf.Tensor) -> list[tf.Tensor | None]:
+    """An `inf` loss has gradient 0, even where what follows it makes `upstream` NaN."""
+    loss, gradient, scales = op.outputs
+    scales *= tf.where(tf.math.is_inf(loss), 0.0, upstream)[:, None]
+    return [gradient * scales[..., None], None, None, None]

@@ -6,12 +6,16 @@ import tensorflow as tf
 
 from tfasr.automata import Automata
 from tfasr.ops import _plain_sums as plain
-from tfasr.ops._ctc import scale_stored_gradient
 from tfasr.ops.backend import native_ops_serve
 from tfasr.ops.library import as_floats, as_indices, max_trellis_cells, run
 
-tf.RegisterGradient("TfasrFullSumLoss")(scale_stored_gradient)
 tf.no_gradient("TfasrViterbi")
+
+
+@tf.RegisterGradient("TfasrFullSumLoss")
+def _gradient(op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor | None]:
+    loss, gradient = op.outputs
+    return [plain.scaled_gradient(loss, gradient, upstream), None, None, None, None]
 
 
 def full_sum_loss(
