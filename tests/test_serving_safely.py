@@ -1,11 +1,13 @@
 """Who may call the server, what an upload can make it do, and what it gives away."""
 
 import base64
+import gc
 import gzip
 import json
 import logging
 import socket
 import tempfile
+import tracemalloc
 
 import numpy as np
 import openai
@@ -28,8 +30,10 @@ from tests.serving import (
     wait_until,
 )
 from tests.support import RATE, run, speak
+from tfasr.formats.audio.reading import read_blocks
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.serving import _upload
+from tfasr.serving._errors import ClientGone
 
 KEY = "a-key-for-tests"
 PAGE = "https://app.example"
@@ -63,6 +67,14 @@ def handshake_status(server, path="/", **options):
 def test_an_unsafe_start_is_refused(monkeypatch, flag, message):
     monkeypatch.setenv("TFASR_API_KEY", "")
     assert message in run("serve", f"--model={BUNDLE}", "--port=0", flag, status=1).stderr
+
+
+def test_the_key_of_a_file_wins_over_that_of_the_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("TFASR_API_KEY", "another-key")
+    (tmp_path / "key").write_text("two words\n")
+    arguments = f"--model={BUNDLE}", "--port=0", f"--api_key_file={tmp_path}/key"
+    message = run("serve", *arguments, status=1).stderr
+    assert "without spaces" in message and "two words" not in message
 
 
 def test_a_port_that_is_taken_is_named(server):
@@ -188,6 +200,34 @@ def test_a_file_that_yields_no_audio_is_given_up(server, monkeypatch):
     assert reply[0] == 400 and "too long to decode" in reply[2]
 
 
+class LeavingClient:
+    """It has gone once it has been asked about that so many times."""
+
+    def __init__(self, times):
+        self.times = times
+
+    @property
+    def is_gone(self):
+        self.times -= 1
+        return self.times < 0
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "FLAC", "OGG", "MP3"])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_decoding_ends_at_whichever_read_its_client_leaves(format, parts):
+    content = bytearray(encoded(speak("ab"), format=format) * parts)
+
+    def decode(client):
+        list(read_blocks(_upload.Upload(content, client, 100).source(), sample_rate=RATE))
+
+    staying = LeavingClient(10**9)
+    decode(staying)
+    reads = 10**9 - staying.times
+    for times in {*range(8), *np.linspace(0, reads - 1, 25).astype(int)}:
+        with pytest.raises(ClientGone):
+            decode(LeavingClient(times))
+
+
 def test_the_size_is_checked_before_the_upload_has_ended(server):
     with server.begin_post(form(bytes(4_000_000)), sent_bytes=0) as connection:
         assert error_code(reply_of(connection)) == (413, "upload_too_large")
@@ -196,6 +236,20 @@ def test_the_size_is_checked_before_the_upload_has_ended(server):
     with server.socket() as connection:
         connection.sendall(head.encode() + form(bytes(4_000_000))[:-20])
         assert error_code(reply_of(connection)) == (413, "upload_too_large")
+
+
+def test_a_refused_upload_is_freed_at_once(server):
+    wrong_field = form(bytes(2_000_000), response_format="none")
+    bodies = [wrong_field, wrong_field[:-30], form(bytes(2_000_000))]
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert [server.post(body)[0] for body in bodies] == [400, 400, 400]
+        largest = max(trace.size for trace in tracemalloc.take_snapshot().traces)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert largest < 2_000_000
 
 
 def test_a_live_message_has_a_limit_and_no_compression(server):

@@ -5,7 +5,6 @@ Starlette's own reader would write large uploads to disk.
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from fastapi import Request
 from python_multipart import MultipartParser
@@ -23,20 +22,16 @@ _MOST_TEXT_BYTES = 256_000
 _MOST_FIELDS_BESIDE_KEYWORDS = 100
 
 
-@dataclass
-class Form:
-    """The part called `file`, and the values of each other field. `name[]` counts as `name`."""
-
-    file: bytearray | None = None
-    fields: dict[str, list[str]] = field(default_factory=dict)
-
-
 async def read_form(
-    request: Request, config: ServeConfig, on_bytes: Callable[[int], object]
-) -> Form:
-    """`on_bytes` is told the size of each chunk before it is kept, and may refuse it."""
+    request: Request, file: bytearray, config: ServeConfig, on_bytes: Callable[[int], object]
+) -> dict[str, list[str]]:
+    """Adds the part called `file` to `file`, and returns the values of each other field.
+
+    `name[]` counts as `name`. `on_bytes` is told the size of each chunk before it is kept, and may
+    refuse it.
+    """
     _check_size(int(request.headers.get("content-length", 0)), config)
-    parts = _Parts(config.max_hotwords + _MOST_FIELDS_BESIDE_KEYWORDS)
+    parts = _Parts(file, config.max_hotwords + _MOST_FIELDS_BESIDE_KEYWORDS)
     loop = asyncio.get_running_loop()
     started_at = loop.time()
     size = 0
@@ -59,7 +54,7 @@ async def read_form(
         raise invalid(None, "The body is not a well-formed multipart form.") from None
     if not parts.has_ended:
         raise invalid(None, "The multipart form is cut short: its last boundary is missing.")
-    return parts.form
+    return parts.fields
 
 
 def _boundary(request: Request) -> bytes:
@@ -81,17 +76,19 @@ def _check_size(size: int, config: ServeConfig) -> None:
 
 
 class _Parts:
-    """Fills a form from the parser's calls. A part's file name and type are never looked at."""
+    """Gathers what the parser finds. A part's file name and type are never looked at."""
 
-    def __init__(self, most_parts: int) -> None:
-        self.form = Form()
+    def __init__(self, file: bytearray, most_parts: int) -> None:
+        self.fields: dict[str, list[str]] = {}
         self.has_ended = False
+        self._file = file
+        self._has_file = False
         self._parts_left = most_parts
         self._text_bytes = 0
         self._header_name = b""
         self._header_value = b""
         self._name = ""
-        self._content = bytearray()
+        self._text = bytearray()
 
     def parser(self, boundary: bytes) -> MultipartParser:
         return MultipartParser(
@@ -112,7 +109,7 @@ class _Parts:
             raise invalid(None, "The form has too many fields.")
         self._parts_left -= 1
         self._name = ""
-        self._content = bytearray()
+        self._text = bytearray()
 
     def _add_to_header_name(self, chunk: bytes, start: int, end: int) -> None:
         self._header_name += chunk[start:end]
@@ -128,21 +125,22 @@ class _Parts:
         self._header_value = b""
 
     def _add_to_part(self, chunk: bytes, start: int, end: int) -> None:
-        if self._name != "file":
-            self._text_bytes += end - start
-            if self._text_bytes > _MOST_TEXT_BYTES:
-                message = f"The fields other than `file` hold over {_MOST_TEXT_BYTES:,} bytes."
-                raise Refusal(413, "fields_too_large", message)
-        self._content += chunk[start:end]
+        if self._name == "file":
+            self._file += chunk[start:end]
+            return
+        self._text_bytes += end - start
+        if self._text_bytes > _MOST_TEXT_BYTES:
+            message = f"The fields other than `file` hold over {_MOST_TEXT_BYTES:,} bytes."
+            raise Refusal(413, "fields_too_large", message)
+        self._text += chunk[start:end]
 
     def _end_part(self) -> None:
         if self._name != "file":
-            text = self._content.decode(errors="replace")
-            self.form.fields.setdefault(self._name, []).append(text)
-        elif self.form.file is None:
-            self.form.file = self._content
-        else:
+            self.fields.setdefault(self._name, []).append(self._text.decode(errors="replace"))
+        elif self._has_file:
             raise invalid("file", "Send one file in each request.")
+        else:
+            self._has_file = True
 
     def _end(self) -> None:
         self.has_ended = True

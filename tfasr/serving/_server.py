@@ -7,7 +7,7 @@ import re
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from types import FrameType
 from typing import Any
 
@@ -99,7 +99,8 @@ class _Uvicorn(uvicorn.Server):
         _LOG.info("Listening on %s", self._url)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        _LOG.info("Finishing what was accepted. Another signal stops at once.")
+        with suppress(BrokenPipeError):  # The signal may have ended the log's reader too.
+            _LOG.info("Finishing what was accepted. Another signal stops at once.")
         grace_seconds = self._service.config.live_grace_seconds
         self._service.streams_end_at = asyncio.get_running_loop().time() + grace_seconds
         await super().shutdown(sockets)

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference import Recognizer
 from tfasr.serving._errors import CLIENT_GONE_STATUS, ClientGone, as_refusal, invalid
-from tfasr.serving._form import Form, read_form
+from tfasr.serving._form import read_form
 from tfasr.serving._formats import Outcome, formatted
 from tfasr.serving._hotwords import checked_hotwords, favouring, terms_of
 from tfasr.serving._options import Options, read_options
@@ -39,26 +39,29 @@ class Transcriptions:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service, request = self._service, Request(scope, receive)
+        file = bytearray()
         try:
             with service.admitted(FILE) as client:
                 on_bytes = functools.partial(service.add_upload_bytes, client)
-                form = await read_form(request, service.config, on_bytes)
-                status = await _Transcription(service, client, form).answer(request, send)
+                options = read_options(await read_form(request, file, service.config, on_bytes))
+                status = await _Transcription(service, client, file, options).answer(request, send)
         except ClientGone:
             status = CLIENT_GONE_STATUS
+        finally:
+            file.clear()  # An error's traceback would keep it until the next garbage collection.
         service.metrics.requests.labels(FILE, status).inc()
 
 
 class _Transcription:
     """One request whose upload has arrived."""
 
-    def __init__(self, service: Service, client: Client, form: Form) -> None:
-        self._options = read_options(form.fields)
-        if not form.file:
+    def __init__(self, service: Service, client: Client, file: bytearray, options: Options) -> None:
+        if not file:
             raise invalid("file", "The field `file` is missing or empty. Send the audio in it.")
         self._service = service
         self._client = client
-        self._content = form.file
+        self._file = file
+        self._options = options
         self._arrived_at = time.monotonic()
 
     async def answer(self, request: Request, send: Send) -> int:
@@ -75,7 +78,6 @@ class _Transcription:
             return response.status_code
         finally:
             watching.cancel()
-            self._content.clear()  # The traceback of an error may keep it for a long time.
 
     async def _drop_when_gone(self, request: Request) -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -110,7 +112,7 @@ class _Transcription:
         """Runs in a thread. `on_text` is told what each part adds to the text."""
         config, metrics = self._service.config, self._service.metrics
         hotwords = _hotwords(self._options, config.max_hotwords)
-        upload = Upload(self._content, self._client, config.max_seconds)
+        upload = Upload(self._file, self._client, config.max_seconds)
         source = upload.source()
         recognizer = favouring(recognizer, hotwords, upload.warnings)
         parts: list[Transcript] = []

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.config.serving import MOST_RATE_HZ
-from tfasr.formats.audio.reading import AudioSource, Sound, open_sound
+from tfasr.formats.audio.reading import AudioSource, ReadingStopped, Sound, open_sound
 from tfasr.serving._errors import ClientGone, Refusal
 from tfasr.serving._turns import Client
 
@@ -72,24 +72,23 @@ class Upload:
         try:
             with open_sound(self._read_at, len(self._content), _NAME, self._warn) as sound:
                 yield sound
-        except InputError as error:
+        except (InputError, ReadingStopped) as error:
             self._check_reading()
             raise _invalid_audio(_capitalized(str(error))) from None
         self._check_reading()
 
     def _read_at(self, offset: int, count: int) -> bytes:
-        """An error cannot pass through the decoders' C code, so the file ends in its place."""
         if time.thread_time() > self._cpu_deadline:
             self._has_stalled = True
         if self._has_stalled or self._client.is_gone:
-            return b""
+            raise ReadingStopped
         return bytes(self._content[offset : offset + count])
 
     def _restart_clock(self) -> None:
         self._cpu_deadline = time.thread_time() + _MOST_CPU_SECONDS_WITHOUT_AUDIO
 
     def _check_reading(self) -> None:
-        """Raises the reason for which `_read_at` has ended the file, if it has."""
+        """Raises the reason for which `_read_at` has stopped, if it has."""
         if self._client.is_gone:
             raise ClientGone
         if self._has_stalled:

@@ -24,6 +24,10 @@ class NoTemporarySpace(InputError):
     """A temporary file could not be written. The audio itself may be sound."""
 
 
+class ReadingStopped(Exception):
+    """What `read_at` raises if the rest of the bytes are no longer wanted."""
+
+
 @dataclass(frozen=True, eq=False)
 class Content:
     """Bytes that any number of readers may share.
@@ -97,7 +101,11 @@ class Reader:
         """The next bytes, which are fewer than `count` only at the end."""
         if self._position >= self._content.size:
             return b""
-        found = self._content.read_at(self._position, count)
+        try:
+            found = self._content.read_at(self._position, count)
+        except ReadingStopped:  # An error cannot pass through a decoder's C code.
+            self._position = self._content.size
+            return b""
         self._position += len(found)
         return found
 

@@ -23,6 +23,7 @@ from tfasr.formats.audio._byte_sources import (
     content_of_descriptor,
     content_of_file,
 )
+from tfasr.formats.audio._byte_sources import ReadingStopped as ReadingStopped
 from tfasr.formats.audio._decoded_cache import DecodedCache
 from tfasr.formats.audio._decoders import decode, decode_live
 from tfasr.formats.audio._sound import Sound as Sound
@@ -121,7 +122,8 @@ def open_sound(
 ) -> Iterator[Sound]:
     """Opens the bytes of a file at their own rate, and touches no file itself.
 
-    `read_at` takes an offset and a count. `warn` is told of damage that can be read past.
+    `read_at` takes an offset and a count. If it raises `ReadingStopped`, the audio ends early, or
+    with that error or an `InputError`. `warn` is told of damage that can be read past.
     """
     with decode(Content(read_at, size), name, None, warn) as sound:
         check_rate(sound, name)
