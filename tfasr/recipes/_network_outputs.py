@@ -4,6 +4,7 @@ An imported network is slow, so its outputs are kept in the work directory. It t
 each utterance, however many searches are tried and however often the recipe is started.
 """
 
+import gc
 import hashlib
 import io
 import json
@@ -51,6 +52,7 @@ class NetworkOutputs:
     def open(cls, directory: PathLike, workdir: Path) -> "NetworkOutputs":
         """Loads a model directory as recognition does."""
         stored, prefix = StoredModel(directory), None
+        gc.collect()  # The last network may take gigabytes, and waits in a reference cycle.
         network = load_network(directory)
         if family_of_encoder(stored.description["encoder"]):
             prefix = workdir / _FOLDER / _network_key(stored)

@@ -87,7 +87,7 @@ def recognition_recipe(
     evaluator = Evaluator(workdir, dataset, dev_sample(dataset), test, rule)
     evaluator.compile(candidate, lm, initial)
     outcome = _outcome(evaluator, candidate, evaluator.tune(candidate, lm, usual), initial)
-    more_results = {"scored_set": scored_set}
+    more_results: dict[str, Any] = {"scored_set": scored_set}
     if "mmi" in stages:
         evaluator.tune(workdir / "full_sum", lm, usual)
         more_results["wer_before_mmi"] = evaluator.on_test(workdir / "full_sum").score.wer
