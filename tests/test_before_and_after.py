@@ -10,6 +10,7 @@ import pytest
 
 from tests import tiny_transformers
 from tests.support import RATE, read_manifest, run, speak, write_manifest
+from tfasr.data import progress
 from tfasr.data.description import Row
 from tfasr.decoding import score
 from tfasr.decoding.comparison import changed_words, compare
@@ -20,7 +21,7 @@ from tfasr.model_store.files import WEIGHTS, StoredModel
 from tfasr.model_store.graphs import read_decoder, write_decoder
 from tfasr.models import load_model, save_model
 from tfasr.pretrained import import_model
-from tfasr.recipes import _progress, _recognition
+from tfasr.recipes import _recognition
 from tfasr.recipes._scoring_rule import scoring_rule
 from tfasr.training import TrainResult
 from tfasr.units import Characters, Tokens
@@ -95,8 +96,8 @@ def test_the_words_that_changed_are_counted_with_their_insertions():
 def test_a_long_pass_shows_its_progress(caplog):
     caplog.set_level("INFO", "tfasr")
     clock = SimpleNamespace(seconds=0)
-    with mock.patch.object(_progress, "time", SimpleNamespace(monotonic=lambda: clock.seconds)):
-        for _ in _progress.with_progress(rows_of(*"abcdefgh"), "Scoring"):
+    with mock.patch.object(progress, "time", SimpleNamespace(monotonic=lambda: clock.seconds)):
+        for _ in progress.with_progress(rows_of(*"abcdefgh"), "Scoring"):
             clock.seconds += 20
     assert caplog.messages[0] == "Scoring: 2 of 8 utterances, 2 min left."
     assert len(caplog.messages) == 3

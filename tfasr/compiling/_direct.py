@@ -1,11 +1,14 @@
 """Writes the LiteRT files of a model whose encoder belongs to a family."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tfasr.families import family_of_encoder
+from tfasr.families.family import Architecture
 from tfasr.litert import heads
 from tfasr.litert.file import writing
 from tfasr.litert.graph import Graph, Tensor
@@ -61,15 +64,27 @@ class DirectCompiler:
         It is calibrated on an int8 network too, which needs a quarter of the memory of float32.
         """
         path = self._folder / "blocks.tflite"
+        sizes: Any = self._architecture
+        lower = dataclasses.replace(sizes, num_layers=max(depths))
         with writing(path) as file:
             graph = Graph(file, int8=True)
-            self._encoded(graph)
+            self._encoded(graph, lower)
             graph.finish("encode", graph.observed)
         statistics = _statistics(str(path), speech)
         with writing(path) as file:
             graph = Graph(file, int8=True, statistics=statistics)
-            self._encoded(graph)
-            graph.finish("encode", {str(n): graph.block_outputs[n - 1] for n in depths})
+            self._encoded(graph, lower)
+            graph.finish("encode", {str(n): graph.block_outputs[n] for n in depths})
+        return path
+
+    def decoder(self, name: str, weights: str) -> Path:
+        """The prediction network and the joiner of the transducer head with this name."""
+        head, transducer = self._weights / "heads" / name, transducer_of(self._heads[name])
+        assert transducer
+        path, is_int8 = self._folder / f"{weights}-decoder.tflite", weights == "int8"
+        with writing(path) as file:
+            heads.add_prediction_network(Graph(file, int8=is_int8), head, transducer.num_layers)
+            heads.add_joiner(Graph(file, int8=is_int8), head)
         return path
 
     def _compile(self, weights: str, statistics: Statistics, is_observed: bool) -> CompiledNetwork:
@@ -78,24 +93,20 @@ class DirectCompiler:
         with writing(files["encoder"]) as file:
             self._add_encoder(Graph(file, int8=is_int8, statistics=statistics), is_observed)
         for name, described in self._heads.items():
-            head = self._weights / "heads" / name
-            if transducer := transducer_of(described):
-                files["decoder"] = self._folder / f"{weights}-decoder.tflite"
-                with writing(files["decoder"]) as file:
-                    graph = Graph(file, int8=is_int8)
-                    heads.add_prediction_network(graph, head, transducer.num_layers)
-                    heads.add_joiner(Graph(file, int8=is_int8), head)
+            if transducer_of(described):
+                files["decoder"] = self.decoder(name, weights)
             else:
-                log_priors[name] = np.log(np.maximum(head["prior"], _LEAST_PRIOR)).tolist()
+                prior = (self._weights / "heads" / name)["prior"]
+                log_priors[name] = np.log(np.maximum(prior, _LEAST_PRIOR)).tolist()
         paths = {part: str(path) for part, path in files.items()}
         return CompiledNetwork(weights, paths, self.inputs, log_priors)
 
-    def _encoded(self, graph: Graph) -> Tensor:
+    def _encoded(self, graph: Graph, architecture: Architecture) -> Tensor:
         waveform = graph.input("signal", [-1], [self.inputs.span])
-        return self._family.graph(waveform, self._architecture, self._weights / "encoder")
+        return self._family.graph(waveform, architecture, self._weights / "encoder")
 
     def _add_encoder(self, graph: Graph, is_observed: bool) -> None:
-        rows = self._encoded(graph)
+        rows = self._encoded(graph, self._architecture)
         outputs = dict(graph.observed) if is_observed else {}
         for number, (name, described) in enumerate(self._heads.items()):
             head = heads.transducer_frames if transducer_of(described) else heads.frame_log_probs

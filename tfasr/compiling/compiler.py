@@ -25,8 +25,7 @@ _LOG = logging.getLogger(__name__)
 
 WEIGHT_CHOICES = ("auto", "int8", "float32")
 _MOST_CHANGED_PERCENT = 1.0  # Of the letters that the model hears in the user's speech.
-# Models are unsure of synthetic voices, so those show only a network that quantises badly.
-_MOST_CHANGED_PERCENT_IF_SYNTHETIC = 10.0
+_MOST_OUTPUT_ERROR = 0.1  # Beside the spread of the float32 outputs.
 _CALIBRATION_SECONDS = 12
 
 # Takes the int8 network, and a way to get the float32 one. Says why int8 is not good enough.
@@ -65,7 +64,8 @@ def compiling(
         output: The directory that the files are meant for.
         weights: `auto` is int8, unless the judge finds fault with it.
         check_audio: A recording or a folder of them, to calibrate and check int8 on.
-        judge: By default, int8 must give nearly the text of float32 on that speech.
+        judge: By default, int8 must give nearly the text of float32 on that speech or,
+            without any, nearly its outputs on synthetic speech.
 
     Raises:
         NotCompilable: if LiteRT cannot run the model.
@@ -85,8 +85,7 @@ def compiling(
         def reference_network() -> Network:
             return compiled_network(stored, reference or _float32(stored, folder))
 
-        limit = _MOST_CHANGED_PERCENT if check_audio else _MOST_CHANGED_PERCENT_IF_SYNTHETIC
-        judge = judge or _comparing_texts(speech, limit)
+        judge = judge or (_comparing_texts if check_audio else _comparing_outputs)(speech)
         fault = judge(compiled_network(stored, compiled), reference_network)
         if fault and weights == "auto":
             _LOG.info("%s The network stays in float32.", fault)
@@ -143,7 +142,7 @@ def _converted(stored: StoredModel, folder: Path, weights: str) -> CompiledNetwo
     return trace(stored, folder, weights)
 
 
-def _comparing_texts(speech: Sequence[np.ndarray], most_percent: float) -> Judge:
+def _comparing_texts(speech: Sequence[np.ndarray]) -> Judge:
     def texts(network: Network) -> list[str]:
         return [fold(without_punctuation(greedy_text(network, waveform))) for waveform in speech]
 
@@ -152,7 +151,25 @@ def _comparing_texts(speech: Sequence[np.ndarray], most_percent: float) -> Judge
         changes = sum(map(edit_distance, wanted, found))
         percent = 100 * changes / max(sum(map(len, wanted)), 1)
         finding = f"On {len(speech)} clips, int8 changes {percent:.1f}% of the letters."
-        if percent > most_percent:
+        if percent > _MOST_CHANGED_PERCENT:
+            return finding
+        _LOG.info("%s", finding)
+        return ""
+
+    return judge
+
+
+def _comparing_outputs(speech: Sequence[np.ndarray]) -> Judge:
+    """Models are unsure of synthetic voices, so any rounding may change the text of those."""
+
+    def outputs(network: Network) -> list[np.ndarray]:
+        return [network.run(waveform)[network.model.main_head] for waveform in speech]
+
+    def judge(quantised: Network, reference: Callable[[], Network]) -> str:
+        pairs = zip(outputs(quantised), outputs(reference()), strict=True)
+        error = np.median([np.std(found - wanted) / np.std(wanted) for found, wanted in pairs])
+        finding = f"On {len(speech)} clips, int8 changes the outputs by {error:.1%}."
+        if not error <= _MOST_OUTPUT_ERROR:
             return finding
         _LOG.info("%s", finding)
         return ""

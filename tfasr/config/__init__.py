@@ -5,6 +5,7 @@ from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
 from tfasr.config._lm import LmConfig
 from tfasr.config._pruning import PruneConfig
 from tfasr.config._training import (
+    AdaptationConfig,
     CtcConfig,
     EncoderConfig,
     FineTuneConfig,
@@ -19,6 +20,7 @@ from tfasr.config.recipe import RecipeConfig, recipe_defaults
 from tfasr.config.serving import ServeConfig
 
 __all__ = [
+    "AdaptationConfig",
     "AugmentConfig",
     "CtcConfig",
     "DecodeConfig",

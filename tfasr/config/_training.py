@@ -191,6 +191,27 @@ class FineTuneConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AdaptationConfig(Config):
+    """Adapting a Parakeet model in the recipe."""
+
+    new_units: str = option(
+        "auto",
+        "Whether a CTC head of new subwords replaces the model's head. auto is yes for a language "
+        "that the model cannot spell or does not know.",
+        choices=("auto", "yes", "no"),
+    )
+    lora_rank: int = option(
+        32, "The rank of each dense layer's update (LoRA). 0 trains whole blocks.", least=0
+    )
+    update_share: float = option(
+        0.6,
+        "How much of the learned change is kept. Less forgets less. With new units, all is kept.",
+        least=0,
+        most=1,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class SequenceConfig(Config):
     """Training on sums over automata, or on an external error signal."""
 

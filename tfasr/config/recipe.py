@@ -8,6 +8,7 @@ from tfasr._errors import InputError
 from tfasr.config._data import AugmentConfig, FrontendConfig, PrepareConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
 from tfasr.config._training import (
+    AdaptationConfig,
     CtcConfig,
     EncoderConfig,
     FineTuneConfig,
@@ -20,7 +21,17 @@ from tfasr.config.presets import preset_for, transducer_preset_for
 
 # The stages that each task uses.
 TASK_STAGES = {
-    "ctc": ("frontend", "prepare", "encoder", "ctc", "train", "augment", "fine_tune", "run"),
+    "ctc": (
+        "frontend",
+        "prepare",
+        "encoder",
+        "ctc",
+        "train",
+        "augment",
+        "fine_tune",
+        "adaptation",
+        "run",
+    ),
     "transducer": (
         "frontend",
         "prepare",
@@ -59,6 +70,7 @@ class RecipeConfig:
     mixing: MixingConfig = field(default_factory=MixingConfig)
     fine_tune: FineTuneConfig = field(default_factory=FineTuneConfig)
     transducer: TransducerConfig = field(default_factory=TransducerConfig)
+    adaptation: AdaptationConfig = field(default_factory=AdaptationConfig)
 
 
 def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:
@@ -100,7 +112,12 @@ def with_changes(config: RecipeConfig, task: str, changes: Mapping[str, Any]) ->
     return replace(config, **stages)
 
 
+def settings_of(config: RecipeConfig, task: str) -> dict[str, Any]:
+    """All settings of a task, by name."""
+    stages = (getattr(config, name) for name in TASK_STAGES[task])
+    return {name: value for stage in stages for name, value in vars(stage).items()}
+
+
 def fields_of(task: str) -> list[str]:
     """The names of all settings of a task."""
-    stages = (getattr(RecipeConfig(), name) for name in TASK_STAGES[task])
-    return [stage_field.name for stage in stages for stage_field in fields(stage)]
+    return list(settings_of(RecipeConfig(), task))

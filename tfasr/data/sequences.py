@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.config import AugmentConfig
-from tfasr.data._bucketing import Buckets, batch_sizes
 from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.data.batches import Batches, Position, Replica
+from tfasr.data.bucketing import Buckets, batch_sizes
 from tfasr.data.dataset import Split
 from tfasr.data.records import parse_signal, read_all
 from tfasr.frontend import spec_augment

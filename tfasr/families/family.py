@@ -54,6 +54,8 @@ class Family:
         convert: Reads a checkpoint.
         graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`.
         window_seconds: A recording of over one and a half times this is run in such windows.
+        is_adapted: Whether the recipe trains only its upper blocks, by `training.adaptation`. Its
+            graph must then fill `block_outputs`, and its sizes include `num_layers` and `width`.
     """
 
     name: str
@@ -63,3 +65,4 @@ class Family:
     convert: Callable[[Source], Converted]
     graph: Callable[[Tensor, Any, Weights], Tensor]
     window_seconds: int
+    is_adapted: bool = False

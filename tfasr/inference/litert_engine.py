@@ -39,10 +39,10 @@ class LiteRtEngine:
         outputs = self._runners["encoder"].run("advance", signal=samples[None], state=state)
         return self._by_head(outputs), outputs["next_state"]
 
-    def transducer(self, head: str) -> "_Transducer":
+    def transducer(self, head: str) -> "LiteRtTransducer":
         settings = self._model.heads[head].transducer
         assert settings
-        return _Transducer(self._runners["decoder"], settings)
+        return LiteRtTransducer(self._runners["decoder"], settings)
 
     @functools.cached_property
     def _feature_width(self) -> int:
@@ -60,7 +60,9 @@ class LiteRtEngine:
         return {name: outputs[output_name(n)] for n, name in enumerate(self._model.heads)}
 
 
-class _Transducer:
+class LiteRtTransducer:
+    """A `Transducer` whose prediction network and joiner are in the file of `runner`."""
+
     def __init__(self, runner: Runner, settings: TransducerInfo) -> None:
         self._runner = runner
         self.durations = settings.durations

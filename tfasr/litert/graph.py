@@ -115,7 +115,7 @@ class Graph:
     Attributes:
         observed: By layer, the inputs whose statistics would make its int8 form more exact.
         statistics: By layer, the `[2, width]` mean and variance that those inputs had on speech.
-        block_outputs: The output of each of the encoder's blocks, if its family notes them.
+        block_outputs: The frames after 0, 1, ... of the encoder's blocks, if its family notes them.
     """
 
     def __init__(

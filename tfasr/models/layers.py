@@ -39,7 +39,11 @@ class Layer(keras.layers.Layer):
 
 
 class Projection(Layer):
-    """A dense layer with its activation and dropout, on `[rows, width]`."""
+    """A dense layer with its activation and dropout, on `[rows, width]`.
+
+    Attributes:
+        update: A layer whose output is added to the product with the kernel, as in LoRA.
+    """
 
     def __init__(
         self,
@@ -55,9 +59,12 @@ class Projection(Layer):
         self.kernel = self.add_weight(shape=(width, units), initializer=initializer, name="kernel")
         self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
         self.seeds = keras.random.SeedGenerator() if dropout else None
+        self.update: Any = None
 
     def call(self, rows: tf.Tensor, training: bool = False) -> tf.Tensor:
         product = arithmetic.matmul(rows, self.kernel)
+        if self.update is not None:
+            product += self.update(rows)
         dropout = self.dropout if training else 0.0
         if self.activation == "linear" and not dropout:
             return tf.nn.bias_add(product, self.bias)

@@ -21,6 +21,7 @@ from tfasr import _storage as storage
 from tfasr._storage import PathLike
 from tfasr.data.dataset import Split, read_waveform
 from tfasr.data.description import Row
+from tfasr.data.progress import with_progress
 from tfasr.families import family_of_encoder
 from tfasr.formats.transcripts.results import joined
 from tfasr.inference.endpointing import results_of
@@ -30,7 +31,6 @@ from tfasr.inference.network import Network
 from tfasr.inference.searcher import TEXT_ONLY, Searcher
 from tfasr.model_store.compiled import read_compiled
 from tfasr.model_store.files import StoredModel
-from tfasr.recipes._progress import with_progress
 
 # An utterance's outputs. A transducer's search starts afresh with each piece; others have one.
 Pieces = list[Outputs]

@@ -8,13 +8,14 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, is_remote, protecting_inputs
-from tfasr.config import RecipeConfig, recipe_defaults
+from tfasr.config import AdaptationConfig, RecipeConfig, recipe_defaults
 from tfasr.config.recipe import fields_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._initial_model import check_can_fit_search, check_is_not_replaced
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._workdir import DEMO_CORPUS, working_in
+from tfasr.training.adaptation import can_adapt
 
 _LOG = logging.getLogger(__name__)
 
@@ -68,6 +69,11 @@ def run_recipe(
         raise InputError(
             "A recipe runs on one machine, but TF_CONFIG is set. Unset it, or run tfasr_prepare "
             "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
+        )
+    is_adapted = init_model and can_adapt(init_model)
+    if not is_adapted and settings.before_preparing().adaptation != AdaptationConfig():
+        raise InputError(
+            "--new_units, --lora_rank and --update_share need a Parakeet model as --init_model."
         )
     if init_model:
         check_is_not_replaced(init_model, Path(workdir))

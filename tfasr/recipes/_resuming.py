@@ -20,7 +20,7 @@ def check_runs_can_resume(workdir: Path, contents: Contents) -> None:
     old = _stored_identity(workdir / "data")
     if new == old:
         return
-    for stage in FIRST_STAGES.values():
+    for stage in FIRST_STAGES:
         checkpoint = checkpoints.read_newest(str(workdir / stage / "checkpoints"))
         if checkpoint is None or checkpoint.progress.total_steps == 0:
             continue

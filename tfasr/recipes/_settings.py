@@ -10,8 +10,16 @@ from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, recipe_defaults
 from tfasr.config.recipe import TASK_STAGES, plain_defaults, with_changes
 from tfasr.training import fine_tuning_defaults
+from tfasr.training.adaptation import adaptation_defaults, can_adapt
 
-FIRST_STAGES = {"ctc": "ctc", "transducer": "transducer", "hmm": "full_sum", "enhance": "dnn"}
+# The directories that a run may begin in, with its task.
+FIRST_STAGES = {
+    "ctc": "ctc",
+    "adapted": "ctc",
+    "transducer": "transducer",
+    "full_sum": "hmm",
+    "dnn": "enhance",
+}
 
 
 class Settings:
@@ -44,8 +52,12 @@ class Settings:
         return self._changed(defaults or RecipeConfig())
 
     def _defaults(self, hours: float | None) -> RecipeConfig:
+        data = self._workdir / "data" if hours else None
+        if self.init_model and can_adapt(self.init_model):
+            new_units = self._changed(RecipeConfig()).adaptation.new_units
+            return adaptation_defaults(self.init_model, data, new_units)
         if self.init_model:
-            return fine_tuning_defaults(self.init_model, self._workdir / "data" if hours else None)
+            return fine_tuning_defaults(self.init_model, data)
         return recipe_defaults(self._task, demo=self._demo, hours=hours or 1.0)
 
     def _kept(self) -> RecipeConfig | None:
@@ -67,5 +79,5 @@ class Settings:
 
 def has_begun(workdir: Path, task: str | None = None) -> bool:
     """Whether a run of this task, or of any, has a checkpoint in the directory."""
-    stages = (stage for name, stage in FIRST_STAGES.items() if task in (name, None))
+    stages = (stage for stage, name in FIRST_STAGES.items() if task in (name, None))
     return any(storage.names(str(workdir / stage / "checkpoints")) for stage in stages)

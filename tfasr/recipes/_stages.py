@@ -11,6 +11,7 @@ from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, SequenceConfig
 from tfasr.data.dataset import Dataset
 from tfasr.training import TrainResult, train_ctc, train_sequence, train_transducer
+from tfasr.training.adaptation import adapt, can_adapt
 from tfasr.training.dependencies import INITIAL_MODEL, ChangedRun
 from tfasr.training.schedules import default_epochs
 
@@ -26,6 +27,8 @@ def train_stages(
         return _hmm_stages(workdir, dataset, config)
     if task == "transducer":
         return _transducer_stages(workdir, dataset, config)
+    if init_model and can_adapt(init_model):
+        return {"adapted": adapt(dataset, workdir / "adapted", init_model, config)}
     result = train_ctc(
         dataset.directory,
         workdir / "ctc",

@@ -11,13 +11,13 @@ import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
+from tfasr.data.progress import with_progress
 from tfasr.decoding.confidence import fit
 from tfasr.decoding.scoring import main_rate
 from tfasr.inference.network import Network
 from tfasr.inference.searchers import new_searcher
 from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.recipes._network_outputs import Encoded, text_of_pieces
-from tfasr.recipes._progress import with_progress
 from tfasr.recipes._scoring_rule import ScoringRule
 from tfasr.recipes._tuning import right_words
 from tfasr.units import Tokens

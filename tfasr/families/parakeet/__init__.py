@@ -12,4 +12,5 @@ FAMILY = Family(
     convert=converter.convert,
     graph=graph.encode,
     window_seconds=24,
+    is_adapted=True,
 )

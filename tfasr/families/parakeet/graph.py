@@ -44,6 +44,7 @@ def encode(waveform: Tensor, architecture: Architecture, weights: Weights) -> Te
     """Maps `[samples]` to `[time, width]`."""
     rows = _subsample(_features(waveform, architecture), architecture, weights / "subsampling")
     distances = _distances(rows.length(), architecture)
+    rows.graph.block_outputs.append(rows)
     for number in range(architecture.num_layers):
         block = weights / "blocks" / number
         rows += _half_feed_forward(rows, block / "first_half")

@@ -1,0 +1,172 @@
+"""The recipe adapts tiny random Parakeet models, on the cached frames of their lower block."""
+
+import json
+import signal
+from unittest import mock
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests import tiny_transformers
+from tests.support import read_manifest, run, speak, write_manifest, write_tone_corpus
+from tfasr import InputError
+from tfasr._errors import Interrupted
+from tfasr.compiling.blocks import BlockRunner
+from tfasr.config.recipe import with_changes
+from tfasr.data.dataset import Dataset
+from tfasr.inference import Recognizer
+from tfasr.model_store.files import StoredModel
+from tfasr.models import load_model
+from tfasr.pretrained import import_model
+from tfasr.training.adaptation import _adapt, _languages, adapt, adaptation_defaults
+from tfasr.training.adaptation._examples import Batch, label_windows
+from tfasr.training.adaptation._restyling import restyled
+from tfasr.training.adaptation._steps import Steps
+
+
+@pytest.fixture(scope="module")
+def parakeets(tmp_path_factory):
+    sources = tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
+    folder = tmp_path_factory.mktemp("parakeets")
+    for name in tiny_transformers.PARAKEETS:
+        import_model(sources / name, folder / name, weights="float32")
+    return folder
+
+
+def adapted(data, folder, initial, **changes):
+    changes = {"epochs": 2, "batch_seconds": 6.0, "new_units": "no", **changes}
+    defaults = adaptation_defaults(initial, data, changes["new_units"])
+    return adapt(Dataset(data), folder, initial, with_changes(defaults, "ctc", changes))
+
+
+def weights_of(directory):
+    with StoredModel(directory).weights() as arrays:
+        return dict(arrays)
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "written"),
+    [
+        ("WE SAW TOM THERE", "We saw Tom there.", "We saw Tom there."),
+        ("yes i like bears", "Yes, I like beers!", "Yes, I like bears!"),
+        ("STOP NOW GO HOME", "Stop now. No home.", "Stop now. Go home."),
+        ("IT IS A BIG DOG", "It is big.", "It is a big dog."),
+        ("I HAVE TWENTY ONE CATS", "I have 21 cats.", "I have 21 cats."),
+        ("I HAVE TWENTY ONE CATS", "I have 22 cats.", "I have twenty one cats."),
+        ("WE MET MARK", "We met Mike.", "We met Mark."),
+        ("der hund bellt", "Der Hund bellt.", "Der Hund bellt."),
+        ("well, is it true?", "Well is it true.", "Well, is it true?"),
+        ("WE SAW TOM", "we saw tom", "we saw tom"),
+    ],
+)
+def test_a_transcript_keeps_its_words_and_takes_the_style_of_the_model(said, heard, written):
+    assert restyled([said], [heard]) == [written]
+
+
+def test_a_word_that_the_model_missed_is_written_as_it_writes_it_elsewhere():
+    texts = restyled(["WE LOVE PARIS", "IN PARIS"], ["We love Paris.", ""])
+    assert texts[1] == "In Paris"
+
+
+def test_the_windows_of_the_labels_always_leave_a_path():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        labels, heard = (random.integers(1, 4, random.integers(12)).tolist() for _ in range(2))
+        frames = np.sort(random.integers(60, size=len(heard))).tolist()
+        earliest, latest = label_windows(labels, heard, frames, 60).T
+        assert (earliest <= latest).all()
+        assert (np.diff(earliest) >= 0).all() and (np.diff(latest) >= 0).all()
+    assert label_windows([1, 2, 9], [1, 2], [20, 30], 60).tolist() == [[15, 25], [25, 35], [25, 60]]
+
+
+@pytest.mark.parametrize(("name", "rank"), [("parakeet_tdt", 4), ("parakeet_ctc", 0)])
+def test_the_written_model_is_the_trained_one_and_only_its_top_block_changes(
+    name, rank, parakeets, data, tmp_path
+):
+    initial, models, build = parakeets / name, [], _adapt.UpperModel
+
+    def remembered(*arguments, **options):
+        models.append(build(*arguments, **options))
+        return models[-1]
+
+    with mock.patch.object(_adapt, "UpperModel", remembered):
+        changes = {"lora_rank": rank, "update_share": 1.0, "pretrained_rate": 1.0}
+        result = adapted(data, tmp_path, initial, **changes)
+    first, last = (entry["train"]["cost"] for entry in result.history)
+    assert last < first
+    old, new = weights_of(initial), weights_of(tmp_path)
+    changed = {key for key in old if np.any(old[key] != new[key])}
+    assert changed and all(key.startswith("encoder/blocks/1/") for key in changed)
+    assert "CC BY 4.0" in (tmp_path / "NOTICE.txt").read_text()
+
+    whole, waveform = load_model(tmp_path), speak("ab bad")
+    inputs = tf.constant(waveform[None]), tf.constant([len(waveform)])
+    frames, lengths = whole.encoder.below(1, *inputs)
+    upper = models[0].outputs(Batch(frames, lengths, None, None, None), training=False)
+    np.testing.assert_allclose(whole(inputs)[0]["text"], upper, atol=1e-3)
+
+
+def test_the_cached_frames_are_close_to_those_of_keras(parakeets, tmp_path):
+    stored, waveform = StoredModel(parakeets / "parakeet_tdt"), tiny_transformers.WAVEFORM
+    with stored.weights() as arrays:
+        found = BlockRunner(stored, arrays, (0, 1), tmp_path)(waveform)
+    encoder = load_model(stored.directory).encoder
+    for depth, frames in found.items():
+        wanted, _ = encoder.below(depth, tf.constant(waveform[None]), tf.constant([len(waveform)]))
+        assert np.std(frames - wanted[0]) < 0.05 * np.std(wanted)
+
+
+def test_a_stopped_run_resumes_exactly_and_keeps_a_share_of_its_change(parakeets, data, tmp_path):
+    initial, train, calls = parakeets / "parakeet_tdt", Steps.train, []
+
+    def stopping(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            signal.raise_signal(signal.SIGTERM)
+        return train(*arguments)
+
+    adapted(data, tmp_path / "whole", initial, update_share=1.0)
+    with mock.patch.object(Steps, "train", stopping), pytest.raises(Interrupted):
+        adapted(data, tmp_path / "half", initial, update_share=0.5)
+    with mock.patch.object(BlockRunner, "__call__", side_effect=AssertionError("It ran again.")):
+        adapted(data, tmp_path / "half", initial, update_share=0.5)
+    old, whole, half = map(weights_of, (initial, tmp_path / "whole", tmp_path / "half"))
+    for key in old:
+        np.testing.assert_allclose(half[key], (old[key] + whole[key]) / 2, atol=1e-5)
+    with pytest.raises(InputError, match="lora_rank was"):
+        adapted(data, tmp_path / "half", initial, update_share=0.5, lora_rank=2)
+
+
+@pytest.mark.parametrize(("heard", "choice"), [("Ab, cd bad.", "no"), ("Da da.", "yes")])
+def test_a_language_that_the_model_does_not_know_gets_new_units(heard, choice, parakeets, data):
+    with mock.patch.object(_languages, "greedy_text", return_value=heard):
+        defaults = adaptation_defaults(parakeets / "parakeet_tdt", data)
+    assert defaults.adaptation.new_units == choice
+
+
+def test_the_recipe_learns_a_new_script_and_compares_it_with_the_initial_model(parakeets, tmp_path):
+    corpus, script = write_tone_corpus(tmp_path / "corpus"), str.maketrans("abcd", "אבגד")
+    (corpus / "lexicon.txt").unlink()
+    for path in corpus.glob("*.jsonl"):
+        entries = read_manifest(path)
+        write_manifest(path, [{**e, "text": e["text"].translate(script)} for e in entries])
+    workdir = tmp_path / "work"
+    flags = f"--corpus={corpus}", f"--workdir={workdir}", f"--init_model={parakeets}/parakeet_rnnt"
+    flags += "--keep_layers=2", "--learning_rate=0.02", "--batch_seconds=6", "--noise_share=0.5"
+    log = run("recipe", *flags).stderr
+    assert "cannot spell 40 of 40" in log and "--noise_share has no effect" in log
+    results = json.loads((workdir / "results.json").read_text())
+    assert results["cer"] < 30 and results["cer_before"] >= 100
+    assert not results["kept_initial_model"]
+    text = Recognizer(workdir / "model", engine="litert").transcribe(speak("ab cd"))
+    assert text and set(text) <= set("אבגד ")
+    assert "epoch" not in run("recipe", *flags).stderr
+
+
+def test_settings_that_cannot_work_are_refused(parakeets, corpus, data, tmp_path):
+    flags = f"--corpus={corpus}", f"--workdir={tmp_path}/work", "--lora_rank=8"
+    assert "need a Parakeet model" in run("recipe", *flags, status=1).stderr
+    for changes in ({"keep_layers": 1}, {"frozen_layers": -1}, {"frozen_layers": 3}):
+        with pytest.raises(InputError, match="2 layers"):
+            adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", **changes)

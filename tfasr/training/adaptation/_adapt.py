@@ -1,0 +1,156 @@
+"""From a data directory and a pretrained model to a new model directory."""
+
+import copy
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from tfasr import _storage as storage
+from tfasr._errors import InputError
+from tfasr._storage import PathLike
+from tfasr.config import RecipeConfig
+from tfasr.data.dataset import Dataset
+from tfasr.frontend.frontend import frontend_from
+from tfasr.model_store.credit import keep_credit
+from tfasr.model_store.files import WEIGHTS, Description, StoredModel, write_model
+from tfasr.model_store.heads import describe_head
+from tfasr.training import checkpoints
+from tfasr.training._loop import TrainResult
+from tfasr.training.adaptation._examples import Example
+from tfasr.training.adaptation._frame_cache import FrameCache
+from tfasr.training.adaptation._initial_model import (
+    HEAD,
+    HEAD_NAME,
+    ChangedWeights,
+    InitialModel,
+    encoder_sizes,
+    head_units,
+)
+from tfasr.training.adaptation._listening import Listener
+from tfasr.training.adaptation._loop import Loop
+from tfasr.training.adaptation._new_units import new_head_weights, new_units
+from tfasr.training.adaptation._settings import dependencies_of, settled
+from tfasr.training.adaptation._targets import example_of, texts_in_model_style, training_examples
+from tfasr.training.adaptation._upper_model import UpperModel
+from tfasr.training.checkpoints import Checkpoint, Progress
+from tfasr.training.dependencies import Dependencies
+
+_LOG = logging.getLogger(__name__)
+
+_HISTORY = ("log.txt", "metrics.jsonl")
+_MOST_DEV_SECONDS = 300  # They serve only the learning curves.
+
+
+def adapt(
+    dataset: Dataset, directory: Path, init_model: PathLike, config: RecipeConfig
+) -> TrainResult:
+    """Adapts a model for which `can_adapt` holds, or resumes the run in `directory`.
+
+    The directory becomes a model directory, which is not yet compiled. `frozen/` in it is the
+    cache, and may be deleted afterwards.
+    """
+    stored = StoredModel(init_model)
+    dataset.check_serves(frontend_from(stored.description["frontend"]))
+    config = settled(config, init_model, dataset)
+    dependencies = dependencies_of(dataset, Path(stored.path_of(WEIGHTS)).name, config)
+    with storage.output_folder(directory, _HISTORY) as folder, dataset.train.in_use():
+        folder.check(_HISTORY)
+        checkpoint = checkpoints.read_newest(str(directory / "checkpoints"))
+        progress = checkpoint.progress if checkpoint else Progress()
+        is_finished = progress.epoch >= config.train.epochs
+        if checkpoint:
+            dependencies.check_resume(checkpoint.dependencies, str(directory), finished=is_finished)
+        elif (directory / "model.json").exists():
+            raise InputError(
+                f"{directory} holds a model but no checkpoints, and training would replace it. "
+                "Name another directory."
+            )
+        if not is_finished:
+            with stored.weights() as arrays:
+                run = _Run(dataset, directory, InitialModel(stored, arrays), config)
+                progress = run.train(dependencies, checkpoint)
+    return TrainResult(progress.history, progress.seconds)
+
+
+class _Run:
+    def __init__(
+        self, dataset: Dataset, directory: Path, initial: InitialModel, config: RecipeConfig
+    ) -> None:
+        self._dataset, self._directory, self._initial = dataset, directory, initial
+        self._config, self._has_new_units = config, config.adaptation.new_units == "yes"
+        self._cache = FrameCache(
+            directory / "frozen", initial.stored, config.fine_tune.frozen_layers
+        )
+        self._described, self._arrays = self._untrained_model()
+
+    def train(self, dependencies: Dependencies, checkpoint: Checkpoint | None) -> Progress:
+        config = self._config
+        train, dev = self._examples()
+        keras.utils.set_random_seed(config.run.seed)
+        model = UpperModel(
+            self._described,
+            self._cache.depth,
+            self._arrays,
+            rank=config.adaptation.lora_rank,
+            is_head_new=self._has_new_units,
+        )
+        _LOG.info(
+            "Training %s weights in blocks %d to %d, on %.2f hours, to epoch %d.",
+            f"{sum(weight.shape.num_elements() for weight in model.trainable.values()):,}",
+            self._cache.depth + 1,
+            config.fine_tune.keep_layers,
+            self._dataset.hours,
+            config.train.epochs,
+        )
+        loop = Loop(model, self._cache, self._directory, config, dependencies)
+        if checkpoint:
+            loop.resume(checkpoint)
+        loop.train(train, dev, lambda: self._write(model))
+        return loop.progress
+
+    def _untrained_model(self) -> tuple[Description, Mapping[str, np.ndarray]]:
+        """The new model's description, and its weights before training."""
+        described = copy.deepcopy(self._initial.stored.description)
+        del described["version"]
+        sizes, kept = encoder_sizes(described), self._config.fine_tune.keep_layers
+        dropped = [f"encoder/blocks/{number}/" for number in range(kept, sizes["num_layers"])]
+        sizes["num_layers"] = kept
+        new_weights = {}
+        if self._has_new_units:
+            units = new_units(self._dataset, self._initial.hop)
+            described["heads"] = {HEAD_NAME: describe_head(units, {"class": "head"})}
+            described["uppercase"] = self._dataset.description.uppercase
+            new_weights = new_head_weights(units, sizes["width"])
+            dropped.append(f"{HEAD}/")
+        return described, ChangedWeights(self._initial.arrays, new_weights, tuple(dropped))
+
+    def _examples(self) -> tuple[list[Example], list[Example]]:
+        """Those of training, at each speed, and those of dev."""
+        dataset, spread = self._dataset, self._config.augment.speed_range
+        speeds = (1.0, 1 - spread, 1 + spread) if spread else (1.0,)
+        train_rows = dataset.train.rows * len(speeds)
+        dev_rows = dataset.dev.rows if dataset.dev else []
+        dev_seconds = sum(row.length for row in dev_rows) / dataset.frontend.rate
+        dev_rows = dev_rows[:: int(dev_seconds / _MOST_DEV_SECONDS) + 1]
+        listener = Listener(
+            self._initial, self._cache, self._directory, wants_tokens=not self._has_new_units
+        )
+        train_speeds = [speed for speed in speeds for _ in dataset.train.rows]
+        heard = listener.listen(train_rows + dev_rows, train_speeds + [1.0] * len(dev_rows))
+        train, dev = heard[: len(train_rows)], heard[len(train_rows) :]
+        units = head_units(self._described)
+        if self._has_new_units:
+            texts = [row.text for row in train_rows]
+        else:
+            texts = texts_in_model_style(train, units)
+        return training_examples(train, texts, units), [example_of(own, []) for own in dev]
+
+    def _write(self, model: UpperModel) -> None:
+        _LOG.info("Writing the model to %s.", self._directory)
+        share = 1.0 if self._has_new_units else self._config.adaptation.update_share
+        weights = ChangedWeights(self._arrays, model.changed_weights(self._arrays, share))
+        write_model(self._directory, self._described, weights, {})
+        keep_credit(self._initial.stored.directory, self._directory)

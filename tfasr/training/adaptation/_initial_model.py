@@ -1,0 +1,87 @@
+"""The model that adaptation begins from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfasr._storage import PathLike
+from tfasr.families import family_of_encoder
+from tfasr.model_store.files import Description, StoredModel
+from tfasr.model_store.heads import BUILT_IN_UNITS, units_config
+from tfasr.units import Units
+
+HEAD_NAME = "text"
+HEAD = f"heads/{HEAD_NAME}"  # The beginning of the names of its weights.
+
+
+def can_adapt(directory: PathLike) -> bool:
+    """Whether this model's family is adapted, and its one head is of a kind that tfasr imports."""
+    described = StoredModel(directory).description
+    if described["kind"] != "acoustic":
+        return False
+    family = family_of_encoder(described["encoder"])
+    if not (family and family.is_adapted and list(described["heads"]) == [HEAD_NAME]):
+        return False
+    head = described["heads"][HEAD_NAME]
+    return head["units"] in BUILT_IN_UNITS and head["layer"]["class"] in ("head", "transducer")
+
+
+def encoder_sizes(described: Description) -> dict[str, Any]:
+    """The fields of the encoder's architecture, as they lie in this content of a `model.json`."""
+    family = family_of_encoder(described["encoder"])
+    assert family
+    sizes: dict[str, Any] = described["encoder"][family.name]
+    return sizes
+
+
+def head_units(described: Description) -> Units:
+    """What the classes of the head stand for."""
+    head = described["heads"][HEAD_NAME]
+    return BUILT_IN_UNITS[head["units"]].from_config(units_config(head))
+
+
+@dataclass(frozen=True)
+class InitialModel:
+    """A model for which `can_adapt` holds. Each of its `arrays` is read when it is asked for."""
+
+    stored: StoredModel
+    arrays: Mapping[str, np.ndarray]
+
+    @property
+    def num_layers(self) -> int:
+        """The number of the encoder's blocks."""
+        return int(encoder_sizes(self.stored.description)["num_layers"])
+
+    @property
+    def hop(self) -> int:
+        """The samples between the encoder's frames."""
+        family = family_of_encoder(self.stored.description["encoder"])
+        assert family
+        return family.architecture(**encoder_sizes(self.stored.description)).hop
+
+
+class ChangedWeights(Mapping[str, np.ndarray]):
+    """`new` over `old`, without the old names that begin with any of `dropped`.
+
+    An old array is read only when it is asked for.
+    """
+
+    def __init__(
+        self,
+        old: Mapping[str, np.ndarray],
+        new: Mapping[str, np.ndarray],
+        dropped: tuple[str, ...] = (),
+    ) -> None:
+        self._sources = {name: old for name in old if not name.startswith(dropped)}
+        self._sources |= dict.fromkeys(new, new)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._sources[name][name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)

@@ -1,0 +1,68 @@
+"""Checks the recipe's settings for adaptation, and says what a run depends on."""
+
+import logging
+
+from tfasr._errors import InputError
+from tfasr._storage import PathLike
+from tfasr.config import RecipeConfig
+from tfasr.config.recipe import settings_of, with_changes
+from tfasr.data.dataset import Dataset
+from tfasr.model_store.files import StoredModel
+from tfasr.training.adaptation._defaults import adaptation_defaults
+from tfasr.training.adaptation._initial_model import encoder_sizes
+from tfasr.training.dependencies import INITIAL_MODEL, Dependencies
+
+_LOG = logging.getLogger(__name__)
+
+_FIXED_SETTINGS = (
+    *("keep_layers", "frozen_layers", "new_units", "lora_rank", "speed_range"),
+    *("batch_size", "batch_seconds", "optimizer", "accumulate", "seed"),
+)
+_SCHEDULE_SETTINGS = (
+    *("epochs", "learning_rate", "warmup", "clip_norm", "pretrained_rate", "update_share"),
+)
+_OTHER_USED_SETTINGS = ("validate_every", "checkpoint_every", "keep_checkpoints")
+
+
+def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> RecipeConfig:
+    """The settings, with a value in place of each that asks for an automatic choice."""
+    defaults = adaptation_defaults(init_model, dataset.directory, config.adaptation.new_units)
+    _warn_of_unused_settings(config, defaults)
+    depth = encoder_sizes(StoredModel(init_model).description)["num_layers"]
+    kept, frozen = config.fine_tune.keep_layers or depth, config.fine_tune.frozen_layers
+    frozen = kept if frozen < 0 else frozen
+    if not frozen <= kept <= depth:
+        raise InputError(f"The encoder has {depth} layers: cannot keep {kept} and freeze {frozen}.")
+    if defaults.adaptation.new_units == "no" and not frozen < kept == depth:
+        raise InputError(
+            f"Under the model's own head, all {depth} layers must stay, and one or more must "
+            "learn. Lower --frozen_layers and leave --keep_layers out, or give --new_units=yes."
+        )
+    changes = {
+        "keep_layers": kept,
+        "frozen_layers": frozen,
+        "new_units": defaults.adaptation.new_units,
+        "epochs": config.train.epochs or defaults.train.epochs,
+    }
+    return with_changes(config, "ctc", changes)
+
+
+def dependencies_of(dataset: Dataset, initial_weights: str, config: RecipeConfig) -> Dependencies:
+    """`initial_weights` identifies the model that the run begins from."""
+    settings = settings_of(config, "ctc")
+    identity = {
+        "the training data": dataset.train.digest,
+        "the dev data": dataset.dev and dataset.dev.digest,
+        INITIAL_MODEL: initial_weights,
+        **{name: settings[name] for name in _FIXED_SETTINGS},
+    }
+    return Dependencies.of(identity, {name: settings[name] for name in _SCHEDULE_SETTINGS})
+
+
+def _warn_of_unused_settings(config: RecipeConfig, defaults: RecipeConfig) -> None:
+    used = {*_FIXED_SETTINGS, *_SCHEDULE_SETTINGS, *_OTHER_USED_SETTINGS}
+    used |= {*vars(config.frontend), *vars(config.prepare)}
+    usual = settings_of(defaults, "ctc")
+    for name, value in settings_of(config, "ctc").items():
+        if name not in used and value != usual[name]:
+            _LOG.warning("--%s has no effect on adaptation. tfasr_train_ctc takes it.", name)
