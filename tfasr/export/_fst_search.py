@@ -69,9 +69,13 @@ class PlainFstSearch:
         by_input = [tf.zeros_like(scores[:, :1]), -scores, self._config.word_penalty - scores]
         costs = tf.concat(by_input, axis=1) / self._config.lm_weight
         start = _Tokens(*map(tf.constant, ([self._start_state], [0.0], [NO_WORD])))
+
+        def step(frame: tf.Tensor, tokens: _Tokens, history: History) -> Any:
+            return frame + 1, *self._advance(tokens, history, tf.gather(costs, frame))
+
         _, tokens, history = tf.while_loop(
             lambda frame, *_: frame < tf.shape(costs)[0],
-            lambda frame, *paths: (frame + 1, *self._advance(*paths, tf.gather(costs, frame))),
+            step,
             (0, *self._follow_epsilons(start, History.empty(), tf.constant(np.inf))),
             shape_invariants=(tf.TensorShape([]), any_number_of(start), History.shapes()),
             parallel_iterations=1,

@@ -91,9 +91,13 @@ class PlainWordSearch:
         zero, no_cost = tf.constant([0]), tf.constant([0.0])
         state = tf.constant([self._graph.start_state])
         start = _Tokens(state, zero, zero, no_cost, no_cost, tf.constant([NO_WORD]))
+
+        def step(frame: tf.Tensor, tokens: _Tokens, history: History) -> Any:
+            return frame + 1, *self._advance(tokens, history, tf.gather(costs, frame))
+
         _, tokens, history = tf.while_loop(
             lambda frame, *_: frame < tf.shape(costs)[0],
-            lambda frame, *paths: (frame + 1, *self._advance(*paths, tf.gather(costs, frame))),
+            step,
             (0, start, History.empty()),
             shape_invariants=(tf.TensorShape([]), any_number_of(start), History.shapes()),
             parallel_iterations=1,

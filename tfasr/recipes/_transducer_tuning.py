@@ -70,7 +70,8 @@ def calibrate_transducer(searcher: TransducerSearcher, dev: Encoded) -> list[flo
     """The weights under which the confidences of dev's words are likeliest."""
     features, is_right = [], []
     for row, pieces in dev:
-        words, evidence = [], []
+        words: list[str] = []
+        evidence: list[np.ndarray] = []
         for outputs in pieces:
             search = searcher.begin(with_words=True, nbest=1)
             search.advance(outputs[searcher.head])
