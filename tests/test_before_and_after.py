@@ -105,7 +105,7 @@ def test_a_long_pass_shows_its_progress(caplog):
 
 @pytest.fixture(scope="module")
 def parakeet(tmp_path_factory):
-    sources = tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
+    sources = tiny_transformers.saved(tmp_path_factory)
     folder = tmp_path_factory.mktemp("parakeet")
     import_model(sources / "parakeet_tdt", folder, weights="float32")
     return folder
@@ -147,9 +147,8 @@ def test_without_epochs_a_transducer_gets_a_search_and_runs_once(parakeet, corpu
         LiteRtEngine, "encode", autospec=True, side_effect=LiteRtEngine.encode
     ) as spy:
         run("recipe", *flags)
-    assert (
-        results_in(tmp_path) == results and 1 <= spy.call_count <= 2
-    )  # An unsure run is repeated.
+    assert results_in(tmp_path) == results
+    assert 1 <= spy.call_count <= 2  # An unsure run is repeated.
 
 
 def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transcripts(
@@ -193,6 +192,7 @@ def test_a_result_that_is_worse_on_dev_is_not_kept(trained, corpus, tmp_path):
     assert "worse on dev" in log and "worse on dev" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_result_that_is_worse_only_on_test_is_kept_and_shown(trained, corpus, tmp_path):
     """In dev and the text, what sounds like "cd" is written "seedy", but in test it is not."""
     initial = load_model(trained)

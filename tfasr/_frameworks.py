@@ -71,7 +71,7 @@ class _ImportGuard:
 
 
 def _has_tensorflow() -> bool:
-    return "tensorflow" in sys.modules or importlib.util.find_spec("tensorflow") is not None
+    return bool(sys.modules.get("tensorflow") or importlib.util.find_spec("tensorflow"))
 
 
 def _keep_freed_memory() -> None:

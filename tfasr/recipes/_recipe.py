@@ -61,8 +61,6 @@ def run_recipe(
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
     config = _checked(config or {}, task, {"noise_dir": str(noise)} if noise else {})
-    # In a whole `RecipeConfig`, 0 is the default, and chooses the epochs by the amount of data.
-    trains = not init_model or isinstance(config, RecipeConfig) or config.get("epochs") != 0
     settings = Settings(Path(workdir), task, config, demo=corpus is None, init_model=init_model)
     distribute = settings.before_preparing().run.distribute
     if os.environ.get("TF_CONFIG") and distribute in ("auto", "multi_worker"):
@@ -77,7 +75,7 @@ def run_recipe(
         )
     if init_model:
         check_is_not_replaced(init_model, Path(workdir))
-        if not trains:
+        if not settings.trains:
             check_can_fit_search(init_model, corpus, lexicon)
     corpus = DEMO_CORPUS if corpus is None else corpus
     with working_in(Path(workdir)), protecting_inputs():
@@ -85,7 +83,7 @@ def run_recipe(
             results = enhancement_recipe(Path(workdir), corpus, noise, settings)
         else:
             results = recognition_recipe(
-                Path(workdir), corpus, task, lexicon, lm, lm_text, settings, trains=trains
+                Path(workdir), corpus, task, lexicon, lm, lm_text, settings
             )
     _LOG.info("The report is %s.", Path(workdir, "report.html"))
     return results

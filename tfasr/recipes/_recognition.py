@@ -40,12 +40,10 @@ def recognition_recipe(
     lm_path: PathLike | None,
     lm_text: PathLike | None,
     settings: Settings,
-    *,
-    trains: bool = True,
 ) -> dict[str, Any]:
     """Prepares, trains, tunes the search, scores and exports.
 
-    Unless it `trains`, the initial model keeps its weights, and only gets a new search.
+    With 0 epochs, the initial model keeps its weights, and only gets a new search.
     """
     has_users_text = bool(lm_path or lm_text)
     lm = ArpaFile.load(lm_path) if lm_path else None
@@ -57,7 +55,7 @@ def recognition_recipe(
     dataset, config, scored_set, test = prepared(workdir, corpus, lexicon, settings)
     lm = recipe_lm(dataset, lm, sentences, is_users_lm=bool(lm_path))
     initial, model = settings.init_model, workdir / "model"
-    if trains:
+    if settings.trains:
         if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
             raise InputError("A model of phones alone needs --lexicon to recognise words.")
         stages = train_stages(workdir, dataset, task, config, initial)
@@ -91,7 +89,7 @@ def recognition_recipe(
     if "mmi" in stages:
         evaluator.tune(workdir / "full_sum", lm, usual)
         more_results["wer_before_mmi"] = evaluator.on_test(workdir / "full_sum").score.wer
-    export(model, workdir / "saved_model", has_trained=trains)
+    export(model, workdir / "saved_model", has_trained=settings.trains)
     remove_other_outputs(workdir, [candidate, initial] if initial else [candidate])
     return write_outcome(evaluator, outcome, stages, corpus_title(corpus), more_results)
 

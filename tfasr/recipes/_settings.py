@@ -38,6 +38,13 @@ class Settings:
         self.init_model = init_model
         self._path = str(workdir / f"{task}_defaults.json")
 
+    @property
+    def trains(self) -> bool:
+        """Whether any weights learn. In a whole `RecipeConfig`, 0 epochs are only the default."""
+        if not self.init_model or isinstance(self._config, RecipeConfig):
+            return True
+        return self._config.get("epochs") != 0
+
     def before_preparing(self) -> RecipeConfig:
         """Only the front end and the preparation are final."""
         return self._changed(self._kept() or self._defaults(None))
@@ -52,7 +59,7 @@ class Settings:
         return self._changed(defaults or RecipeConfig())
 
     def _defaults(self, hours: float | None) -> RecipeConfig:
-        data = self._workdir / "data" if hours else None
+        data = self._workdir / "data" if hours and self.trains else None
         if self.init_model and can_adapt(self.init_model):
             new_units = self._changed(RecipeConfig()).adaptation.new_units
             return adaptation_defaults(self.init_model, data, new_units)
