@@ -3,13 +3,16 @@ BIN := .venv/bin
 NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/search/* custom_ops/tensorflow/*)
 STRICT := -std=c++17 -Wall -Wextra -Werror -fopenmp-simd
 
-.PHONY: demo test native-test lint bench
+.PHONY: demo test test-slow native-test lint bench
 
 demo: .venv/.product
 	$(BIN)/tfasr_recipe --workdir=exp/demo
 
 test: .venv/.test native-test
-	$(BIN)/pytest -n 2 --dist=worksteal
+	$(BIN)/pytest -n 2 --dist=worksteal -m "not slow"
+
+test-slow: .venv/.test
+	$(BIN)/pytest -n 2 --dist=worksteal -m slow
 
 native-test: build/native_test
 	build/native_test

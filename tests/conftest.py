@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,12 @@ import_tensorflow()
 
 import tfasr  # noqa: E402
 from tfasr.config import EncoderConfig, FrontendConfig, PrepareConfig, TrainConfig  # noqa: E402
+
+
+def pytest_collection_finish():
+    """The garbage collector would spend a tenth of the time on the frameworks' own objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

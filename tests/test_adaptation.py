@@ -27,7 +27,7 @@ from tfasr.training.adaptation._steps import Steps
 
 @pytest.fixture(scope="module")
 def parakeets(tmp_path_factory):
-    sources = tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
+    sources = tiny_transformers.saved(tmp_path_factory)
     folder = tmp_path_factory.mktemp("parakeets")
     for name in tiny_transformers.PARAKEETS:
         import_model(sources / name, folder / name, weights="float32")
@@ -117,6 +117,7 @@ def test_the_cached_frames_are_close_to_those_of_keras(parakeets, tmp_path):
         assert np.std(frames - wanted[0]) < 0.05 * np.std(wanted)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_exactly_and_keeps_a_share_of_its_change(parakeets, data, tmp_path):
     initial, train, calls = parakeets / "parakeet_tdt", Steps.train, []
 
@@ -145,6 +146,7 @@ def test_a_language_that_the_model_does_not_know_gets_new_units(heard, choice, p
     assert defaults.adaptation.new_units == choice
 
 
+@pytest.mark.slow
 def test_the_recipe_learns_a_new_script_and_compares_it_with_the_initial_model(parakeets, tmp_path):
     corpus, script = write_tone_corpus(tmp_path / "corpus"), str.maketrans("abcd", "אבגד")
     (corpus / "lexicon.txt").unlink()

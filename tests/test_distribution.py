@@ -37,7 +37,7 @@ def workers():
         process.signal()
 
 
-@pytest.mark.parametrize("trainer", PLAIN)
+@pytest.mark.parametrize("trainer", [pytest.param("sequence", marks=pytest.mark.slow), "dnn"])
 def test_two_devices_and_two_workers_reach_the_weights_of_one(
     five, tables, workers, tmp_path, trainer
 ):
@@ -55,6 +55,7 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(
 
 
 @pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.slow
 def test_a_lost_worker_ends_the_job_which_then_resumes(tables, workers, tmp_path, lost):
     common = (*TRAINERS["dnn"], *PLAIN["dnn"], "--num_iter=4", f"--data={tables[0]}/data")
     run(*common, f"--save_dir={tmp_path}/one")

@@ -40,6 +40,7 @@ def workdir(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.slow
 def test_the_plain_keras_example_runs_as_written(workdir, policy, monkeypatch):
     if policy != "float32":  # XLA takes half a minute over the default network.
         monkeypatch.setattr(
@@ -55,6 +56,7 @@ def test_the_plain_keras_example_runs_as_written(workdir, policy, monkeypatch):
     assert run("transcribe", "--model=exp/model", "speech.wav").stdout.startswith("speech")
 
 
+@pytest.mark.slow
 def test_new_units_and_an_encoder_of_waveforms_need_no_edit_of_tfasr(workdir, data, capsys):
     (workdir / "exp/data").symlink_to(data)
     keras.utils.set_random_seed(0)
@@ -86,6 +88,7 @@ def test_each_pass_over_the_training_set_is_a_new_epoch(data):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_the_dnn_fits_with_callbacks_and_is_saved_whole(tables, tmp_path, jit_compile):
     data, config = tables[0] / "data", DnnTrainConfig(batch_size=50)
     model = build_model(data, network=SMALL)
@@ -148,6 +151,7 @@ def test_an_inner_layer_needs_a_name_except_in_a_stored_model(tmp_path):
     np.testing.assert_allclose(load_model(tmp_path)(inputs)[0]["phones"], wanted)
 
 
+@pytest.mark.slow
 def test_the_api_prints_no_cuda_error_and_loads_no_kaldi_decoder():
     code = "import sys, tfasr.inference.keras_engine, tensorflow as tf; tf.zeros(1) + 1\n"
     code += "assert not {'kaldi_decoder', 'kaldifst'} & set(sys.modules)"
@@ -178,6 +182,7 @@ def prefer_class_two(log_posteriors, lengths, tags):
         ("dnn", "mixed_float16"),
     ],
 )
+@pytest.mark.slow
 def test_every_trainer_takes_the_same_steps_under_xla_and_mixed_precision(
     tables, tmp_path, trainer, precision
 ):

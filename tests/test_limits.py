@@ -50,6 +50,7 @@ def refuse_everything(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.slow
 def test_input_past_each_limit_is_refused_under_a_memory_cap(tmp_path):
     command = [sys.executable, "-m", __name__, tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])

@@ -27,7 +27,7 @@ LICENCE = "CC BY 4.0, https://creativecommons.org/licenses/by/4.0/"
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    return tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
+    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +127,7 @@ def test_what_cannot_be_trained_says_what_to_do(imported, data, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_fine_tuning_gives_a_transducers_encoder_a_ctc_head(sources, imported, data, tmp_path):
     initial = imported / "parakeet_rnnt"
     config = TrainConfig(epochs=2, batch_size=8, learning_rate=0.01)

@@ -31,7 +31,7 @@ from tfasr.recipes._workdir import DEMO_CORPUS
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    return tiny_transformers.saved_in(tmp_path_factory.getbasetemp())
+    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
@@ -204,6 +204,7 @@ def changed_weights(before, after):
     return {name for name in old.keys() & new.keys() if np.any(old[name].numpy() != new[name])}
 
 
+@pytest.mark.slow
 def test_a_recipe_learns_a_new_letter_on_frozen_layers(imported, corpus, tmp_path):
     flags = (f"--corpus={corpus}", f"--workdir={tmp_path}", f"--init_model={imported}")
     more = ("--epochs=8", "--new_layers=1", "--batch_seconds=3", "--heads=text", "--speed_range=0")
@@ -214,6 +215,7 @@ def test_a_recipe_learns_a_new_letter_on_frozen_layers(imported, corpus, tmp_pat
     assert Recognizer(tmp_path / "model").transcribe(speak("bad cd", 5)) == "bad cd"
 
 
+@pytest.mark.slow
 def test_the_full_recipe_trains_the_blocks_but_not_the_convolutions(imported, data, tmp_path):
     tfasr.training.train_ctc(
         data,

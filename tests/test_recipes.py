@@ -33,7 +33,7 @@ def test_the_demo_corpus_is_small_and_its_test_voices_are_unseen():
     assert sum(path.stat().st_size for path in DEMO_CORPUS.rglob("*.*")) < 3_000_000
 
 
-@pytest.mark.parametrize("task", ["ctc", "hmm"])
+@pytest.mark.parametrize("task", ["ctc", pytest.param("hmm", marks=pytest.mark.slow)])
 def test_a_recipe_leaves_a_scored_model_and_resumes(corpus, tmp_path, task):
     corpus = shutil.copytree(corpus, tmp_path / "<b>corpus")
     tests = read_manifest(corpus / "test.jsonl")
@@ -77,6 +77,7 @@ def test_each_preset_has_its_flag_file(hours):
             assert flags.config(other) == getattr(wanted, stage)
 
 
+@pytest.mark.slow
 def test_an_unspaced_script_is_scored_by_characters_under_a_model_of_the_users_text(
     corpus, tmp_path
 ):
@@ -97,6 +98,7 @@ def test_an_unspaced_script_is_scored_by_characters_under_a_model_of_the_users_t
     assert not set(" 。") & set("".join(read_keyed(tmp_path / "run/hyp.txt").values()))
 
 
+@pytest.mark.slow
 def test_a_kaldi_corpus_of_features_alone_trains_and_is_transcribed(corpus, tmp_path):
     for name in ("train", "test"):
         entries = {Path(e["key"]).stem: e for e in read_manifest(corpus / f"{name}.jsonl")}

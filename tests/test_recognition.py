@@ -68,6 +68,7 @@ def test_a_process_without_tfasr_gets_the_text_of_the_command(corpus, trained, e
 
 
 @pytest.mark.parametrize("encoder", ENCODERS[::2])
+@pytest.mark.slow
 def test_the_export_equals_the_keras_model_for_any_batch_and_length(tmp_path, encoder):
     config = dataclasses.replace(FRONTEND.config, normalization="utterance")
     model = new_model(encoder, dataclasses.replace(FRONTEND, config=config))

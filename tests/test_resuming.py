@@ -23,7 +23,7 @@ def train_frames(tables, folder, epochs, **options):
     return train_dnn(tables[0] / "data", folder, **{"network": SMALL, "config": config, **options})
 
 
-@pytest.mark.parametrize("trainer", ["ctc", "dnn"])
+@pytest.mark.parametrize("trainer", [pytest.param("ctc", marks=pytest.mark.slow), "dnn"])
 def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(
     data, tables, tmp_path, trainer
 ):

@@ -160,6 +160,7 @@ def test_a_bundle_replaces_only_a_bundle_and_cannot_be_trained(compiled, bundle,
         load_model(bundle)
 
 
+@pytest.mark.slow
 def test_int8_is_kept_only_if_the_judge_accepts_it(compiled, tmp_path):
     folder = shutil.copytree(compiled, tmp_path / "model")
     assert compile_model(folder, judge=lambda quantised, exact: "It is worse.") == "float32"

@@ -56,6 +56,7 @@ def test_mmi_from_a_trained_model_has_a_falling_positive_loss(data, hmm, tmp_pat
     assert Recognizer(tmp_path).transcribe(speak("cd bad")) == "cd bad"
 
 
+@pytest.mark.slow
 def test_automata_from_a_function_train_a_new_head_on_a_trained_encoder(data, trained, tmp_path):
     dataset, topology = Dataset(data), Topology(tuple(support.TONES), "hmm", 2)
     texts = {f"c/{row.id}": row.text for row in dataset.train.rows + dataset.dev.rows}

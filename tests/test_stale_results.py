@@ -65,6 +65,7 @@ def test_another_initial_model_is_refused(tmp_path):
             )
 
 
+@pytest.mark.slow
 def test_mmi_starts_again_when_the_stage_before_it_has_trained_on(tmp_path):
     def train(epochs):
         config = RecipeConfig(
@@ -149,6 +150,7 @@ def test_each_piped_recording_runs_once_in_any_order_of_its_segments(tmp_path):
     assert sorted((tmp_path / "log").read_text().split()) == list("xyz")
 
 
+@pytest.mark.slow
 def test_another_lexicon_keeps_the_language_model_which_may_come_from_a_pipe(
     corpus, trained, tmp_path, caplog
 ):

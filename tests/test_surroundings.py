@@ -41,6 +41,7 @@ def test_an_evaluator_is_refused(monkeypatch):
         _distribution.strategy_for("auto")
 
 
+@pytest.mark.slow
 def test_another_keras_backend_gets_the_remedy():
     command = [sys.executable, "-c", "import tfasr; tfasr.training"]
     result = subprocess.run(

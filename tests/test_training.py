@@ -75,6 +75,7 @@ def test_a_model_needs_a_head():
         CtcConfig(heads=())
 
 
+@pytest.mark.slow
 def test_a_users_keras_encoder_trains_loads_and_exports(data, tmp_path):
     features, lengths = keras.Input((None, 40)), keras.Input((), dtype="int32")
     frames = keras.layers.Dropout(0.1)(keras.layers.Conv1D(8, 2, strides=2)(features))

@@ -6,12 +6,15 @@ Usage: python tiny_transformers.py FOLDER
 import functools
 import importlib.util
 import json
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 LAYER_NORMED = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
 VARIANTS = {
@@ -51,12 +54,16 @@ TOKEN_HISTORY = [3, 5, 1, 8]
 
 
 @functools.cache
-def saved_in(parent):
-    """The folder of all the models. PyTorch makes them once, in a process of its own."""
+def saved(tmp_path_factory):
+    """A copy of all the models. PyTorch makes them once for all workers, in another process."""
     if not importlib.util.find_spec("transformers"):
         pytest.skip("transformers is not installed")
-    subprocess.run([sys.executable, __file__, parent / "transformers"], check=True)
-    return parent / "transformers"
+    base = tmp_path_factory.getbasetemp()
+    originals = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "transformers"
+    with FileLock(f"{originals}.lock"):
+        if not originals.exists():
+            subprocess.run([sys.executable, __file__, originals], check=True)
+    return shutil.copytree(originals, tmp_path_factory.mktemp("sources"), dirs_exist_ok=True)
 
 
 def save(folder, kind, changes):
