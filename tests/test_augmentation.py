@@ -113,6 +113,7 @@ def test_a_users_own_noise_and_impulse_response_are_used(tmp_path):
         Surroundings(AugmentConfig(impulse_dir=f"{tmp_path}/rooms"), RATE)
 
 
+@pytest.mark.slow
 def test_batches_are_the_same_on_any_number_of_threads_and_noise_has_no_words(data, monkeypatch):
     dataset, epochs = Dataset(data), []
     source = SequenceBatches(

@@ -37,7 +37,8 @@ def workers():
         process.signal()
 
 
-@pytest.mark.parametrize("trainer", [pytest.param("sequence", marks=pytest.mark.slow), "dnn"])
+@pytest.mark.parametrize("trainer", PLAIN)
+@pytest.mark.slow
 def test_two_devices_and_two_workers_reach_the_weights_of_one(
     five, tables, workers, tmp_path, trainer
 ):

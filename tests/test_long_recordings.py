@@ -91,6 +91,7 @@ def test_live_results_come_at_each_pause_with_the_words_of_the_whole_file(looks_
     assert live.finish() == [] and live.partial() == ""
 
 
+@pytest.mark.slow
 def test_standard_input_is_answered_while_it_is_still_open(trained, tmp_path):
     samples, utterances = recording(4)
     soundfile.write(tmp_path / "a.wav", samples, RATE)

@@ -230,6 +230,7 @@ def test_the_full_recipe_trains_the_blocks_but_not_the_convolutions(imported, da
     assert len(load_model(tmp_path).encoder.blocks) == 1
 
 
+@pytest.mark.slow
 def test_one_of_our_models_keeps_its_frozen_layer_and_what_it_knew(trained, data, tmp_path):
     flags = (f"--data={data}", f"--save_dir={tmp_path}", f"--init_model={trained}")
     run("train_ctc", *flags, "--epochs=1", "--frozen_layers=1", "--learning_rate=0.0005")

@@ -33,7 +33,8 @@ def test_the_demo_corpus_is_small_and_its_test_voices_are_unseen():
     assert sum(path.stat().st_size for path in DEMO_CORPUS.rglob("*.*")) < 3_000_000
 
 
-@pytest.mark.parametrize("task", ["ctc", pytest.param("hmm", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("task", ["ctc", "hmm"])
+@pytest.mark.slow
 def test_a_recipe_leaves_a_scored_model_and_resumes(corpus, tmp_path, task):
     corpus = shutil.copytree(corpus, tmp_path / "<b>corpus")
     tests = read_manifest(corpus / "test.jsonl")

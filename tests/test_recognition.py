@@ -54,6 +54,7 @@ def test_every_search_finds_the_words_at_any_sample_rate(trained, tmp_path, sear
     assert recognizer.transcribe(np.zeros(0)) == recognizer.transcribe(np.zeros(150)) == ""
 
 
+@pytest.mark.slow
 def test_a_process_without_tfasr_gets_the_text_of_the_command(corpus, trained, exported):
     entries = read_manifest(corpus / "test.jsonl")
     paths = [corpus / entry["key"] for entry in entries]

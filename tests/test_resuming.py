@@ -23,7 +23,8 @@ def train_frames(tables, folder, epochs, **options):
     return train_dnn(tables[0] / "data", folder, **{"network": SMALL, "config": config, **options})
 
 
-@pytest.mark.parametrize("trainer", [pytest.param("ctc", marks=pytest.mark.slow), "dnn"])
+@pytest.mark.parametrize("trainer", ["ctc", "dnn"])
+@pytest.mark.slow
 def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(
     data, tables, tmp_path, trainer
 ):
@@ -59,6 +60,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tables, tmp_path, cap
     assert_same_state(tmp_path / "whole", broken)
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_loses_nothing(tables, tmp_path):
     train_frames(tables, tmp_path, 1)
     before = {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*")}

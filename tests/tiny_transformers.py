@@ -3,7 +3,6 @@
 Usage: python tiny_transformers.py FOLDER
 """
 
-import functools
 import importlib.util
 import json
 import os
@@ -53,7 +52,6 @@ PARAKEET_TOKENS = ["<unk>", "\u2581", "\u2581a", "\u2581B", *"abcd", "."]
 TOKEN_HISTORY = [3, 5, 1, 8]
 
 
-@functools.cache
 def saved(tmp_path_factory):
     """A copy of all the models. PyTorch makes them once for all workers, in another process."""
     if not importlib.util.find_spec("transformers"):
