@@ -30,7 +30,7 @@ class FstGraph(NamedTuple):
 
 
 def require_libraries(path: str) -> None:
-    """Only these graphs need kaldi-decoder and kaldifst, so tfasr does not install them."""
+    """Only these graphs need kaldi-decoder and kaldifst, so the small install lacks them."""
     try:
         import kaldi_decoder  # noqa: F401
         import kaldifst  # noqa: F401

@@ -19,7 +19,9 @@ def save_model(model: Model, directory: PathLike) -> None:
     if not isinstance(model, Model):
         raise InputError("save_model takes a model from build_model or load_model.")
     description, texts = model.describe()
-    write_model(directory, description, named_weights(model), texts)
+    # NumPy 1, which TensorFlow 2.16 needs, cannot convert Keras's own variables.
+    weights = {name: weight.value for name, weight in named_weights(model).items()}
+    write_model(directory, description, weights, texts)
 
 
 def load_model(directory: PathLike) -> Any:

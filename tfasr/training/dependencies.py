@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from tfasr._errors import InputError
 
 _LOG = logging.getLogger(__name__)
@@ -66,7 +64,7 @@ def weights_digest(weights: Iterable[Any]) -> str:
     """Identifies the values of a model's weights."""
     digest = hashlib.sha256()
     for weight in weights:
-        digest.update(np.asarray(weight).tobytes())
+        digest.update(weight.numpy().tobytes())
     return digest.hexdigest()
 
 
