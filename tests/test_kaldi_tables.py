@@ -16,6 +16,7 @@ from tfasr.formats.kaldi.priors import read_log_prior
 REFUSED = {
     "ali/post": "posteriors",
     "matrix/int_scalar.ark": "single integer",
+    "wav/wav_pipe": "allow_pipes",
     "wav/wav": "audio",
     "wav/segments_wav": "audio",
 }
