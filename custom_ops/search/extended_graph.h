@@ -31,6 +31,7 @@ class ExtendedGraph {
   ExtendedGraph(const ExtendedGraph& other, const GraphArrays& extra, const int32_t* targets,
                 int32_t first_fragment);
 
+  const SearchGraph& base() const { return *base_; }
   int32_t start_state() const { return base_->arrays().start_state; }
   int32_t separator() const { return base_->arrays().separator; }
   bool is_ctc() const { return base_->arrays().is_ctc; }
@@ -51,9 +52,10 @@ class ExtendedGraph {
 
   float SentenceEndCost(int32_t state) const;
 
- private:
-  // The state that stands for `state` in one of the two graphs, and the cost of backing off to it.
+  // The state that stands for `state` in the base graph, and the cost of backing off to it.
   Step InBase(int32_t state) const;
+
+ private:
   Step InExtra(int32_t state) const;
 
   std::shared_ptr<const SearchGraph> base_;

@@ -43,7 +43,13 @@ int32_t& WordSearch::TokenSet::Slot(const Token& token) {
 WordSearch::WordSearch(const ExtendedGraph& graph, const SearchOptions& options)
     : graph_(graph), options_(options) {
   current_.FindOrAdd({graph.start_state(), 0, 0, 0, 0, {}});
-  for (int32_t n = 1; n < graph.num_nodes(); n = graph.node(n).end) first_nodes_.emplace_back(0, n);
+  if (Shortlist::IsNeeded(graph.base())) {
+    shortlist_.emplace(graph.base(), options.weights.lm_weight, options.max_active);
+  }
+  const int32_t first = shortlist_ ? graph.node(0).end : 1;
+  for (int32_t n = first; n < graph.num_nodes(); n = graph.node(n).end) {
+    first_nodes_.emplace_back(0, n);
+  }
 }
 
 void WordSearch::Advance(const float* scores) {
@@ -134,8 +140,34 @@ void WordSearch::LeaveNode(const Token& token) {
 void WordSearch::BeginWords() {
   std::vector<Token>& ends = word_ends_.tokens;
   std::sort(ends.begin(), ends.end(), kByCost);
+  if (shortlist_ && !ends.empty()) BeginShortlistedWords();
   const size_t most = std::max<size_t>(options_.max_active, first_nodes_.size());
   for (size_t i = 0; i < ends.size(); ++i) LeaveRoot(ends[i], 1 + most / (i + 1));
+}
+
+// From here on, the beam of this frame ends at the shortlist's last choice.
+void WordSearch::BeginShortlistedWords() {
+  const std::vector<Token>& ends = word_ends_.tokens;
+  const size_t length = shortlist_->length();
+  std::vector<SearchGraph::Step> best_ends;
+  for (size_t i = 0; i < std::min(ends.size(), length / 2); ++i) {
+    const SearchGraph::Step from = graph_.InBase(ends[i].state);
+    best_ends.push_back({from.state, ends[i].cost + options_.weights.lm_weight * from.cost});
+  }
+  const std::vector<Shortlist::Choice>& choices = shortlist_->Choose(best_ends, scores_);
+  const float penalty = options_.weights.word_penalty;
+  const auto begin = [&](Token token, int32_t node) {
+    token.cost += penalty;
+    Enter(token, node);
+  };
+  for (const Shortlist::Choice& choice : choices) begin(ends[choice.word_end], choice.node);
+  Emit(ends[0], 0);  // So the frame keeps a token, even if no word can begin.
+  next_cutoff_ = std::min(next_cutoff_, choices.back().cost + penalty);
+  for (size_t i = 0; i < ends.size(); ++i) {
+    for (size_t j = 0; j < std::min(length, 1 + 2 * length / (i + 1)); ++j) {
+      if (static_cast<size_t>(choices[j].word_end) != i) begin(ends[i], choices[j].node);
+    }
+  }
 }
 
 void WordSearch::LeaveRoot(const Token& token, size_t most_nodes) {

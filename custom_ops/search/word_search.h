@@ -6,11 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "extended_graph.h"
 #include "lattice.h"
+#include "shortlist.h"
 
 namespace tfasr {
 
@@ -64,12 +66,14 @@ class WordSearch {
   void Enter(Token token, int32_t node);
   void LeaveNode(const Token& token);
   void BeginWords();
+  void BeginShortlistedWords();
   void LeaveRoot(const Token& token, size_t most_nodes);
   void EndWords(const Token& token, int32_t node, float cutoff);
   void Charge(Token& token, float lm_cost) const;
 
   const ExtendedGraph& graph_;
   const SearchOptions options_;
+  std::optional<Shortlist> shortlist_;
   Lattice lattice_;
   int32_t collect_at_ = 1 << 16;
   TokenSet current_, next_, word_ends_;
@@ -77,7 +81,8 @@ class WordSearch {
   // Of the frame under way.
   const float* scores_ = nullptr;
   float beam_ = 0, next_cutoff_ = 0;
-  std::vector<std::pair<float, int32_t>> first_nodes_;  // The root's children, the best first.
+  // The root's children that the shortlist does not cover, the best first.
+  std::vector<std::pair<float, int32_t>> first_nodes_;
   std::vector<float> costs_;
 };
 
