@@ -7,22 +7,30 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.random import SeedGenerator
 
 from tests import tiny_transformers
 from tests.support import read_manifest, run, speak, write_manifest, write_tone_corpus
 from tfasr import InputError
 from tfasr._errors import Interrupted
-from tfasr.compiling.blocks import BlockRunner
+from tfasr.compiling.blocks import BlockRunner, GreedyHead
+from tfasr.compiling.compiler import compile_model
 from tfasr.config.recipe import with_changes
-from tfasr.data.dataset import Dataset
+from tfasr.data.dataset import Dataset, read_waveform
+from tfasr.decoding.search import greedy_search
 from tfasr.inference import Recognizer
+from tfasr.inference.loading import load_network
 from tfasr.model_store.files import StoredModel
 from tfasr.models import load_model
 from tfasr.pretrained import import_model
 from tfasr.training.adaptation import _adapt, _languages, adapt, adaptation_defaults
+from tfasr.training.adaptation._copies import Copier, Copy
 from tfasr.training.adaptation._examples import Batch, label_windows
+from tfasr.training.adaptation._initial_model import NEW_LAYERS
+from tfasr.training.adaptation._new_units import new_units, upsampling_for
 from tfasr.training.adaptation._restyling import restyled
 from tfasr.training.adaptation._steps import Steps
+from tfasr.training.adaptation._variation import stretched
 
 
 @pytest.fixture(scope="module")
@@ -107,12 +115,68 @@ def test_the_written_model_is_the_trained_one_and_only_its_top_block_changes(
     np.testing.assert_allclose(whole(inputs)[0]["text"], upper, atol=1e-3)
 
 
+def test_frames_are_split_until_the_characters_fit(data):
+    dataset = Dataset(data)
+    units, rows = new_units(dataset), dataset.train.rows
+    samples_per_label = sum(row.length for row in rows) / sum(len(row.text) for row in rows)
+    hops = [round(labels * samples_per_label) for labels in (0.4, 0.8, 1.1, 1.6, 9)]
+    assert [upsampling_for(dataset, units, hop) for hop in hops] == [1, 2, 2, 4, 4]
+
+
+def test_a_model_with_split_frames_is_the_same_in_every_engine(parakeets, data, tmp_path):
+    initial, folder, waveform = parakeets / "parakeet_tdt", tmp_path / "model", speak("ab bad")
+    with mock.patch.object(_adapt, "upsampling_for", return_value=4):
+        adapted(data, folder, initial, new_units="yes", keep_layers=2, varied_copies=1, epochs=1)
+    compile_model(folder, weights="float32")
+    before = load_network(initial)
+    keras, litert = (load_network(folder, engine=engine) for engine in ("keras", "litert"))
+    log_probs = litert.run(waveform)["text"]
+    assert len(log_probs) == 4 * len(before.run(waveform)["text"])
+    assert 4 * litert.model.inputs.hop == before.model.inputs.hop
+    assert np.abs(log_probs[::4] - log_probs[1::4]).max() > 0.01
+    np.testing.assert_allclose(log_probs, keras.run(waveform)["text"], atol=1e-3)
+
+    stored = StoredModel(folder)
+    with stored.weights() as arrays:
+        frames, outputs = BlockRunner(stored, arrays, 2, tmp_path, is_whole=True)(waveform)
+        tokens, _ = GreedyHead(stored, arrays, "text", tmp_path)(outputs)
+        standardized = (frames - arrays[f"{NEW_LAYERS}/mean"]) * arrays[f"{NEW_LAYERS}/gain"]
+    assert len(outputs) == 4 * len(frames)
+    assert tokens.tolist() == list(greedy_search(log_probs))
+    assert abs(standardized.mean()) < 0.2 and 0.5 < standardized.std() < 2
+
+
+def test_stretching_keeps_each_utterance_in_order_and_leaves_its_padding_out():
+    lengths, seeds = np.array([40, 17, 1], np.int32), SeedGenerator(0)
+    frames = np.where(np.arange(40) < lengths[:, None], np.arange(40), -1)[:, :, None]
+    longest = []
+    for _ in range(30):
+        batch = stretched(Batch(frames, lengths, None, None, None), seeds)
+        longest.append(batch.frames.shape[1])
+        for row, new, old in zip(batch.frames.numpy()[..., 0], batch.lengths, lengths, strict=True):
+            assert row[0] == 0 and row[new - 1] >= old - 2 and (row[new:] == -1).all()
+            assert set(np.diff(row[:new])) <= {0, 1, 2}
+    assert 36 <= min(longest) < 42 and 54 < max(longest) <= 60
+
+
+def test_copies_differ_from_each_other_and_are_the_same_on_every_run(parakeets, data):
+    config = adaptation_defaults(parakeets / "parakeet_tdt", data, "yes").augment
+    row = Dataset(data).train.rows[0]
+    first, again = (
+        [Copier(config, 16000, 0).waveform(Copy(row, n)) for n in range(4)] for _ in "ab"
+    )
+    np.testing.assert_array_equal(first[0], read_waveform(row))
+    assert len({waveform.tobytes() for waveform in first}) == 4
+    for waveform, repeated in zip(first, again, strict=True):
+        np.testing.assert_array_equal(waveform, repeated)
+
+
 def test_the_cached_frames_are_close_to_those_of_keras(parakeets, tmp_path):
     stored, waveform = StoredModel(parakeets / "parakeet_tdt"), tiny_transformers.WAVEFORM
     with stored.weights() as arrays:
-        found = BlockRunner(stored, arrays, (0, 1), tmp_path)(waveform)
+        found = BlockRunner(stored, arrays, 1, tmp_path, is_whole=True)(waveform)
     encoder = load_model(stored.directory).encoder
-    for depth, frames in found.items():
+    for depth, frames in enumerate(found, 1):
         wanted, _ = encoder.below(depth, tf.constant(waveform[None]), tf.constant([len(waveform)]))
         assert np.std(frames - wanted[0]) < 0.05 * np.std(wanted)
 
@@ -155,9 +219,9 @@ def test_the_recipe_learns_a_new_script_and_compares_it_with_the_initial_model(p
         write_manifest(path, [{**e, "text": e["text"].translate(script)} for e in entries])
     workdir = tmp_path / "work"
     flags = f"--corpus={corpus}", f"--workdir={workdir}", f"--init_model={parakeets}/parakeet_rnnt"
-    flags += "--keep_layers=2", "--learning_rate=0.02", "--batch_seconds=6", "--noise_share=0.5"
+    flags += "--keep_layers=2", "--batch_seconds=6", "--gain_db=3"
     log = run("recipe", *flags).stderr
-    assert "cannot spell 40 of 40" in log and "--noise_share has no effect" in log
+    assert "cannot spell 40 of 40" in log and "--gain_db has no effect" in log
     results = json.loads((workdir / "results.json").read_text())
     assert results["cer"] < 30 and results["cer_before"] >= 100
     assert not results["kept_initial_model"]
@@ -172,3 +236,5 @@ def test_settings_that_cannot_work_are_refused(parakeets, corpus, data, tmp_path
     for changes in ({"keep_layers": 1}, {"frozen_layers": -1}, {"frozen_layers": 3}):
         with pytest.raises(InputError, match="2 layers"):
             adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", **changes)
+    with pytest.raises(InputError, match="go under a new head"):
+        adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", new_layers=1)

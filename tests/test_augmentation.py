@@ -8,10 +8,10 @@ import tensorflow as tf
 from tests.support import RATE, speak
 from tfasr import InputError
 from tfasr.config import AugmentConfig, FrontendConfig
-from tfasr.data._surroundings import Effects, Surroundings, draw_effects
 from tfasr.data.batches import Position, Replica
 from tfasr.data.dataset import Dataset
 from tfasr.data.sequences import SequenceBatches
+from tfasr.data.surroundings import Effects, Surroundings, draw_effects
 from tfasr.frontend.frontend import Frontend
 from tfasr.models.heads.targets import LabelSource
 from tfasr.units import Characters

@@ -48,6 +48,12 @@ class DirectCompiler:
             window_seconds=family.window_seconds,
         )
 
+    @property
+    def block_hop(self) -> int:
+        """The samples between the frames of the encoder's blocks."""
+        sizes: Any = self._architecture
+        return int(sizes.block_hop)
+
     def float32(self) -> CompiledNetwork:
         """The network as it is."""
         return self._compile("float32", {}, is_observed=False)
@@ -58,23 +64,25 @@ class DirectCompiler:
         statistics = _statistics(reference.files["encoder"], speech)
         return self._compile("int8", statistics, is_observed=False), reference
 
-    def blocks(self, depths: Sequence[int], speech: Sequence[np.ndarray]) -> Path:
-        """An int8 encoder without heads, which gives the output after each number of blocks.
+    def blocks(self, depth: int, speech: Sequence[np.ndarray], *, is_whole: bool) -> Path:
+        """An int8 encoder without heads, whose output `inner` is that after `depth` blocks.
 
+        Its output `top` is the whole encoder's if `is_whole`, and otherwise the same as `inner`.
         It is calibrated on an int8 network too, which needs a quarter of the memory of float32.
         """
         path = self._folder / "blocks.tflite"
         sizes: Any = self._architecture
-        lower = dataclasses.replace(sizes, num_layers=max(depths))
+        if not is_whole:
+            sizes = dataclasses.replace(sizes, num_layers=depth, new_layers=0, upsampling=1)
         with writing(path) as file:
             graph = Graph(file, int8=True)
-            self._encoded(graph, lower)
-            graph.finish("encode", graph.observed)
+            top = self._encoded(graph, sizes)
+            graph.finish("encode", {**graph.observed, "top": top})
         statistics = _statistics(str(path), speech)
         with writing(path) as file:
             graph = Graph(file, int8=True, statistics=statistics)
-            self._encoded(graph, lower)
-            graph.finish("encode", {str(n): graph.block_outputs[n] for n in depths})
+            top = self._encoded(graph, sizes)
+            graph.finish("encode", {"inner": graph.block_outputs[depth], "top": top})
         return path
 
     def decoder(self, name: str, weights: str) -> Path:

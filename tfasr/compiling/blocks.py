@@ -20,34 +20,39 @@ _CALIBRATION_CLIPS = 6
 
 
 class BlockRunner:
-    """Gives the frames after each of `depths` blocks. Its network is written into `folder`."""
+    """Runs the first `depth` blocks or, if `is_whole`, the encoder. `folder` takes its network."""
 
     def __init__(
         self,
         stored: StoredModel,
         arrays: Mapping[str, np.ndarray],
-        depths: tuple[int, ...],
+        depth: int,
         folder: Path,
+        *,
+        is_whole: bool,
     ) -> None:
         compiler = DirectCompiler(stored, arrays, folder)
         speech = sample_speech(None, compiler.inputs.rate)[:_CALIBRATION_CLIPS]
-        self._inputs, self._depths = compiler.inputs, depths
-        self._runner = Runner(str(compiler.blocks(depths, speech)), available_cores())
+        self._inputs, self._hop = compiler.inputs, compiler.block_hop
+        path = compiler.blocks(depth, speech, is_whole=is_whole)
+        self._runner = Runner(str(path), available_cores())
 
-    def __call__(self, waveform: np.ndarray) -> dict[int, np.ndarray]:
-        """Maps `[samples]` to `[time, width]` for each depth. Several threads may call it."""
+    def __call__(self, waveform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `[time, width]` frames after `depth` blocks, and the last layer's."""
         inputs = self._inputs
         waveform = np.pad(waveform, (0, max(inputs.span - len(waveform), 0)))
-        pieces: dict[int, list[np.ndarray]] = {depth: [] for depth in self._depths}
-        for samples, kept in windows([waveform], inputs.rate, inputs.hop, inputs.window_seconds):
+        inner, top = [], []
+        for samples, kept in windows([waveform], inputs.rate, self._hop, inputs.window_seconds):
             outputs = self._runner.run("encode", signal=samples)
-            for depth, frames in pieces.items():
-                frames.append(outputs[str(depth)][kept])
-        return {depth: np.concatenate(frames) for depth, frames in pieces.items()}
+            inner.append(outputs["inner"][kept])
+            # Under upsampling, the last layer has several frames for each of the blocks'.
+            grouped = outputs["top"].reshape(len(outputs["inner"]), -1, outputs["top"].shape[1])
+            top.append(grouped[kept].reshape(-1, grouped.shape[2]))
+        return np.concatenate(inner), np.concatenate(top)
 
 
 class GreedyHead:
-    """The greedy search of the head `name`, on the frames after the encoder's last block."""
+    """The greedy search of the head `name`, on the encoder's output."""
 
     def __init__(
         self, stored: StoredModel, arrays: Mapping[str, np.ndarray], name: str, folder: Path

@@ -175,7 +175,7 @@ class FineTuneConfig(Config):
         "The lower layers that do not learn; -1 is all. Their outputs are computed once.",
         least=-1,
     )
-    new_layers: int = option(0, "For wav2vec 2.0 or HuBERT: narrow blocks to add on top.", least=0)
+    new_layers: int = option(0, "Narrow blocks to add on top of an imported encoder.", least=0)
     pretrained_rate: float = option(
         0.03, "The pretrained layers' share of the learning rate.", least=0, most=1
     )
@@ -196,15 +196,18 @@ class AdaptationConfig(Config):
 
     new_units: str = option(
         "auto",
-        "Whether a CTC head of new subwords replaces the model's head. auto is yes for a language "
+        "Whether a CTC head of characters replaces the model's head. auto is yes for a language "
         "that the model cannot spell or does not know.",
         choices=("auto", "yes", "no"),
     )
     lora_rank: int = option(
         32, "The rank of each dense layer's update (LoRA). 0 trains whole blocks.", least=0
     )
+    varied_copies: int = option(
+        0, "Copies of each utterance at another speed, with silence, noise and echo.", least=0
+    )
     update_share: float = option(
-        0.6,
+        0.8,
         "How much of the learned change is kept. Less forgets less. With new units, all is kept.",
         least=0,
         most=1,

@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.config import AugmentConfig
-from tfasr.data._surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.data.batches import Batches, Position, Replica
 from tfasr.data.bucketing import Buckets, batch_sizes
 from tfasr.data.dataset import Split
 from tfasr.data.records import parse_signal, read_all
+from tfasr.data.surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 from tfasr.frontend import spec_augment
 from tfasr.frontend.batching import stack_padded
 from tfasr.frontend.frontend import Frontend

@@ -55,7 +55,8 @@ class Family:
         graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`.
         window_seconds: A recording of over one and a half times this is run in such windows.
         is_adapted: Whether the recipe trains only its upper blocks, by `training.adaptation`. Its
-            graph must then fill `block_outputs`, and its sizes include `num_layers` and `width`.
+            graph must then fill `block_outputs`, and its sizes include `num_layers`, `width`,
+            `block_hop`, `new_layers` and `upsampling`.
     """
 
     name: str

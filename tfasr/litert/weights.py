@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfasr.litert.graph import Tensor
-from tfasr.litert.layers import dense, standardize
+from tfasr.litert.layers import dense, depthwise_over_time, standardize, swish
 
 _LEAST_VARIANCE = 1e-12
 _ROTATED_CHANNELS = 16
+_CONV_BLOCK_NORM_FLOOR = 1e-5
 
 
 @dataclass(frozen=True)
@@ -80,3 +81,11 @@ def rotated(rows: Tensor, kernel: np.ndarray) -> tuple[Tensor, np.ndarray]:
 def layer_norm(rows: Tensor, weights: Weights, floor: float) -> Tensor:
     """Layer norm with a `scale` and a `shift`."""
     return standardize(rows, floor) * weights["scale"] + weights["shift"]
+
+
+def conv_block(rows: Tensor, weights: Weights) -> Tensor:
+    """What `models.layers.ConvBlock` computes when it is not causal."""
+    size, width = weights["taps"].shape
+    mixed = depthwise_over_time(rows, weights["taps"], np.zeros(width), (size - 1) // 2)
+    inner = projection(standardize(mixed, _CONV_BLOCK_NORM_FLOOR), weights / "expand")
+    return rows + projection(swish(inner), weights / "contract")

@@ -22,6 +22,8 @@ class Architecture:
     Attributes:
         frame_size, frame_shift, fft_size: In samples.
         subsampling_layers: Each of them halves the number of frames and of bands.
+        new_layers: Narrow convolutional blocks on top, which adaptation adds for a new language.
+        upsampling: The frames that those make of each frame of the Conformer blocks.
     """
 
     sample_rate: int
@@ -37,11 +39,18 @@ class Architecture:
     num_heads: int
     kernel_size: int
     num_layers: int
+    new_layers: int = 0
+    upsampling: int = 1
+
+    @property
+    def block_hop(self) -> int:
+        """The samples between the frames of the blocks."""
+        return self.frame_shift << self.subsampling_layers
 
     @property
     def hop(self) -> int:
         """The samples between output frames."""
-        return self.frame_shift << self.subsampling_layers
+        return self.block_hop // self.upsampling
 
     @property
     def span(self) -> int:

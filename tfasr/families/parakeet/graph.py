@@ -16,6 +16,7 @@ from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import (
     Weights,
     balanced_projection,
+    conv_block,
     layer_norm,
     projection,
     rotated_projection,
@@ -53,6 +54,8 @@ def encode(waveform: Tensor, architecture: Architecture, weights: Weights) -> Te
         rows += _half_feed_forward(rows, block / "second_half")
         rows = _normalized(rows, block)
         rows.graph.block_outputs.append(rows)
+    if architecture.new_layers:
+        rows = _new_layers(rows, architecture, weights / "new_layers")
     return rows
 
 
@@ -92,7 +95,7 @@ def _subsample(features: Tensor, architecture: Architecture, weights: Weights) -
 
 
 def _distances(time: Tensor, architecture: Architecture) -> _Distances:
-    longest = _LONGEST_DISTANCE_SECONDS * architecture.sample_rate // architecture.hop
+    longest = _LONGEST_DISTANCE_SECONDS * architecture.sample_rate // architecture.block_hop
     angles = np.outer(np.arange(longest, -longest - 1, -1), architecture.position_frequencies())
     encodings = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(angles), -1)
 
@@ -143,3 +146,11 @@ def _convolution(rows: Tensor, weights: Weights) -> Tensor:
 
 def _normalized(rows: Tensor, weights: Weights) -> Tensor:
     return layer_norm(rows, weights / "norm", NORM_FLOOR)
+
+
+def _new_layers(rows: Tensor, architecture: Architecture, weights: Weights) -> Tensor:
+    rows = projection((rows - weights["mean"]) * weights["gain"], weights / "down", exact=True)
+    rows = rows.reshape(-1, rows.shape[-1] // architecture.upsampling)
+    for number in range(architecture.new_layers):
+        rows = conv_block(rows, weights / "blocks" / number)
+    return layers.standardize(rows, NORM_FLOOR)

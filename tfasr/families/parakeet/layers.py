@@ -11,6 +11,7 @@ from tfasr._errors import InputError
 from tfasr.families.parakeet import FAMILY
 from tfasr.families.parakeet.architecture import NORM_FLOOR, Architecture
 from tfasr.families.parakeet.convolutions import LogMelFeatures, Subsampling
+from tfasr.families.parakeet.new_layers import NewLayers
 from tfasr.models.encoder import Encoded, PretrainedEncoder
 from tfasr.models.layers import Layer, Projection, as_rows, is_fused, random_spans, shaped_like
 from tfasr.models.transformer import LayerNorm, mix_values, split_heads
@@ -37,6 +38,7 @@ class Parakeet(PretrainedEncoder):
         self.masking = _Masking(mask_share)
         self.subsampling = Subsampling(architecture)
         self.blocks = [_Block(architecture) for _ in range(architecture.num_layers)]
+        self.new_layers = NewLayers(architecture) if architecture.new_layers else None
 
     def entry_layers(self) -> list[Layer]:
         return [self.features, self.masking, self.subsampling]
@@ -50,6 +52,8 @@ class Parakeet(PretrainedEncoder):
     ) -> Encoded:
         for block in self.blocks[first:]:
             frames = block(frames, lengths, training=training)
+        if self.new_layers:
+            return Encoded(*self.new_layers(frames, lengths, training=training))
         return Encoded(frames, lengths)
 
     @classmethod
@@ -72,8 +76,8 @@ class Parakeet(PretrainedEncoder):
     def for_fine_tuning(self, *, num_layers: int, new_layers: int, mask_share: float) -> Self:
         if new_layers:
             raise InputError(
-                "A Parakeet encoder takes no --new_layers. Lower --frozen_layers to train more of "
-                "its own."
+                "Only tfasr_recipe adds --new_layers to a Parakeet encoder. Lower --frozen_layers "
+                "to train more of its own."
             )
         return type(self)(dataclasses.replace(self.architecture, num_layers=num_layers), mask_share)
 

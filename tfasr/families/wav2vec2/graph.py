@@ -13,6 +13,7 @@ from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import (
     Weights,
     balanced_projection,
+    conv_block,
     layer_norm,
     projection,
     rotated,
@@ -120,9 +121,5 @@ def _block(rows: Tensor, architecture: Architecture, weights: Weights) -> Tensor
 def _new_layers(rows: Tensor, count: int, weights: Weights) -> Tensor:
     narrow = projection(layers.standardize(rows, NORM_FLOOR), weights / "down", exact=True)
     for number in range(count):
-        block = weights / "blocks" / number
-        size, width = block["taps"].shape
-        mixed = layers.depthwise_over_time(narrow, block["taps"], np.zeros(width), (size - 1) // 2)
-        inner = projection(layers.standardize(mixed, NORM_FLOOR), block / "expand")
-        narrow += projection(layers.swish(inner), block / "contract")
+        narrow = conv_block(narrow, weights / "blocks" / number)
     return projection(layers.standardize(narrow, NORM_FLOOR), weights / "up", exact=True)

@@ -19,11 +19,13 @@ from tfasr.model_store.files import WEIGHTS, Description, StoredModel, write_mod
 from tfasr.model_store.heads import describe_head
 from tfasr.training import checkpoints
 from tfasr.training._loop import TrainResult
+from tfasr.training.adaptation._copies import Copier, Copy
 from tfasr.training.adaptation._examples import Example
 from tfasr.training.adaptation._frame_cache import FrameCache
 from tfasr.training.adaptation._initial_model import (
     HEAD,
     HEAD_NAME,
+    NEW_LAYERS,
     ChangedWeights,
     InitialModel,
     encoder_sizes,
@@ -31,7 +33,7 @@ from tfasr.training.adaptation._initial_model import (
 )
 from tfasr.training.adaptation._listening import Listener
 from tfasr.training.adaptation._loop import Loop
-from tfasr.training.adaptation._new_units import new_head_weights, new_units
+from tfasr.training.adaptation._new_units import new_units, upsampling_for
 from tfasr.training.adaptation._settings import dependencies_of, settled
 from tfasr.training.adaptation._targets import example_of, texts_in_model_style, training_examples
 from tfasr.training.adaptation._upper_model import UpperModel
@@ -42,6 +44,7 @@ _LOG = logging.getLogger(__name__)
 
 _HISTORY = ("log.txt", "metrics.jsonl")
 _MOST_DEV_SECONDS = 300  # They serve only the learning curves.
+_UTTERANCES_TO_STANDARDIZE_ON = 200
 
 
 def adapt(
@@ -97,11 +100,13 @@ class _Run:
             rank=config.adaptation.lora_rank,
             is_head_new=self._has_new_units,
         )
+        if self._has_new_units:
+            sample = train[:: len(train) // _UTTERANCES_TO_STANDARDIZE_ON + 1]
+            model.standardize_for([self._cache.frames(example.key) for example in sample])
         _LOG.info(
-            "Training %s weights in blocks %d to %d, on %.2f hours, to epoch %d.",
+            "Training %s weights above block %d, on %.2f hours, to epoch %d.",
             f"{sum(weight.shape.num_elements() for weight in model.trainable.values()):,}",
-            self._cache.depth + 1,
-            config.fine_tune.keep_layers,
+            self._cache.depth,
             self._dataset.hours,
             config.train.epochs,
         )
@@ -112,38 +117,38 @@ class _Run:
         return loop.progress
 
     def _untrained_model(self) -> tuple[Description, Mapping[str, np.ndarray]]:
-        """The new model's description, and its weights before training."""
+        """The new model's description, and those of its weights that are pretrained."""
         described = copy.deepcopy(self._initial.stored.description)
         del described["version"]
         sizes, kept = encoder_sizes(described), self._config.fine_tune.keep_layers
         dropped = [f"encoder/blocks/{number}/" for number in range(kept, sizes["num_layers"])]
         sizes["num_layers"] = kept
-        new_weights = {}
         if self._has_new_units:
-            units = new_units(self._dataset, self._initial.hop)
+            units = new_units(self._dataset)
+            sizes["new_layers"] = self._config.fine_tune.new_layers
+            sizes["upsampling"] = upsampling_for(self._dataset, units, self._initial.block_hop)
             described["heads"] = {HEAD_NAME: describe_head(units, {"class": "head"})}
             described["uppercase"] = self._dataset.description.uppercase
-            new_weights = new_head_weights(units, sizes["width"])
-            dropped.append(f"{HEAD}/")
-        return described, ChangedWeights(self._initial.arrays, new_weights, tuple(dropped))
+            dropped += [f"{HEAD}/", f"{NEW_LAYERS}/"]
+        return described, ChangedWeights(self._initial.arrays, {}, tuple(dropped))
 
     def _examples(self) -> tuple[list[Example], list[Example]]:
-        """Those of training, at each speed, and those of dev."""
-        dataset, spread = self._dataset, self._config.augment.speed_range
-        speeds = (1.0, 1 - spread, 1 + spread) if spread else (1.0,)
-        train_rows = dataset.train.rows * len(speeds)
+        """Those of training, with their copies, and those of dev."""
+        dataset, config = self._dataset, self._config
+        numbers = range(1 + config.adaptation.varied_copies)
+        copies = [Copy(row, number) for number in numbers for row in dataset.train.rows]
         dev_rows = dataset.dev.rows if dataset.dev else []
         dev_seconds = sum(row.length for row in dev_rows) / dataset.frontend.rate
         dev_rows = dev_rows[:: int(dev_seconds / _MOST_DEV_SECONDS) + 1]
         listener = Listener(
             self._initial, self._cache, self._directory, wants_tokens=not self._has_new_units
         )
-        train_speeds = [speed for speed in speeds for _ in dataset.train.rows]
-        heard = listener.listen(train_rows + dev_rows, train_speeds + [1.0] * len(dev_rows))
-        train, dev = heard[: len(train_rows)], heard[len(train_rows) :]
+        copier = Copier(config.augment, dataset.frontend.rate, config.run.seed)
+        heard = listener.listen(copies + list(map(Copy, dev_rows)), copier)
+        train, dev = heard[: len(copies)], heard[len(copies) :]
         units = head_units(self._described)
         if self._has_new_units:
-            texts = [row.text for row in train_rows]
+            texts = [copy.row.text for copy in copies]
         else:
             texts = texts_in_model_style(train, units)
         return training_examples(train, texts, units), [example_of(own, []) for own in dev]

@@ -12,7 +12,12 @@ from tfasr.model_store.files import StoredModel
 from tfasr.training.adaptation._initial_model import encoder_sizes
 from tfasr.training.adaptation._languages import needs_new_units
 
-_SHARED = {"optimizer": "adamw", "clip_norm": 1.0, "pretrained_rate": 0.01, "speed_range": 0.0}
+_SHARED = {
+    **{"optimizer": "adamw", "clip_norm": 1.0, "pretrained_rate": 0.01},
+    # For varied copies.
+    **{"speed_range": 0.2, "silence_share": 0.6, "max_silence_seconds": 1.0},
+    **{"noise_share": 0.6, "least_snr_db": 5.0, "reverb_share": 0.4},
+}
 
 
 def adaptation_defaults(
@@ -43,14 +48,15 @@ def _for_known_language(num_layers: int, hours: float) -> dict[str, Any]:
 
 
 def _for_new_language(num_layers: int, hours: float) -> dict[str, Any]:
-    """The top blocks have specialised in the old languages, and are dropped."""
+    """The upper blocks have specialised in the old languages. New layers take their place."""
     return {
-        "keep_layers": max(num_layers * 3 // 4, 1),
-        "frozen_layers": num_layers * 2 // 3,
-        "epochs": _within(2, 4 / hours**0.5, 10),
+        "keep_layers": max(num_layers * 3 // 8, 1),
+        "frozen_layers": -1,
+        "new_layers": 2,
+        "epochs": _within(4, 6 / hours**0.5, 15),
         "batch_seconds": float(_within(16, 20 * hours**0.25, 60)),
-        "learning_rate": 0.003,
-        "speed_range": 0.1,
+        "learning_rate": 0.002,
+        "varied_copies": _within(1, 4 / hours**0.5, 7),
     }
 
 

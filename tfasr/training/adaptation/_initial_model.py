@@ -14,6 +14,7 @@ from tfasr.units import Units
 
 HEAD_NAME = "text"
 HEAD = f"heads/{HEAD_NAME}"  # The beginning of the names of its weights.
+NEW_LAYERS = "encoder/new_layers"
 
 
 def can_adapt(directory: PathLike) -> bool:
@@ -50,16 +51,12 @@ class InitialModel:
     arrays: Mapping[str, np.ndarray]
 
     @property
-    def num_layers(self) -> int:
-        """The number of the encoder's blocks."""
-        return int(encoder_sizes(self.stored.description)["num_layers"])
-
-    @property
-    def hop(self) -> int:
-        """The samples between the encoder's frames."""
+    def block_hop(self) -> int:
+        """The samples between the frames of the encoder's blocks."""
         family = family_of_encoder(self.stored.description["encoder"])
         assert family
-        return family.architecture(**encoder_sizes(self.stored.description)).hop
+        sizes: Any = family.architecture(**encoder_sizes(self.stored.description))
+        return int(sizes.block_hop)
 
 
 class ChangedWeights(Mapping[str, np.ndarray]):

@@ -1,18 +1,15 @@
 """Runs the initial model once over the utterances that the cache lacks."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import soxr
-
 from tfasr.compiling.blocks import BlockRunner, GreedyHead
-from tfasr.data.dataset import read_waveform
 from tfasr.data.description import Row
 from tfasr.data.progress import with_progress
 from tfasr.model_store.files import scratch_folder
+from tfasr.training.adaptation._copies import Copier, Copy
 from tfasr.training.adaptation._frame_cache import FrameCache
 from tfasr.training.adaptation._initial_model import HEAD_NAME, InitialModel
 
@@ -41,17 +38,17 @@ class Listener:
         self._initial, self._cache, self._directory = initial, cache, directory
         self._wants_tokens = wants_tokens
 
-    def listen(self, rows: Sequence[Row], speeds: Sequence[float]) -> list[Heard]:
-        """Hears each row at its own one of `speeds`."""
+    def listen(self, copies: Sequence[Copy], copier: Copier) -> list[Heard]:
+        """Hears each copy of an utterance."""
         keys = [
-            self._cache.key(_waveform(row, speed))
-            for row, speed in zip(with_progress(rows, "Reading the audio"), speeds, strict=True)
+            self._cache.key(copier.waveform(copy))
+            for copy in _with_progress(copies, "Reading the audio")
         ]
-        if missing := [number for number, key in enumerate(keys) if not self._has(key)]:
+        if missing := [copy for copy, key in zip(copies, keys, strict=True) if not self._has(key)]:
             _LOG.info("The frozen layers run once on each of %d utterances.", len(missing))
             with scratch_folder(self._directory) as folder:
-                self._fill([rows[n] for n in missing], [speeds[n] for n in missing], folder)
-        return list(map(self._heard, rows, keys))
+                self._fill(missing, copier, folder)
+        return [self._heard(copy.row, key) for copy, key in zip(copies, keys, strict=True)]
 
     def _has(self, key: str) -> bool:
         if self._wants_tokens and not self._cache.has_heard(key):
@@ -62,19 +59,19 @@ class Listener:
         tokens, frames = self._cache.heard(key).tolist() if self._wants_tokens else ([], [])
         return Heard(row, key, self._cache.num_frames(key), tokens, frames)
 
-    def _fill(self, rows: Sequence[Row], speeds: Sequence[float], folder: Path) -> None:
+    def _fill(self, copies: Sequence[Copy], copier: Copier, folder: Path) -> None:
         cache, stored, arrays = self._cache, self._initial.stored, self._initial.arrays
-        top = self._initial.num_layers if self._wants_tokens else cache.depth
-        encoder = BlockRunner(stored, arrays, (cache.depth, top), folder)
+        encoder = BlockRunner(stored, arrays, cache.depth, folder, is_whole=self._wants_tokens)
         head = GreedyHead(stored, arrays, HEAD_NAME, folder) if self._wants_tokens else None
-        for row, speed in zip(with_progress(rows, "Running frozen layers"), speeds, strict=True):
-            waveform = _waveform(row, speed)
-            key, frames = cache.key(waveform), encoder(waveform)
-            cache.write_frames(key, frames[cache.depth])
+        for copy in _with_progress(copies, "Running frozen layers"):
+            waveform = copier.waveform(copy)
+            key = cache.key(waveform)
+            frames, outputs = encoder(waveform)
+            cache.write_frames(key, frames)
             if head:
-                cache.write_heard(key, head(frames[top]))
+                cache.write_heard(key, head(outputs))
 
 
-def _waveform(row: Row, speed: float) -> np.ndarray:
-    waveform = read_waveform(row)
-    return waveform if speed == 1 else soxr.resample(waveform, speed, 1.0)
+def _with_progress(copies: Sequence[Copy], activity: str) -> Iterator[Copy]:
+    rows = with_progress([copy.row for copy in copies], activity)
+    return (copy for _, copy in zip(rows, copies, strict=True))

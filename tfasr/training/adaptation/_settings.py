@@ -8,6 +8,7 @@ from tfasr.config import RecipeConfig
 from tfasr.config.recipe import settings_of, with_changes
 from tfasr.data.dataset import Dataset
 from tfasr.model_store.files import StoredModel
+from tfasr.training.adaptation._copies import COPY_SETTINGS
 from tfasr.training.adaptation._defaults import adaptation_defaults
 from tfasr.training.adaptation._initial_model import encoder_sizes
 from tfasr.training.dependencies import INITIAL_MODEL, Dependencies
@@ -15,7 +16,7 @@ from tfasr.training.dependencies import INITIAL_MODEL, Dependencies
 _LOG = logging.getLogger(__name__)
 
 _FIXED_SETTINGS = (
-    *("keep_layers", "frozen_layers", "new_units", "lora_rank", "speed_range"),
+    *("keep_layers", "frozen_layers", "new_layers", "new_units", "lora_rank", "varied_copies"),
     *("batch_size", "batch_seconds", "optimizer", "accumulate", "seed"),
 )
 _SCHEDULE_SETTINGS = (
@@ -38,7 +39,10 @@ def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> Rec
             f"Under the model's own head, all {depth} layers must stay, and one or more must "
             "learn. Lower --frozen_layers and leave --keep_layers out, or give --new_units=yes."
         )
+    if defaults.adaptation.new_units == "no" and config.fine_tune.new_layers:
+        raise InputError("--new_layers go under a new head. Give --new_units=yes too.")
     changes = {
+        "new_layers": config.fine_tune.new_layers or defaults.fine_tune.new_layers,
         "keep_layers": kept,
         "frozen_layers": frozen,
         "new_units": defaults.adaptation.new_units,
@@ -54,7 +58,7 @@ def dependencies_of(dataset: Dataset, initial_weights: str, config: RecipeConfig
         "the training data": dataset.train.digest,
         "the dev data": dataset.dev and dataset.dev.digest,
         INITIAL_MODEL: initial_weights,
-        **{name: settings[name] for name in _FIXED_SETTINGS},
+        **{name: settings[name] for name in (*_FIXED_SETTINGS, *COPY_SETTINGS)},
     }
     return Dependencies.of(identity, {name: settings[name] for name in _SCHEDULE_SETTINGS})
 
@@ -62,6 +66,8 @@ def dependencies_of(dataset: Dataset, initial_weights: str, config: RecipeConfig
 def _warn_of_unused_settings(config: RecipeConfig, defaults: RecipeConfig) -> None:
     used = {*_FIXED_SETTINGS, *_SCHEDULE_SETTINGS, *_OTHER_USED_SETTINGS}
     used |= {*vars(config.frontend), *vars(config.prepare)}
+    if config.adaptation.varied_copies:
+        used |= set(COPY_SETTINGS)
     usual = settings_of(defaults, "ctc")
     for name, value in settings_of(config, "ctc").items():
         if name not in used and value != usual[name]:

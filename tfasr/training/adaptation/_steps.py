@@ -56,6 +56,7 @@ class Steps:
 
     def _training(self, batch: Batch, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         model, weights = self._model, list(self._optimizer.weights.values())
+        batch = model.varied(batch)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(weights)
             losses = model.losses(model.outputs(batch, training=True), batch)
