@@ -73,12 +73,13 @@ def test_no_command_of_a_few_is_kept_from_training(tmp_path):
 
 def test_common_voice_with_one_training_voice_gets_unvalidated_clips_of_others(tmp_path):
     (tmp_path / "clips").mkdir()
-    tables = {"train": [0] * 20, "test": [1], "other": [0, 1, 2, 2, 3]}
+    tables = {"train": [0] * 20, "test": [1], "other": [0, 1, 2, 2, 3, 4]}
     for seed, (name, voices) in enumerate(tables.items()):
-        lines = ["client_id\tpath\tsentence"]
+        lines = ["client_id\tpath\tsentence\tdown_votes"]
         for number, voice in enumerate(voices):
             record(tmp_path / f"clips/{voice}-{name}{number}.wav", voice, 100 * seed + number)
-            lines.append(f"voice{voice}\t{voice}-{name}{number}.wav\t{name} sentence {number}")
+            cells = f"voice{voice}", f"{voice}-{name}{number}.wav", f"{name} sentence {number}"
+            lines.append("\t".join([*cells, "1" if voice == 4 else "0"]))
         (tmp_path / f"{name}.tsv").write_text("\n".join(lines) + "\n")
     for _ in range(2):
         dataset = prepared(tmp_path)

@@ -42,12 +42,20 @@ def _read_common_voice(table: Path) -> list[Utterance]:
 
 
 def _unvalidated_clips(root: Path) -> list[Utterance]:
-    """Those of `other.tsv`, which have too few votes, as far as their audio is there."""
+    """Those of `other.tsv`, which have too few votes, as far as their audio is there.
+
+    A clip with a vote against it is left out, since a listener heard other words than its text.
+    """
     table = next((path.with_name("other.tsv") for path in _common_voice_sets(root)), None)
     if not (table and table.is_file() and any(listed_rows(table, Columns()))):
         return []
     (utterances,) = manifests.with_ids([_read_common_voice(table)])
-    return [utterance for utterance in utterances if Path(utterance.audio.location).is_file()]
+    votes_against = (row.cells.get("down_votes") for row in listed_rows(table, Columns()))
+    return [
+        utterance
+        for utterance, votes in zip(utterances, votes_against, strict=True)
+        if votes in (None, "", "0") and Path(utterance.audio.location).is_file()
+    ]
 
 
 def _metadata(folder: Path) -> Path | None:

@@ -52,7 +52,7 @@ def _for_new_language(num_layers: int, hours: float) -> dict[str, Any]:
     return {
         "keep_layers": max(num_layers * 3 // 8, 1),
         "frozen_layers": -1,
-        "new_layers": 2,
+        "new_layers": 4,
         "epochs": _within(4, 6 / hours**0.5, 15),
         "batch_seconds": float(_within(16, 20 * hours**0.25, 60)),
         "learning_rate": 0.002,
