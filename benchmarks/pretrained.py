@@ -112,7 +112,7 @@ def main(name: str, folder: Path, speech: np.ndarray) -> None:
 
     def timed(calls: dict[str, Callable], seconds: int, clock: Callable) -> dict[str, float]:
         bound = {k: functools.partial(on_new_length, v, speech, seconds) for k, v in calls.items()}
-        return milliseconds(bound, rounds=3, clock=clock)
+        return milliseconds(bound, rounds=7, clock=clock)
 
     one_thread = tfasr.inference.Recognizer(folder / "model", threads=1).transcribe
     all_cores = tfasr.inference.Recognizer(folder / "model").transcribe
