@@ -17,6 +17,7 @@ REFUSED = {
     "ali/post": "posteriors",
     "matrix/int_scalar.ark": "single integer",
     "wav/wav_pipe": "allow_pipes",
+    "wav/wav_stream": "allow_pipes",
     "wav/wav": "audio",
     "wav/segments_wav": "audio",
 }

@@ -121,7 +121,7 @@ def test_a_transducers_saved_model_gives_the_text_of_transformers(sources, impor
 
 def test_what_cannot_be_trained_says_what_to_do(imported, data, tmp_path):
     directory = imported / "parakeet_rnnt"
-    with pytest.raises(InputError, match="takes no --new_layers"):
+    with pytest.raises(InputError, match="Only tfasr_recipe adds --new_layers"):
         tfasr.training.train_ctc(
             data, tmp_path, init_model=directory, fine_tune=FineTuneConfig(new_layers=1)
         )
