@@ -29,6 +29,7 @@ from tfasr.training.adaptation._examples import Batch, label_windows
 from tfasr.training.adaptation._initial_model import NEW_LAYERS
 from tfasr.training.adaptation._new_units import new_units, upsampling_for
 from tfasr.training.adaptation._restyling import restyled
+from tfasr.training.adaptation._settings import settled
 from tfasr.training.adaptation._steps import Steps
 from tfasr.training.adaptation._variation import stretched
 
@@ -238,3 +239,12 @@ def test_settings_that_cannot_work_are_refused(parakeets, corpus, data, tmp_path
             adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", **changes)
     with pytest.raises(InputError, match="go under a new head"):
         adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", new_layers=1)
+
+
+def test_flags_for_blocks_are_named_when_only_new_layers_learn(parakeets, data, caplog):
+    initial = parakeets / "parakeet_tdt"
+    changes = {"lora_rank": 4, "update_share": 0.5, "noise_share": 0.1}
+    config = with_changes(adaptation_defaults(initial, data, "yes"), "ctc", changes)
+    settled(config, initial, Dataset(data))
+    named = {name for name in changes if f"--{name} has no effect" in caplog.text}
+    assert named == {"lora_rank", "update_share"}

@@ -75,11 +75,11 @@ def test_common_voice_with_one_training_voice_gets_unvalidated_clips_of_others(t
     (tmp_path / "clips").mkdir()
     tables = {"train": [0] * 20, "test": [1], "other": [0, 1, 2, 2, 3, 4]}
     for seed, (name, voices) in enumerate(tables.items()):
-        lines = ["client_id\tpath\tsentence\tdown_votes"]
+        lines = ["client_id\tpath\tsentence\tDown Votes"]
         for number, voice in enumerate(voices):
             record(tmp_path / f"clips/{voice}-{name}{number}.wav", voice, 100 * seed + number)
             cells = f"voice{voice}", f"{voice}-{name}{number}.wav", f"{name} sentence {number}"
-            lines.append("\t".join([*cells, "1" if voice == 4 else "0"]))
+            lines.append("\t".join([*cells, "1" if voice == 4 else "0.0"]))
         (tmp_path / f"{name}.tsv").write_text("\n".join(lines) + "\n")
     for _ in range(2):
         dataset = prepared(tmp_path)

@@ -175,7 +175,12 @@ class FineTuneConfig(Config):
         "The lower layers that do not learn; -1 is all. Their outputs are computed once.",
         least=-1,
     )
-    new_layers: int = option(0, "Narrow blocks to add on top of an imported encoder.", least=0)
+    new_layers: int = option(
+        0,
+        "Narrow blocks to add on top of an imported encoder. Parakeet's new head needs them, and "
+        "there 0 gives the usual number.",
+        least=0,
+    )
     pretrained_rate: float = option(
         0.03, "The pretrained layers' share of the learning rate.", least=0, most=1
     )

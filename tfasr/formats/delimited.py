@@ -32,6 +32,7 @@ _NAMES = {
     "duration": "duration",
     "split": "split set subset partition",
     "phones": "arpabet",
+    "votes_against": "down_votes",
 }
 _TIME_ROLES = ("start", "end", "duration")
 _SECONDS_PER_UNIT = {"": 1.0, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 0.001}
@@ -101,6 +102,13 @@ class Row:
 
     def seconds(self, role: str) -> float | None:
         """A time, or None if the cell is empty or there is no such column."""
+        name, number = self.name_of(role), self.number(role, "a number of seconds, such as 1.5")
+        if name is None or number is None:
+            return None
+        return number * _known_names()[_plain(name)].seconds_per_unit
+
+    def number(self, role: str, wanted: str) -> float | None:
+        """A number from 0 up, or None as for `seconds`. `wanted` describes it in an error."""
         name = self.name_of(role)
         if name is None:
             return None
@@ -113,10 +121,8 @@ class Row:
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not 0 <= number < math.inf:
-            raise InputError(
-                f'{self.where}: "{name}" must be a number of seconds, such as 1.5; got {value!r}.'
-            )
-        return number * _known_names()[_plain(name)].seconds_per_unit
+            raise InputError(f'{self.where}: "{name}" must be {wanted}; got {value!r}.')
+        return number
 
 
 def read_rows(path: PathLike, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:

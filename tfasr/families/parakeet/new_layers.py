@@ -23,8 +23,8 @@ _DROPOUT = 0.2
 class NewLayers(Layer):
     """Standardises each channel, splits each frame into `upsampling` narrow ones, and convolves.
 
-    A few channels of a Conformer block's output are 50 times as large as most. Left as they are,
-    they keep a new layer from learning.
+    A few channels of a Conformer block's output are tens of times as large as most. Left as they
+    are, they keep a new layer from learning.
     """
 
     width = _WIDTH

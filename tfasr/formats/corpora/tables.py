@@ -1,5 +1,6 @@
 """Corpora that are listed in a table: Common Voice, LJSpeech and Hugging Face audio folders."""
 
+import logging
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
@@ -8,6 +9,7 @@ from tfasr.formats.corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats.corpora.listings import listed_rows, read_listing, sets_in
 from tfasr.formats.delimited import Columns
 
+_LOG = logging.getLogger(__name__)
 _COMMON_VOICE_SETS = ("train", "dev", "test", "validated")
 
 
@@ -50,12 +52,14 @@ def _unvalidated_clips(root: Path) -> list[Utterance]:
     if not (table and table.is_file() and any(listed_rows(table, Columns()))):
         return []
     (utterances,) = manifests.with_ids([_read_common_voice(table)])
-    votes_against = (row.cells.get("down_votes") for row in listed_rows(table, Columns()))
-    return [
+    undisputed = [
         utterance
-        for utterance, votes in zip(utterances, votes_against, strict=True)
-        if votes in (None, "", "0") and Path(utterance.audio.location).is_file()
+        for utterance, row in zip(utterances, listed_rows(table, Columns()), strict=True)
+        if not row.number("votes_against", "a count of votes")
     ]
+    if num_disputed := len(utterances) - len(undisputed):
+        _LOG.info("%s: %d clips have a vote against them, and are not used.", table, num_disputed)
+    return [utterance for utterance in undisputed if Path(utterance.audio.location).is_file()]
 
 
 def _metadata(folder: Path) -> Path | None:

@@ -28,7 +28,6 @@ _OTHER_USED_SETTINGS = ("validate_every", "checkpoint_every", "keep_checkpoints"
 def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> RecipeConfig:
     """The settings, with a value in place of each that asks for an automatic choice."""
     defaults = adaptation_defaults(init_model, dataset.directory, config.adaptation.new_units)
-    _warn_of_unused_settings(config, defaults)
     depth = encoder_sizes(StoredModel(init_model).description)["num_layers"]
     kept, frozen = config.fine_tune.keep_layers or depth, config.fine_tune.frozen_layers
     frozen = kept if frozen < 0 else frozen
@@ -41,6 +40,7 @@ def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> Rec
         )
     if defaults.adaptation.new_units == "no" and config.fine_tune.new_layers:
         raise InputError("--new_layers go under a new head. Give --new_units=yes too.")
+    _warn_of_unused_settings(config, defaults, blocks_learn=frozen < kept)
     changes = {
         "new_layers": config.fine_tune.new_layers or defaults.fine_tune.new_layers,
         "keep_layers": kept,
@@ -63,12 +63,18 @@ def dependencies_of(dataset: Dataset, initial_weights: str, config: RecipeConfig
     return Dependencies.of(identity, {name: settings[name] for name in _SCHEDULE_SETTINGS})
 
 
-def _warn_of_unused_settings(config: RecipeConfig, defaults: RecipeConfig) -> None:
+def _warn_of_unused_settings(
+    config: RecipeConfig, defaults: RecipeConfig, *, blocks_learn: bool
+) -> None:
     used = {*_FIXED_SETTINGS, *_SCHEDULE_SETTINGS, *_OTHER_USED_SETTINGS}
     used |= {*vars(config.frontend), *vars(config.prepare)}
     if config.adaptation.varied_copies:
         used |= set(COPY_SETTINGS)
+    if not blocks_learn:
+        used -= {"lora_rank", "pretrained_rate"}
+    if defaults.adaptation.new_units == "yes":
+        used.remove("update_share")
     usual = settings_of(defaults, "ctc")
     for name, value in settings_of(config, "ctc").items():
         if name not in used and value != usual[name]:
-            _LOG.warning("--%s has no effect on adaptation. tfasr_train_ctc takes it.", name)
+            _LOG.warning("--%s has no effect on this adaptation.", name)
