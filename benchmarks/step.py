@@ -17,7 +17,10 @@ from benchmarks.twins import ConvTwin, GruTwin
 from tfasr.config import AugmentConfig, CtcConfig, EncoderConfig, TrainConfig, recipe_defaults
 from tfasr.data.batches import Position, Replica
 from tfasr.data.dataset import Dataset
+from tfasr.litert.processor import has_bfloat16_products
 from tfasr.models import build_model
+from tfasr.models.model import precision
+from tfasr.models.weight_names import named_weights
 from tfasr.training._optimizer import AdamW
 from tfasr.training._sequence_task import SequenceTask, speech_batches
 from tfasr.training._steps import Stepper
@@ -25,14 +28,16 @@ from tfasr.training._steps import Stepper
 PRODUCT_SIZE = 1024
 
 
-def pytorch_step(network, batch, stride):
+def pytorch_step(network, batch, stride, in_bfloat16):
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4, weight_decay=0.05, fused=True)
     tensors = batch.features, *batch.targets["text"].values, (batch.lengths + stride - 1) // stride
     features, labels, counts, lengths = (torch.tensor(tensor.numpy()) for tensor in tensors)
 
     def step():
         optimizer.zero_grad()
-        scores = network(features).log_softmax(2).transpose(0, 1)
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
+            logits = network(features)
+        scores = logits.float().log_softmax(2).transpose(0, 1)
         nn.functional.ctc_loss(scores, labels, lengths, counts, reduction="none").mean().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimizer.step()
@@ -43,15 +48,19 @@ def pytorch_step(network, batch, stride):
 def operations(model, batch) -> float:
     """Those of the step's matrix products and convolutions: three for each in the forward pass."""
     frames = batch.features.shape[0] * batch.features.shape[1] / model.stride
-    total = sum(int(tf.size(w)) for w in model.trainable_weights if len(w.shape) == 2)
+    # A speaker adapter's matrices are applied once for an utterance, and so do not count.
+    per_frame = (w for name, w in named_weights(model).items() if "adapter" not in name)
+    total = sum(int(tf.size(w)) for w in per_frame if len(w.shape) == 2)
     for layer in model.encoder.convolutions:
         if hasattr(layer, "kernel"):
             total += int(tf.size(layer.kernel)) * layer.output_width // layer.kernel.shape[3]
     return 6 * frames * total
 
 
-def compare(name, dataset, encoder, twin):
-    model = build_model(dataset.directory, encoder=encoder, ctc=CtcConfig(heads=("text",)))
+def compare(name, dataset, encoder, twin, policy="float32"):
+    with precision(policy):
+        model = build_model(dataset.directory, encoder=encoder, ctc=CtcConfig(heads=("text",)))
+    in_bfloat16 = policy == "mixed_bfloat16"
     config = TrainConfig(batch_seconds=100, sortagrad_epochs=-1)
     source = speech_batches(model, dataset, "train", config, AugmentConfig(), 0, False)
     feed = source.feed(Position(0, source.steps(0) // 2), Replica())
@@ -63,12 +72,12 @@ def compare(name, dataset, encoder, twin):
     stepper = Stepper(task, tf.distribute.get_strategy(), source, [replay], optimizer, False)
     network = twin(encoder, model.heads["text"].num_classes)
     assert abs(sum(p.numel() for p in network.parameters()) / model.count_params() - 1) < 0.003
-    square = tf.random.normal([PRODUCT_SIZE] * 2)
+    square = tf.cast(tf.random.normal([PRODUCT_SIZE] * 2), model.compute_dtype)
     t = milliseconds(
         {
             "ours": functools.partial(stepper.step, 1e-4),
-            "eager": pytorch_step(network, batch, model.stride),
-            "compiled": pytorch_step(torch.compile(network), batch, model.stride),
+            "eager": pytorch_step(network, batch, model.stride, in_bfloat16),
+            "compiled": pytorch_step(torch.compile(network), batch, model.stride, in_bfloat16),
             "product": lambda: tf.matmul(square, square),
         },
         rounds=7,
@@ -84,6 +93,9 @@ with tempfile.TemporaryDirectory() as folder:
         *("Encoder", "Batch x input frames", "tfasr, ms", "Eager, ms", "torch.compile, ms"),
         *("Faster PyTorch / tfasr", "Share of the matrix-product rate"),
     )
-    compare("The 10-hour preset", dataset, recipe_defaults(hours=10).encoder, ConvTwin)
+    preset = recipe_defaults(hours=10).encoder
+    compare("The 10-hour preset", dataset, preset, ConvTwin)
+    if has_bfloat16_products():
+        compare("The same in bfloat16", dataset, preset, ConvTwin, "mixed_bfloat16")
     recurrent = EncoderConfig(encoder="gru", num_layers=3, num_units=256)
     compare("3 bidirectional GRUs of 256", dataset, recurrent, GruTwin)

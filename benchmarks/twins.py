@@ -5,6 +5,24 @@ from torch import nn
 BINS = 40
 
 
+class AdapterTwin(nn.Module):
+    """It saves itself the choice of a span."""
+
+    def __init__(self, width, units):
+        super().__init__()
+        self.relevance = nn.Linear(width, 1)
+        self.changes = nn.Sequential(
+            nn.Linear(width, units), nn.SiLU(), nn.Linear(units, 2 * width)
+        )
+
+    def forward(self, frames):
+        rows = nn.functional.layer_norm(frames, frames.shape[2:])
+        weights = self.relevance(rows).sigmoid().transpose(1, 2)
+        summary = weights / (weights.sum(2, keepdim=True) + 5) @ rows
+        scales, shifts = self.changes(summary).chunk(2, dim=2)
+        return frames * (1 + scales) + shifts
+
+
 class ConvTwin(nn.Module):
     """It saves itself the masking of padding."""
 
@@ -14,6 +32,12 @@ class ConvTwin(nn.Module):
         self.planes = nn.Sequential(
             *(nn.Conv2d(1, channels, 5, (3, 2), 2), nn.ReLU()),
             *(nn.Conv2d(channels, channels, 3, (1, 2), 1), nn.ReLU()),
+        )
+        for _ in range(config.input_layers - 2):
+            self.planes.extend([nn.Conv2d(channels, channels, 3, 1, 1), nn.ReLU()])
+        self.adapters = nn.ModuleList(
+            nn.Identity() if number % 2 else AdapterTwin(width, config.speaker_units)
+            for number in range(config.num_layers)
         )
         self.entry, self.head = nn.Linear(BINS // 4 * channels, width), nn.Linear(width, classes)
         self.mixers, self.blocks = nn.ModuleList(), nn.ModuleList()
@@ -31,7 +55,8 @@ class ConvTwin(nn.Module):
 
     def forward(self, features):
         frames = self.entry(self.planes(features[:, None]).transpose(1, 2).flatten(2))
-        for mixer, block in zip(self.mixers, self.blocks, strict=True):
+        for adapter, mixer, block in zip(self.adapters, self.mixers, self.blocks, strict=True):
+            frames = adapter(frames)
             frames = frames + block(mixer(frames.transpose(1, 2)).transpose(1, 2))
         return self.head(nn.functional.layer_norm(frames, frames.shape[2:]))
 

@@ -18,21 +18,26 @@ void Require(bool condition, const Parts&... parts) {
 }
 
 // The valid frames of one sequence: [length, width].
-struct Frames {
-  const float* values;
+template <typename Element>
+struct FramesOf {
+  const Element* values;
   int64_t length, width;
 
-  const float* operator[](int64_t t) const { return values + t * width; }
+  const Element* operator[](int64_t t) const { return values + t * width; }
 };
+using Frames = FramesOf<float>;
 
 // Sequences padded to [size, time, width], with the number of valid frames in each.
-struct Batch {
-  const float* values;
+template <typename Element>
+struct BatchOf {
+  const Element* values;
   const int32_t* lengths;
   int64_t size, time, width;
 
   int64_t stride() const { return time * width; }
-  Frames operator[](int64_t b) const { return {values + b * stride(), lengths[b], width}; }
+  FramesOf<Element> operator[](int64_t b) const {
+    return {values + b * stride(), lengths[b], width};
+  }
 
   void CheckLengths() const {
     for (int64_t b = 0; b < size; ++b) {
@@ -41,6 +46,7 @@ struct Batch {
     }
   }
 };
+using Batch = BatchOf<float>;
 
 // Refuses a sequence whose table of frames by states would be too large to allocate.
 inline void CheckTrellis(int64_t sequence, int64_t frames, int64_t states, int64_t max_cells) {

@@ -10,26 +10,43 @@ namespace tfasr {
 namespace {
 
 constexpr int64_t kRows = 6;
+constexpr size_t kPositionsAtOnce = 128;  // Their part of a gradient stays in the first cache.
 using Offsets = std::vector<int64_t>;
 
 // Multiplies the matrix whose element (i, k) is left[rows[i] + steps[k]] by `right`, and hands
 // the product to take(row, column, values) in runs of kChannelUnit.
-template <typename Take>
-void Multiply(const float* left, const Offsets& rows, const Offsets& steps, const float* right,
-              int64_t columns, const Take& take) {
+template <int64_t kVectorLanes, int64_t kColumns, typename Take>
+void MultiplyInTiles(const float* left, const Offsets& rows, const Offsets& steps,
+                     const float* right, int64_t columns, const Take& take) {
   const int64_t count = rows.size();
   const int64_t* step = steps.data();
   for (int64_t first = 0; first < count; first += kRows) {
     const float* starts[kRows];
     for (int64_t i = 0; i < kRows; ++i) starts[i] = left + rows[std::min(first + i, count - 1)];
-    for (int64_t column = 0; column < columns; column += kChannelUnit) {
-      float product[kRows][kChannelUnit];
-      MultiplyTile([&](int64_t i, int64_t k) { return starts[i][step[k]]; }, right + column,
-                   columns, steps.size(), product);
+    for (int64_t column = 0; column < columns; column += kColumns) {
+      float product[kRows][kColumns];
+      MultiplyTile<kVectorLanes>([&](int64_t i, int64_t k) { return starts[i][step[k]]; },
+                                 right + column, columns, steps.size(), product);
       for (int64_t i = 0; i < std::min(kRows, count - first); ++i) {
-        take(first + i, column, product[i]);
+        for (int64_t j = 0; j < kColumns; j += kChannelUnit) {
+          take(first + i, column + j, product[i] + j);
+        }
       }
     }
+  }
+}
+
+// The same, in the widest tiles that fit the columns and the processor.
+template <typename Take>
+void Multiply(const Cpu& cpu, const float* left, const Offsets& rows, const Offsets& steps,
+              const float* right, int64_t columns, const Take& take) {
+  constexpr int64_t kWideLanes = 2 * kLanes, kWideColumns = 2 * kChannelUnit;
+  if (UsesAvx512(cpu) && columns % kWideColumns == 0) {
+    WidelyVectorized(cpu, [&] {
+      MultiplyInTiles<kWideLanes, kWideColumns>(left, rows, steps, right, columns, take);
+    });
+  } else {
+    MultiplyInTiles<kLanes, kChannelUnit>(left, rows, steps, right, columns, take);
   }
 }
 
@@ -71,11 +88,11 @@ int64_t OutputStride(const Batch& inputs, const Conv2dKernel& kernel) {
 }
 
 // Uses the image as scratch space. `transposed` is the weights as [filters, taps].
-inline void SpreadToInputs(Patches& patches, const float* by_sums, const float* transposed,
-                           int64_t filters, float* by_inputs) {
+inline void SpreadToInputs(const Cpu& cpu, Patches& patches, const float* by_sums,
+                           const float* transposed, int64_t filters, float* by_inputs) {
   std::fill(patches.image.begin(), patches.image.end(), 0.0f);
-  Multiply(by_sums, Multiples(patches.corners.size(), filters), Multiples(filters, 1), transposed,
-           patches.taps.size(), [&](int64_t p, int64_t k, const float* values) {
+  Multiply(cpu, by_sums, Multiples(patches.corners.size(), filters), Multiples(filters, 1),
+           transposed, patches.taps.size(), [&](int64_t p, int64_t k, const float* values) {
              float* target = &patches.image[patches.corners[p] + patches.taps[k]];
 #pragma omp simd
              for (int64_t c = 0; c < kChannelUnit; ++c) target[c] += values[c];
@@ -104,7 +121,7 @@ void Conv2d(const Cpu& cpu, const Batch& inputs, const Conv2dKernel& kernel, con
   VectorizedFor(cpu, inputs.size, [&](int64_t b) {
     const Patches patches(inputs, b, kernel);
     float* own = outputs + b * stride;
-    Multiply(patches.image.data(), patches.corners, patches.taps, kernel.weights, filters,
+    Multiply(cpu, patches.image.data(), patches.corners, patches.taps, kernel.weights, filters,
              [&](int64_t p, int64_t n, const float* sums) {
 #pragma omp simd
                for (int64_t c = 0; c < kChannelUnit; ++c) {
@@ -143,12 +160,17 @@ void Conv2dGradient(const Cpu& cpu, const Batch& inputs, const Conv2dKernel& ker
     }
     if (by_inputs) std::fill_n(by_inputs + b * inputs.stride(), inputs.stride(), 0.0f);
     if (by_sums.empty()) return;
-    Multiply(patches.image.data(), patches.taps, patches.corners, by_sums.data(), filters,
-             [&](int64_t k, int64_t n, const float* sums) {
-               std::copy_n(sums, kChannelUnit, part + k * filters + n);
-             });
+    for (size_t first = 0; first < patches.corners.size(); first += kPositionsAtOnce) {
+      const size_t count = std::min(kPositionsAtOnce, patches.corners.size() - first);
+      const Offsets corners(&patches.corners[first], &patches.corners[first] + count);
+      Multiply(cpu, patches.image.data(), patches.taps, corners, &by_sums[first * filters], filters,
+               [&](int64_t k, int64_t n, const float* sums) {
+#pragma omp simd
+                 for (int64_t c = 0; c < kChannelUnit; ++c) part[k * filters + n + c] += sums[c];
+               });
+    }
     if (by_inputs) {
-      SpreadToInputs(patches, by_sums.data(), transposed.data(), filters,
+      SpreadToInputs(cpu, patches, by_sums.data(), transposed.data(), filters,
                      by_inputs + b * inputs.stride());
     }
   });

@@ -34,6 +34,12 @@ template <typename Body>
 __attribute__((target("avx2,fma"), flatten)) void RunWithAvx2(const Body& body) {
   body();
 }
+
+template <typename Body>
+__attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,fma,prefer-vector-width=512"), flatten))
+void RunWithAvx512(const Body& body) {
+  body();
+}
 #endif
 
 // Runs `body`, which is compiled once for AVX2 and once for the platform's baseline.
@@ -47,6 +53,28 @@ void Vectorized([[maybe_unused]] const Cpu& cpu, const Body& body) {
   }
 #endif
   body();
+}
+
+inline bool UsesAvx512([[maybe_unused]] const Cpu& cpu) {
+#if defined(__x86_64__)
+  return cpu.allow_avx2 && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#else
+  return false;
+#endif
+}
+
+// As Vectorized, with a third copy for AVX-512, for bodies whose loops are long enough to gain from it.
+template <typename Body>
+void WidelyVectorized(const Cpu& cpu, const Body& body) {
+#if defined(__x86_64__)
+  if (UsesAvx512(cpu)) {
+    const FlushDenormals flush;
+    RunWithAvx512(body);
+    return;
+  }
+#endif
+  Vectorized(cpu, body);
 }
 
 // exp(x) to about one unit in the last place, without branches or calls. It saturates outside

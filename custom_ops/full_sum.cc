@@ -10,30 +10,12 @@
 #include "log_domain.h"
 #include "parallel.h"
 #include "rescaling.h"
+#include "shared_sum.h"
 
 namespace tfasr {
 namespace {
 
 constexpr double kLeastWeight = 1e-120;  // Times the least ratio of scales, it is still normal.
-
-// Writes the factor of each class in use to `emissions` [time, classes]. Returns the sum of the
-// scores that they are relative to, or NaN if some frame's factors cannot be had.
-inline double LoadEmissions(const Automaton& automaton, const Frames& scores, double* emissions) {
-  const int64_t classes = automaton.classes.size();
-  std::vector<float> used(classes), factors(classes);
-  double offset = 0;
-  for (int64_t t = 0; t < scores.length; ++t) {
-    for (int64_t c = 0; c < classes; ++c) used[c] = scores[t][automaton.classes[c]];
-    const Exponentiated frame = Exponentiate(used.data(), classes, factors.data());
-    if (!(frame.sum >= 1)) return NAN;
-    offset += frame.best;
-    for (int64_t c = 0; c < classes; ++c, ++emissions) {
-      *emissions = frame.Factor(used[c], factors[c]);
-      if (std::isnan(*emissions)) return NAN;
-    }
-  }
-  return offset;
-}
 
 // An automaton as the recursions read it. Edges into a dead end, such as the copies that lead to
 // the final state, matter only in the last frame. They come last.
@@ -89,7 +71,7 @@ class RescaledSum {
         *std::min_element(arcs_.weights.begin(), arcs_.weights.end()) < kLeastWeight) {
       return std::nullopt;
     }
-    const double offset = LoadEmissions(automaton_, scores_, emissions_.get());
+    const double offset = LoadEmissions(automaton_.classes, scores_, emissions_.get());
     std::vector<double> values(states_);
     if (std::isnan(offset) || !Forward(values.data())) return std::nullopt;
     const int32_t last = automaton_.final_states[0];
@@ -204,24 +186,33 @@ class RescaledSum {
   std::vector<double> weights_;  // With the ratios of the block at hand.
 };
 
+// The loss of one sequence, by the fastest method that is exact for it.
+inline double SolveAlone(const Automaton& automaton, const Frames& scores, float* gradient) {
+  std::fill_n(gradient, scores.length * scores.width, 0.0f);
+  const Arcs arcs(automaton);
+  if (const auto loss = RescaledSum(automaton, arcs, scores).Solve(gradient)) return *loss;
+  const bool invalid = HasInvalidScore(automaton, scores);
+  std::fill_n(gradient, scores.length * scores.width, invalid ? NAN : 0.0f);
+  return invalid ? NAN : SumOverPathsInLogDomain(automaton, scores, gradient);
+}
+
 }  // namespace
 
 void FullSumLoss(const Cpu& cpu, const Batch& scores, const AutomatonBatch& automata, float* losses,
                  float* gradient) {
-  std::optional<Arcs> shared;
-  if (scores.size > 1 && &automata[0] == &automata[1]) shared.emplace(automata[0]);
+  std::fill_n(gradient, scores.size * scores.stride(), 0.0f);
+  constexpr int64_t kGroupSize = SharedSum::kSequences;
+  std::vector<SharedSum::Losses> groups((scores.size + kGroupSize - 1) / kGroupSize);
+  if (scores.size > 1 && &automata[0] == &automata[1]) {
+    const SharedSum shared(automata[0]);
+    ParallelFor(cpu.threads, groups.size(), [&](int64_t group) {
+      groups[group] = shared.Solve(cpu, scores, group * kGroupSize, gradient);
+    });
+  }
   VectorizedFor(cpu, scores.size, [&](int64_t b) {
+    const std::optional<double>& known = groups[b / kGroupSize][b % kGroupSize];
     float* own = gradient + b * scores.stride();
-    std::fill_n(own, scores.stride(), 0.0f);
-    std::optional<Arcs> arcs;
-    const Arcs& used = shared ? *shared : arcs.emplace(automata[b]);
-    std::optional<double> loss = RescaledSum(automata[b], used, scores[b]).Solve(own);
-    if (!loss) {
-      const bool invalid = HasInvalidScore(automata[b], scores[b]);
-      std::fill_n(own, scores.lengths[b] * scores.width, invalid ? NAN : 0.0f);
-      loss = invalid ? NAN : SumOverPathsInLogDomain(automata[b], scores[b], own);
-    }
-    losses[b] = static_cast<float>(*loss);
+    losses[b] = static_cast<float>(known ? *known : SolveAlone(automata[b], scores[b], own));
   });
 }
 

@@ -18,7 +18,9 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <vector>
 
+#include "batch.h"
 #include "cpu.h"
 #include "softmax.h"
 
@@ -73,6 +75,26 @@ inline Exponentiated Exponentiate(const float* scores, int64_t size, float* fact
                                   int64_t ahead = 0) {
   const float best = Largest(scores, size);
   return {SumOfExps<true>(scores, size, best, factors, ahead), best};
+}
+
+// Writes the factor of each of the `columns` to `emissions` [time, columns]. Returns the sum of
+// the scores that they are relative to, or NaN if some frame's factors cannot be had.
+inline double LoadEmissions(const std::vector<int32_t>& columns, const Frames& scores,
+                            double* emissions) {
+  const int64_t classes = columns.size();
+  std::vector<float> used(classes), factors(classes);
+  double offset = 0;
+  for (int64_t t = 0; t < scores.length; ++t) {
+    for (int64_t c = 0; c < classes; ++c) used[c] = scores[t][columns[c]];
+    const Exponentiated frame = Exponentiate(used.data(), classes, factors.data());
+    if (!(frame.sum >= 1)) return NAN;
+    offset += frame.best;
+    for (int64_t c = 0; c < classes; ++c, ++emissions) {
+      *emissions = frame.Factor(used[c], factors[c]);
+      if (std::isnan(*emissions)) return NAN;
+    }
+  }
+  return offset;
 }
 
 }  // namespace tfasr

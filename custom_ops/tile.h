@@ -11,12 +11,13 @@ constexpr int64_t kLanes = 8;
 inline int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 // product[i][j] = the sum over k of left(i, k) * right[k * stride + j]. Twelve vectors of sums
-// leave just enough of AVX2's registers for the operands.
-template <int64_t kRows, int64_t kColumns, typename Left>
+// leave just enough of AVX2's registers for the operands. AVX-512 takes 16 as `kVectorLanes`.
+template <int64_t kVectorLanes = kLanes, int64_t kRows, int64_t kColumns, typename Left>
 void MultiplyTile(const Left& left, const float* right, int64_t stride, int64_t depth,
                   float (&product)[kRows][kColumns]) {
-  typedef float Vector __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
-  constexpr int64_t kVectors = kColumns / kLanes;
+  typedef float Vector
+      __attribute__((vector_size(kVectorLanes * sizeof(float)), aligned(4), may_alias));
+  constexpr int64_t kVectors = kColumns / kVectorLanes;
   Vector sums[kRows][kVectors] = {};
   for (int64_t k = 0; k < depth; ++k) {
     const Vector* row = reinterpret_cast<const Vector*>(right + k * stride);

@@ -42,6 +42,34 @@ def test_random_graphs_equal_the_twin(simd, scale):
         assert_equals_twin(scores, lengths, automata)
 
 
+@pytest.mark.parametrize("scale", [1, 30, 300, 1e5])
+def test_a_graph_that_the_batch_shares_equals_the_twin(simd, scale):
+    random = np.random.default_rng(1)
+    for _ in range(25):
+        graph, size = random_automaton(random, 6), random.integers(2, 8)
+        graph = graph._replace(weights=np.float32(graph.weights * random.choice([1, scale])))
+        scores, lengths = scale * random.normal(size=(size, 30, 6)), random.integers(31, size=size)
+        scores[random.random(scores.shape) < 0.03] = -np.inf
+        scores[np.arange(30) >= lengths[:, None]] = np.nan
+        loss, occupancies = forward_backward(np.float32(scores), lengths, graph)
+        copies = concatenate([graph] * size)
+        wanted = reference.batch_forward_backward(np.float32(scores), lengths, copies)
+        np.testing.assert_allclose(loss, wanted[0], rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(occupancies, wanted[1], atol=2e-5)
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+def test_a_long_transcript_that_the_batch_shares_loses_no_path_to_underflow(scale):
+    automaton = transcript_automata(["ab " * 100], {"ab": (("A", "B"),)}, Topology(("A", "B")))
+    scores = np.float32(scale * np.random.default_rng(0).normal(size=(3, 400, 3)) + [9, 0, 0])
+    scores[1, 7] = np.nan
+    loss, occupancies = forward_backward(scores, [400, 400, 250], automaton)
+    wanted = reference.batch_forward_backward(scores[::2], [400, 250], concatenate([automaton] * 2))
+    assert np.isnan(loss[1])
+    np.testing.assert_allclose(loss[::2], wanted[0], rtol=1e-5)
+    np.testing.assert_allclose(occupancies[::2], wanted[1], atol=2e-5)
+
+
 @pytest.mark.parametrize("name", ["hmm", "hmm-skip", "ctc"])
 @pytest.mark.parametrize("scale", [1, 200])
 def test_rasrs_automata_equal_the_twin(shared, name, scale):

@@ -16,9 +16,17 @@ import tensorflow as tf
 
 from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak
 from tfasr import InputError
-from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig, SequenceConfig, TrainConfig
+from tfasr.config import (
+    CtcConfig,
+    DnnConfig,
+    DnnTrainConfig,
+    RunConfig,
+    SequenceConfig,
+    TrainConfig,
+)
 from tfasr.inference import Aligner, Recognizer
 from tfasr.models import Encoded, Head, build_model, load_model, save_model
+from tfasr.models.model import precision
 from tfasr.training import batches, train_ctc, train_dnn, train_sequence
 from tfasr.units import Characters
 
@@ -170,6 +178,32 @@ def prefer_class_two(log_posteriors, lengths, tags):
     signal = np.zeros_like(log_posteriors)
     signal[np.arange(signal.shape[1]) < lengths[:, None], 2] = -1
     return np.sum(signal * log_posteriors, axis=(1, 2)), signal
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_automatic_precision_follows_the_processor(monkeypatch, has_bfloat16):
+    monkeypatch.setattr("tfasr.models.model.has_bfloat16_products", lambda: has_bfloat16)
+    with precision("auto"):
+        assert keras.layers.Dense(1).compute_dtype == ("bfloat16" if has_bfloat16 else "float32")
+
+
+def test_the_native_ops_and_muon_learn_in_bfloat16_as_in_float32(tmp_path):
+    encoder = dataclasses.replace(TINY, num_units=32, input_channels=16, speaker_units=32)
+    costs = {}
+    for policy in ("float32", "mixed_bfloat16"):
+        result = train_ctc(
+            STORED / "audio",
+            tmp_path / policy,
+            encoder=encoder,
+            ctc=CtcConfig(mmi=True, denominator_order=4),
+            config=TrainConfig(epochs=3, optimizer="muon"),
+            augment=NO_AUGMENTATION,
+            run=RunConfig(precision=policy),
+        )
+        costs[policy] = [entry["train"]["cost"] for entry in result.history]
+    exact, rounded = costs.values()
+    np.testing.assert_allclose(rounded, exact, rtol=0.02)
+    assert rounded != exact and rounded[-1] < 0.9 * rounded[0]
 
 
 @pytest.mark.parametrize(

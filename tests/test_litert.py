@@ -65,11 +65,17 @@ def test_the_guide_runs_a_saved_model(trained, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out == "bad ab cd\n"
 
 
-def test_a_conformer_on_cepstra_takes_any_length(corpus, tmp_path):
+@pytest.mark.parametrize(
+    "settings", [{"encoder": "conformer"}, {"speaker_units": 8, "input_layers": 3}], ids=str
+)
+def test_an_encoder_that_sees_all_its_cepstra_takes_any_length(corpus, tmp_path, settings):
     frontend = FrontendConfig(feature_type="mfcc", delta_order=2)
     tfasr.data.prepare_corpus(corpus, tmp_path / "data", frontend=frontend)
-    encoder = EncoderConfig(encoder="conformer", num_layers=1, num_units=16)
+    encoder = EncoderConfig(num_layers=1, num_units=16, **settings)
     model = tfasr.models.build_model(tmp_path / "data", encoder=encoder)
+    random = np.random.default_rng(0)
+    for weight in model.encoder.trainable_weights:  # Some start at zero.
+        weight.assign_add(random.normal(0, 0.05, weight.shape))
     tfasr.models.save_model(model, tmp_path)
     export_litert(tmp_path, tmp_path / "a.tflite")
     serve = Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()

@@ -29,6 +29,7 @@ ENCODERS = [
     for causal in (False, True)
 ]
 ENCODERS.append(EncoderConfig(encoder="conformer", **SMALL | {"num_units": 16, "num_layers": 2}))
+ADAPTING = EncoderConfig(speaker_units=4, **SMALL)
 
 
 def new_model(config, frontend=FRONTEND, **options):
@@ -55,7 +56,7 @@ def test_padding_has_no_effect(config, training):
         np.testing.assert_allclose(other[name][:, :6], plain[name], atol=1e-4)
 
 
-@pytest.mark.parametrize("config", ENCODERS[::2])
+@pytest.mark.parametrize("config", [*ENCODERS[::2], ADAPTING])
 @pytest.mark.parametrize("frames", [0, 1])
 def test_clips_shorter_than_a_kernel_give_finite_output(config, frames):
     model = new_model(config)
@@ -78,6 +79,40 @@ def test_a_causal_model_gives_the_same_output_on_pieces_of_any_size(config):
         np.testing.assert_allclose(streamed, tf.nn.log_softmax(whole[name][0]), atol=1e-4)
 
 
+def adapting_model():
+    """The changes that its speaker vectors make start at zero, so it gets random ones."""
+    model = new_model(ADAPTING)
+    for block in model.encoder.blocks[::2]:
+        block.adapter.changes.kernel.assign(noise(*block.adapter.changes.kernel.shape))
+    return model
+
+
+def test_a_speaker_vector_draws_on_the_whole_utterance_but_not_on_padding_or_the_batch():
+    model, features = adapting_model(), noise(1, 400, 6)
+    alone = model((features, tf.constant([400])))[0]["text"][0]
+    other_end = tf.concat([features[:, :300], features[:, 300:] + 2], axis=1)
+    batch = tf.concat([features, other_end], axis=0)
+    padded = tf.pad(batch, [[0, 0], [0, 50], [0, 0]], constant_values=np.nan)
+    same, other = model((padded, tf.constant([400, 400])))[0]["text"]
+    np.testing.assert_allclose(same[: len(alone)], alone, atol=1e-4)
+    assert np.abs(other[:10] - alone[:10]).max() > 0.01
+
+
+def test_a_speaker_vector_is_trained_on_spans_of_any_length_within_the_utterance():
+    adapter, lengths = adapting_model().encoder.blocks[0].adapter, np.int32([0, 40, *[300] * 400])
+    counted = adapter._counted(320, lengths, training=True).numpy()
+    assert counted[:2].sum(axis=1).tolist() == [0, 40] and not counted[:, 300:].any()
+    sizes = counted[2:].sum(axis=1)
+    assert 60 <= sizes.min() < 80 and sizes.max() == 300
+    assert (np.diff(counted[2:], axis=1, prepend=False).sum(axis=1) == 2).all()
+
+
+def test_a_causal_model_goes_without_speaker_vectors():
+    model = new_model(dataclasses.replace(ADAPTING, causal=True))
+    assert not model.why_no_streaming()
+    assert model.count_params() == new_model(ENCODERS[1]).count_params()
+
+
 @pytest.mark.parametrize("isolate", [False, True])
 def test_the_text_loss_can_be_kept_from_the_layers_under_the_phone_head(isolate):
     config = dataclasses.replace(ENCODERS[0], phone_layer=2, isolate_phone_layers=isolate)
@@ -93,10 +128,22 @@ LENGTHS = tf.constant([7, 0, 3, 1, 6])
 VALID = tf.sequence_mask(LENGTHS, 7, tf.float32)[..., None]
 STEPS = {
     "depthwise": (
-        lambda x, taps, fused: (
-            VALID * arithmetic.depthwise_conv(x, LENGTHS, taps, left=1, fused=fused)
+        lambda x, taps, fused: arithmetic.without_padding(
+            arithmetic.depthwise_conv(x, LENGTHS, taps, left=1, fused=fused), LENGTHS
         ),
         [(5, 7, 11), (4, 11)],
+    ),
+    "wide depthwise": (
+        lambda x, taps, fused: arithmetic.without_padding(
+            arithmetic.depthwise_conv(x, LENGTHS, taps, left=8, fused=fused), LENGTHS
+        ),
+        [(5, 7, 75), (9, 75)],
+    ),
+    "long plane": (
+        lambda x, w, b, fused: arithmetic.plane_conv(
+            x, [30], w / 17, b, time_stride=1, band_stride=1, left=1, fused=fused
+        ),
+        [(1, 30, 10 * 32), (3, 3, 32, 32), (32,)],
     ),
     "plane": (
         lambda x, w, b, fused: (
@@ -136,6 +183,23 @@ def test_fused_ops_equal_tensorflows_own_in_value_and_gradient(simd, step):
         results.append([outputs, *tape.gradient(outputs, inputs, noise(*outputs.shape))])
     for plain, native in zip(*results, strict=True):
         np.testing.assert_allclose(native, plain, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("step", [name for name in STEPS if "plane" not in name])
+def test_fused_ops_in_bfloat16_round_only_their_results(simd, step):
+    function, shapes = STEPS[step]
+    results = []
+    for dtype in (tf.float32, tf.bfloat16):
+        inputs = [tf.cast(tf.cast(noise(*shape), tf.bfloat16), dtype) for shape in shapes]
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = function(*inputs, fused=True)
+        assert outputs.dtype == dtype
+        upstream = tf.cast(noise(*outputs.shape)[::-1], dtype)
+        tensors = outputs, *tape.gradient(outputs, inputs, upstream)
+        results.append([tf.cast(tensor, tf.float32).numpy() for tensor in tensors])
+    for exact, rounded in zip(*results, strict=True):
+        assert np.linalg.norm(rounded - exact) < 0.01 * np.linalg.norm(exact)
 
 
 def test_the_gru_equals_kerass():

@@ -73,7 +73,7 @@ def test_each_preset_has_its_flag_file(hours):
     flags = Flags(*(getattr(RecipeConfig(), stage) for stage in TASK_STAGES["ctc"]))
     flags.parse([f"--flagfile={Path(__file__).parents[1]}/configs/{hours}h.flags"])
     for wanted in (recipe_defaults(hours=0.5 * hours), recipe_defaults(hours=3 * hours)):
-        for stage in ("encoder", "ctc", "train", "augment"):
+        for stage in ("encoder", "ctc", "train", "augment", "run"):
             other = getattr(recipe_defaults(hours=1 if hours > 1 else 100), stage)
             assert flags.config(other) == getattr(wanted, stage)
 

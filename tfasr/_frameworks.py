@@ -1,6 +1,7 @@
 """Loads TensorFlow only for the jobs that need it, and says how to get it where it is absent."""
 
 import ctypes
+import functools
 import importlib
 import importlib.util
 import logging
@@ -50,7 +51,7 @@ def require_tensorflow(job: str) -> None:
 def import_tensorflow(*, gpu: bool = True) -> None:
     """Loads TensorFlow with the commands' defaults, and without the noise of its start."""
     configure_tensorflow(gpu=gpu)
-    _keep_freed_memory()
+    keep_freed_memory()
     require_tensorflow("This command")
 
 
@@ -74,8 +75,13 @@ def _has_tensorflow() -> bool:
     return bool(sys.modules.get("tensorflow") or importlib.util.find_spec("tensorflow"))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc would return each step's tensors to the kernel and fault them in again in the next."""
-    if platform.libc_ver()[0] == "glibc":
+    if _has_glibc():
         for setting, mebibytes in _MALLOC_SETTINGS.values():
             ctypes.CDLL(None).mallopt(setting, mebibytes << 20)
+
+
+@functools.cache
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"

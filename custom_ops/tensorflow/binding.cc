@@ -62,7 +62,11 @@ void Compute(void* opaque, TF_OpKernelContext* context) {
   };
   try {
     Call call(kernel.op, kernel.attributes, context, status.get());
-    kernel.op.compute(call);
+    if (kernel.op.compute_in_bfloat && call.IsBfloat(0)) {
+      kernel.op.compute_in_bfloat(call);
+    } else {
+      kernel.op.compute(call);
+    }
   } catch (const std::invalid_argument& error) {
     fail(kInvalidArgument, error.what());
   } catch (const std::bad_alloc&) {
@@ -79,16 +83,18 @@ Cpu Call::cpu() const {
           Attribute("avx2") != 0};
 }
 
-Batch Call::BatchInput(int index) {
-  const auto [values, shape] = Input<float>(index, {kAnySize, kAnySize, kAnySize});
-  return {values, Input<int32_t>(index + 1, {shape[0]}).values, shape[0], shape[1], shape[2]};
-}
+bool Call::IsBfloat(int index) { return TF_TensorType(InputTensor(index)) == kBfloatType; }
 
-const void* Call::CheckedInput(int index, Shape& shape) {
+TF_Tensor* Call::InputTensor(int index) {
   TF_Tensor* tensor = nullptr;
   TF_GetInput(context_, index, &tensor, status_);
   if (Failed(status_)) throw std::runtime_error(TF_Message(status_));
   tensors_.emplace_back(tensor, TF_DeleteTensor);
+  return tensor;
+}
+
+const void* Call::CheckedInput(int index, Shape& shape) {
+  const TF_Tensor* tensor = InputTensor(index);
   Shape actual(TF_NumDims(tensor));
   for (size_t axis = 0; axis < actual.size(); ++axis) {
     actual[axis] = TF_Dim(tensor, static_cast<int>(axis));
@@ -103,7 +109,7 @@ const void* Call::CheckedInput(int index, Shape& shape) {
 }
 
 void* Call::Allocate(int index, int type, const Shape& shape) {
-  size_t bytes = 4;
+  size_t bytes = type == kBfloatType ? 2 : 4;
   for (const int64_t size : shape) bytes *= size;
   TF_Tensor* tensor = TF_AllocateOutput(context_, index, static_cast<TF_DataType>(type),
                                         shape.data(), static_cast<int>(shape.size()), bytes, status_);
@@ -150,6 +156,7 @@ bool Register(const Op& op, ShapeFunction infer_shapes, CreateFunction create) {
   for (const std::string name : AttributeNames(op)) {
     TF_OpDefinitionBuilderAddAttr(builder, (name + ": int").c_str());
   }
+  if (op.compute_in_bfloat) TF_OpDefinitionBuilderAddAttr(builder, "T: {float, bfloat16}");
   TF_OpDefinitionBuilderSetShapeInferenceFunction(builder, infer_shapes);
   const auto status = NewStatus();
   TF_RegisterOpDefinition(builder, status.get());

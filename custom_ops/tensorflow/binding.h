@@ -6,9 +6,11 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "../batch.h"
+#include "../bfloat.h"
 #include "../cpu.h"
 #include "c_api.h"
 
@@ -17,6 +19,11 @@ namespace tfasr {
 using Shape = std::vector<int64_t>;
 using Attributes = std::map<std::string, int64_t>;
 constexpr int64_t kAnySize = -1;
+
+template <typename Element>
+Shape ShapeOf(const BatchOf<Element>& batch) {
+  return {batch.size, batch.time, batch.width};
+}
 
 class Call;
 
@@ -32,6 +39,8 @@ struct Op {
   std::vector<OpOutput> outputs;
   std::vector<const char*> attributes;  // All integers. Every op also has `threads` and `avx2`.
   void (*compute)(Call&);               // Reports errors by throwing.
+  // For an op whose tensors of type `T` may be bfloat16. The first input then has that type.
+  void (*compute_in_bfloat)(Call&) = nullptr;
 };
 
 template <typename Element>
@@ -56,17 +65,26 @@ class Call {
     return {static_cast<const Element*>(values), expected};
   }
 
-  // Joins float [batch, time, width] at `index` with int32 [batch] lengths at `index + 1`.
-  Batch BatchInput(int index);
+  bool IsBfloat(int index);
 
-  float* FloatOutput(int index, const Shape& shape) {
-    return static_cast<float*>(Allocate(index, kFloatType, shape));
+  // Joins [batch, time, width] at `index` with int32 [batch] lengths at `index + 1`.
+  template <typename Element = float>
+  BatchOf<Element> BatchInput(int index) {
+    const auto [values, shape] = Input<Element>(index, {kAnySize, kAnySize, kAnySize});
+    return {values, Input<int32_t>(index + 1, {shape[0]}).values, shape[0], shape[1], shape[2]};
+  }
+
+  template <typename Element = float>
+  Element* FloatOutput(int index, const Shape& shape) {
+    const int type = std::is_same_v<Element, Bfloat> ? kBfloatType : kFloatType;
+    return static_cast<Element*>(Allocate(index, type, shape));
   }
   int32_t* IntOutput(int index, const Shape& shape) {
     return static_cast<int32_t*>(Allocate(index, kInt32Type, shape));
   }
 
  private:
+  TF_Tensor* InputTensor(int index);
   const void* CheckedInput(int index, Shape& shape);
   void* Allocate(int index, int type, const Shape& shape);
 

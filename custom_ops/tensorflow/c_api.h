@@ -8,7 +8,7 @@
 #include <cstdint>
 
 namespace tfasr {
-constexpr int kFloatType = 1, kInt32Type = 3;
+constexpr int kFloatType = 1, kInt32Type = 3, kBfloatType = 14;
 constexpr int kOk = 0, kInvalidArgument = 3, kResourceExhausted = 8, kInternal = 13;
 }  // namespace tfasr
 
@@ -34,6 +34,7 @@ TF_Code TF_GetCode(const TF_Status*);
 const char* TF_Message(const TF_Status*);
 
 void TF_DeleteTensor(TF_Tensor*);
+TF_DataType TF_TensorType(const TF_Tensor*);
 int TF_NumDims(const TF_Tensor*);
 int64_t TF_Dim(const TF_Tensor*, int);
 void* TF_TensorData(const TF_Tensor*);

@@ -1,26 +1,10 @@
-// The fused ops that speed up training on a CPU. The algorithms' headers define each tensor.
+// The fused GRU and planar convolution. The algorithms' headers define each tensor.
 #include "../conv2d.h"
 #include "../gru.h"
-#include "../layers.h"
 #include "binding.h"
 
 namespace tfasr {
 namespace {
-
-Shape ShapeOf(const Batch& batch) { return {batch.size, batch.time, batch.width}; }
-Shape ShapeOf(const Frames& frames) { return {frames.length, frames.width}; }
-
-Frames FramesInput(Call& call) {
-  const auto [values, shape] = call.Input<float>(0, {kAnySize, kAnySize});
-  return {values, shape[0], shape[1]};
-}
-
-DepthwiseKernel KernelInput(Call& call, const Batch& inputs) {
-  const auto [taps, shape] = call.Input<float>(2, {kAnySize, inputs.width});
-  const int64_t left = call.Attribute("left");
-  Require(0 <= left && left < shape[0], "left must be a tap of the kernel; got ", left, ".");
-  return {taps, shape[0], left};
-}
 
 GruWeights GruWeightsInput(Call& call, int64_t units) {
   return {call.Input<float>(2, {units, 3 * units}).values, call.Input<float>(3, {units}).values,
@@ -71,67 +55,6 @@ const Op kConv2dGradient{
           call.FloatOutput(2, {kernel.filters}));
     }};
 
-const Op kDepthwiseConv{
-    "TfasrDepthwiseConv",
-    {"inputs: float", "lengths: int32", "taps: float"},
-    {{"outputs: float", 0, 3}},
-    {"left"},
-    [](Call& call) {
-      const Batch inputs = call.BatchInput(0);
-      DepthwiseConv(call.cpu(), inputs, KernelInput(call, inputs),
-                    call.FloatOutput(0, ShapeOf(inputs)));
-    }};
-
-const Op kDepthwiseConvGradient{
-    "TfasrDepthwiseConvGradient",
-    {"inputs: float", "lengths: int32", "taps: float", "upstream: float"},
-    {{"by_inputs: float", 0, 3}, {"by_taps: float", 2, 2}},
-    {"left"},
-    [](Call& call) {
-      const Batch inputs = call.BatchInput(0);
-      const DepthwiseKernel kernel = KernelInput(call, inputs);
-      DepthwiseConvGradient(call.cpu(), inputs, kernel,
-                            call.Input<float>(3, ShapeOf(inputs)).values,
-                            call.FloatOutput(0, ShapeOf(inputs)),
-                            call.FloatOutput(1, {kernel.size, inputs.width}));
-    }};
-
-const Op kLayerNorm{
-    "TfasrLayerNorm",
-    {"inputs: float"},
-    {{"outputs: float", 0, 2}, {"scales: float", 0, 1}},
-    {},
-    [](Call& call) {
-      const Frames inputs = FramesInput(call);
-      LayerNorm(call.cpu(), inputs, call.FloatOutput(0, ShapeOf(inputs)),
-                call.FloatOutput(1, {inputs.length}));
-    }};
-
-const Op kLayerNormGradient{
-    "TfasrLayerNormGradient",
-    {"outputs: float", "scales: float", "upstream: float"},
-    {{"by_inputs: float", 0, 2}},
-    {},
-    [](Call& call) {
-      const Frames outputs = FramesInput(call);
-      LayerNormGradient(call.cpu(), outputs, call.Input<float>(1, {outputs.length}).values,
-                        call.Input<float>(2, ShapeOf(outputs)).values,
-                        call.FloatOutput(0, ShapeOf(outputs)));
-    }};
-
-const Op kActivate{
-    "TfasrActivate",
-    {"inputs: float", "bias: float", "rate: float", "seed: int32"},
-    {{"outputs: float", 0, 2}, {"slopes: float", 0, 2}},
-    {"activation"},
-    [](Call& call) {
-      const Frames inputs = FramesInput(call);
-      const Dropout dropout{*call.Input<float>(2, {}).values, *call.Input<uint32_t>(3, {}).values};
-      Activate(call.cpu(), inputs, call.Input<float>(1, {inputs.width}).values,
-               static_cast<Activation>(call.Attribute("activation")), dropout,
-               call.FloatOutput(0, ShapeOf(inputs)), call.FloatOutput(1, ShapeOf(inputs)));
-    }};
-
 const Op kGru{
     "TfasrGru",
     {"inputs: float", "lengths: int32", "kernel: float", "bias: float"},
@@ -162,9 +85,8 @@ const Op kGruGradient{
     }};
 
 [[maybe_unused]] const bool kRegistered =
-    Register<kDepthwiseConv>() && Register<kDepthwiseConvGradient>() && Register<kLayerNorm>() &&
-    Register<kLayerNormGradient>() && Register<kActivate>() && Register<kGru>() &&
-    Register<kGruGradient>() && Register<kConv2d>() && Register<kConv2dGradient>();
+    Register<kGru>() && Register<kGruGradient>() && Register<kConv2d>() &&
+    Register<kConv2dGradient>();
 
 }  // namespace
 }  // namespace tfasr

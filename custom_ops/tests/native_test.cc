@@ -129,6 +129,28 @@ void SumsAndMaximaEqualThoseOverAllPaths() {
   ExpectNear(std::accumulate(gradient.begin(), gradient.end(), 0.0), costs.empty() ? 0 : -time);
 }
 
+void ASharedAutomatonGivesEachSequenceItsOwnSum() {
+  const int32_t size = Draw(2, 7), time = 6, classes = 3, states = Draw(1, 4), n = Draw(0, 20);
+  const Floats scores = Noise(size * time * classes, Draw(0, 1) ? 2 : 300), weights = Noise(n);
+  Ints edges(4 * n), bounds{0, states - 1}, lengths(size);
+  for (int32_t e = 0; e < 2 * n; ++e) edges[e] = Draw(0, states - 1);
+  for (int32_t e = 0; e < n; ++e) edges[2 * n + e] = Draw(0, classes - 1);
+  for (int32_t& length : lengths) length = Draw(0, time);
+  const auto solve = [&](int32_t first, int32_t count) {
+    const Batch batch{&scores[first * time * classes], &lengths[first], count, time, classes};
+    const AutomatonBatch automata({edges.data(), weights.data(), n, bounds.data(), 1}, batch, kCells);
+    Floats losses(count), gradient(count * time * classes);
+    FullSumLoss(AnyCpu(), batch, automata, losses.data(), gradient.data());
+    return std::pair(losses, gradient);
+  };
+  const auto [losses, gradient] = solve(0, size);
+  for (int32_t b = 0; b < size; ++b) {
+    const auto [loss, own] = solve(b, 1);
+    ExpectNear(losses[b], loss[0]);
+    for (size_t i = 0; i < own.size(); ++i) ExpectNear(gradient[b * own.size() + i], own[i]);
+  }
+}
+
 void EveryIndexOutOfRangeIsRefused() {
   // Edges, then start and end states, then lengths, for two sequences.
   Ints all{0, 2, 1, 3, 0, 1, 0, 1, /**/ 0, 2, 1, 3, /**/ 1, 1};
@@ -253,6 +275,7 @@ void SoftmaxIsAccurateAtEveryWidth() {
 }
 
 void LayerGradientsMatchDifferences() {
+  using Steps = Layers<float>;
   const Cpu cpu = AnyCpu();
   const int64_t size = Draw(1, 6), time = Draw(1, 5), width = Draw(4, 11), rows = size * time;
   Ints lengths(size);
@@ -266,27 +289,27 @@ void LayerGradientsMatchDifferences() {
   const Floats taps = Noise(3 * width);
   const DepthwiseKernel kernel{taps.data(), 3, Draw(0, 2)};
   Floats by_taps(taps.size());
-  DepthwiseConvGradient(cpu, batch(inputs), kernel, upstream.data(), by_inputs.data(),
-                        by_taps.data());
+  Steps::DepthwiseConvGradient(cpu, batch(inputs), kernel, upstream.data(), by_inputs.data(),
+                               by_taps.data());
   const auto convolved = [&](const Floats& point) {
-    DepthwiseConv(cpu, batch(point), kernel, outputs.data());
+    Steps::DepthwiseConv(cpu, batch(point), kernel, outputs.data());
     return Dot(outputs, upstream);
   };
   ExpectGradient(convolved, inputs, by_inputs);
 
   Floats scales(rows), slopes(rows * width);
   const auto normalized = [&](const Floats& point) {
-    LayerNorm(cpu, {point.data(), rows, width}, outputs.data(), scales.data());
+    Steps::LayerNorm(cpu, {point.data(), rows, width}, outputs.data(), scales.data());
     return Dot(outputs, upstream);
   };
   normalized(inputs);
-  LayerNormGradient(cpu, {outputs.data(), rows, width}, scales.data(), upstream.data(),
-                    by_inputs.data());
+  Steps::LayerNormGradient(cpu, {outputs.data(), rows, width}, scales.data(), upstream.data(),
+                           by_inputs.data());
   ExpectGradient(normalized, inputs, by_inputs);
 
   const auto activated = [&](const Floats& point) {
-    Activate(cpu, {point.data(), rows, width}, bias.data(), Activation::kSwish, {0.3f, 7},
-             outputs.data(), slopes.data());
+    Steps::Activate(cpu, {point.data(), rows, width}, bias.data(), Activation::kSwish, {0.3f, 7},
+                    outputs.data(), slopes.data());
     return std::accumulate(outputs.begin(), outputs.end(), 0.0);
   };
   activated(inputs);
@@ -349,6 +372,7 @@ int main() {
   const std::vector<std::pair<const char*, void (*)()>> tests{
       TEST(CtcEqualsTheSumOverAllPaths),
       TEST(SumsAndMaximaEqualThoseOverAllPaths),
+      TEST(ASharedAutomatonGivesEachSequenceItsOwnSum),
       TEST(EveryIndexOutOfRangeIsRefused),
       TEST(TransducerEqualsTheSumOverAllPaths),
       TEST(TransducerSurvivesAnyLogitAndRefusesWrongIndices),

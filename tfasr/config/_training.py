@@ -26,6 +26,12 @@ class EncoderConfig(Config):
     num_layers: int = option(7, "Blocks, or recurrent layers.", least=1)
     num_units: int = option(128, "The width of a layer; for GRUs, of one direction.", least=1)
     kernel_size: int = option(9, "The frames that a block's convolution spans.", least=1)
+    speaker_units: int = option(
+        0,
+        "For conv, unless it is causal: the width of the speaker vectors that adapt every other "
+        "block to the recording; 0: none.",
+        least=0,
+    )
     dropout: float = option(0.2, "The dropout rate.", least=0, most=0.9)
     causal: bool = option(False, "Use no future frames, so that the model can stream.")
     phone_layer: int = option(
@@ -69,8 +75,9 @@ class RunConfig(Config):
     )
     precision: str = option(
         "float32",
-        "What the encoder or the hidden layers compute in. Weights and losses stay float32.",
-        choices=("float32", "mixed_bfloat16", "mixed_float16"),
+        "What the encoder or the hidden layers compute in. Weights and losses stay float32. "
+        "auto is mixed_bfloat16 on a CPU that has instructions for it, and otherwise float32.",
+        choices=("auto", "float32", "mixed_bfloat16", "mixed_float16"),
     )
     jit_compile: bool = option(False, "Compile each step with XLA, for a GPU.")
 
@@ -80,6 +87,7 @@ class TrainConfig(Config):
     """The optimiser, with a linear warm-up and a cosine decay, for sequence models."""
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
+    epoch_scale: float = option(1.0, "Multiplies the number that 0 epochs choose.", least=0.1)
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
     batch_seconds: float = option(
         0.0, "In place of batch_size: the padded seconds of audio in a step.", least=0
@@ -122,6 +130,7 @@ class CtcConfig(Config):
         "Train the phone head by lattice-free MMI (LF-MMI), which suits a graph search. "
         "Without phones, --heads=auto adds a head of graphemes for that.",
     )
+    denominator_order: int = option(2, "The n of MMI's phone n-grams.", least=2, most=6)
     units: str = option("characters", "Those of the text head.", choices=("characters", "subwords"))
     num_subwords: int = option(0, "For subwords. 0 chooses by the amount of text.", least=0)
 

@@ -2,25 +2,49 @@
 
 from typing import Any
 
-_SHARED = {
-    "optimizer": "muon",
+_SURROUNDINGS = {
     "silence_share": 0.3,
     "gain_db": 10.0,
     "noise_share": 0.15,
     "no_speech_share": 0.1,
     "reverb_share": 0.1,
 }
-_LARGER = {**_SHARED, "mmi": True, "weight_decay": 0.05, "dropout": 0.1, "no_speech_share": 0.03}
+_SHARED = {**_SURROUNDINGS, "optimizer": "muon"}
+_LARGER = {
+    **_SHARED,
+    "mmi": True,
+    "denominator_order": 4,
+    "weight_decay": 0.05,
+    "dropout": 0.1,
+    "no_speech_share": 0.03,
+}
 _CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "subwords"}
 
 # By hours of training speech.
 PRESETS: dict[int, dict[str, Any]] = {
-    1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004},
+    1: {
+        **_SHARED,
+        "input_layers": 4,
+        "speaker_units": 32,
+        "batch_seconds": 36.0,
+        "learning_rate": 0.004,
+        "epoch_scale": 0.8,
+        "precision": "auto",
+    },
     10: {
         **_LARGER,
-        **{"num_layers": 8, "num_units": 192, "input_channels": 16, "kernel_size": 7},
-        **{"dropout": 0.15, "weight_decay": 0.1, "frequency_mask_share": 0.2},
-        **{"batch_seconds": 100.0, "learning_rate": 0.005},
+        "input_layers": 4,
+        "num_layers": 8,
+        "num_units": 192,
+        "kernel_size": 7,
+        "speaker_units": 48,
+        "dropout": 0.15,
+        "weight_decay": 0.1,
+        "frequency_mask_share": 0.2,
+        "batch_seconds": 100.0,
+        "learning_rate": 0.005,
+        "epoch_scale": 1.3,
+        "precision": "auto",
     },
     100: {
         **_CONFORMER,
@@ -40,16 +64,36 @@ PRESETS: dict[int, dict[str, Any]] = {
 
 # What a transducer changes in each. Subwords are longer than letters, and need less context.
 _TRANSDUCERS: dict[int, dict[str, Any]] = {
-    1: {},
+    1: {"input_layers": 2, "speaker_units": 0, "epoch_scale": 1.0, "precision": "float32"},
     10: {"joiner_units": 192, "prediction_dropout": 0.2},
     100: {"joiner_units": 320, "prediction_dropout": 0.1, "prediction_context": 2},
     1000: {"joiner_units": 512, "prediction_dropout": 0.1, "prediction_context": 2},
 }
 
-# What changes when training starts from a model that tfasr trained.
-FROM_TRAINED_MODEL = {"learning_rate": 0.002, "pretrained_rate": 1.0, "unfreeze_after": 0.0}
+# What the demo changes, so that it is quick and does not depend on the processor's precision.
+FOR_THE_DEMO = {
+    "input_layers": 2,
+    "speaker_units": 0,
+    "batch_seconds": 16.0,
+    "precision": "float32",
+}
+
+# What changes whenever training starts from a model.
+FROM_ANY_MODEL = {"epoch_scale": 1.0, "precision": "float32"}
+# The same, with what suits a model that tfasr trained.
+FROM_TRAINED_MODEL = {
+    **FROM_ANY_MODEL,
+    "learning_rate": 0.002,
+    "pretrained_rate": 1.0,
+    "unfreeze_after": 0.0,
+}
 # The same for an imported model, whose family adds settings of its own.
-FROM_IMPORTED_MODEL = {"mmi": False, "sortagrad_epochs": 0, "no_speech_share": 0.0}
+FROM_IMPORTED_MODEL = {
+    **FROM_ANY_MODEL,
+    "mmi": False,
+    "sortagrad_epochs": 0,
+    "no_speech_share": 0.0,
+}
 
 
 def preset_for(hours: float) -> dict[str, Any]:
@@ -60,6 +104,11 @@ def preset_for(hours: float) -> dict[str, Any]:
 def transducer_preset_for(hours: float) -> dict[str, Any]:
     """The same for a transducer, which has no use for a head that suits a graph search."""
     return {**preset_for(hours), **_TRANSDUCERS[_nearest_size(hours)], "mmi": False}
+
+
+def hmm_preset_for(hours: float) -> dict[str, Any]:
+    """The same for an HMM, without the silence, noise and echo that would blur its flat start."""
+    return {name: value for name, value in preset_for(hours).items() if name not in _SURROUNDINGS}
 
 
 def _nearest_size(hours: float) -> int:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 _DOT_PRODUCT_FLAGS = {"avx512_vnni", "avx_vnni", "asimddp"}
+_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 
 def available_cores() -> int:
@@ -15,5 +16,14 @@ def available_cores() -> int:
 
 def has_int8_dot_products() -> bool:
     """Whether int8 products are faster than float32's, as they are with VNNI."""
+    return _has_any(_DOT_PRODUCT_FLAGS)
+
+
+def has_bfloat16_products() -> bool:
+    """Whether oneDNN multiplies bfloat16 matrices without first widening them."""
+    return _has_any(_BFLOAT16_FLAGS)
+
+
+def _has_any(flags: set[str]) -> bool:
     description = Path("/proc/cpuinfo")
-    return description.exists() and bool(_DOT_PRODUCT_FLAGS & set(description.read_text().split()))
+    return description.exists() and bool(flags & set(description.read_text().split()))

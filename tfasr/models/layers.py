@@ -14,8 +14,8 @@ from tfasr.ops.backend import assign_on_this_replica, native_ops_serve, sum_over
 
 
 def is_fused(values: tf.Tensor, training: bool) -> bool:
-    """The native ops serve only float32 training on a CPU, so exported graphs never hold them."""
-    return bool(training) and values.dtype == tf.float32 and native_ops_serve()
+    """The native ops serve only training on a CPU, so exported graphs never hold them."""
+    return bool(training) and values.dtype in (tf.float32, tf.bfloat16) and native_ops_serve()
 
 
 def as_rows(frames: tf.Tensor) -> tf.Tensor:
@@ -66,7 +66,9 @@ class Projection(Layer):
         if self.update is not None:
             product += self.update(rows)
         dropout = self.dropout if training else 0.0
-        if self.activation == "linear" and not dropout:
+        # TensorFlow would sum a bias's gradient in bfloat16, which is slow and inexact.
+        is_plain = self.activation == "linear" and not dropout
+        if is_plain and not (training and product.dtype == tf.bfloat16):
             return tf.nn.bias_add(product, self.bias)
         return arithmetic.activate(
             product,

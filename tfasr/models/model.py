@@ -10,6 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfasr.litert.processor import has_bfloat16_products
+from tfasr.ops.backend import native_ops_serve
+
 Description = dict[str, Any]
 _RECORDED: contextvars.ContextVar[list["LossTerms"]] = contextvars.ContextVar("loss terms")
 
@@ -103,7 +106,10 @@ def recording_loss_terms() -> Iterator[list[LossTerms]]:
 
 @contextmanager
 def precision(policy: str) -> Iterator[None]:
-    """Layers that are made in the block compute under this Keras dtype policy."""
+    """Layers that are made in the block compute under this Keras dtype policy, or under `auto`."""
+    if policy == "auto":
+        is_faster = has_bfloat16_products() and native_ops_serve()
+        policy = "mixed_bfloat16" if is_faster else "float32"
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(policy)
     try:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfasr.config import EncoderConfig
 from tfasr.models._conformer import ConformerBlock
+from tfasr.models._speaker_adaptation import AdaptedConvBlock
 from tfasr.models.encoder import MIDDLE, Encoded, LayeredEncoder
 from tfasr.models.layers import (
     BatchNorm,
@@ -64,6 +65,13 @@ def _input_convolutions(config: EncoderConfig, width: int) -> list[InputConv]:
     return layers
 
 
+def _conv_block(config: EncoderConfig, number: int) -> ConvBlock:
+    sizes = config.num_units, config.kernel_size
+    if config.speaker_units and not config.causal and number % 2 == 0:
+        return AdaptedConvBlock(*sizes, config.dropout, config.speaker_units)
+    return ConvBlock(*sizes, config.dropout, config.causal)
+
+
 class StackedEncoder(LayeredEncoder):
     """The built-in encoders, for features of `width`. Their one tap is under `phone_layer`."""
 
@@ -80,9 +88,9 @@ class StackedEncoder(LayeredEncoder):
         self.entry = Projection(width, units) if config.encoder != "gru" else None
         self.blocks: list[Layer] = []
         width = units
-        for _ in range(config.num_layers):
+        for number in range(config.num_layers):
             if config.encoder == "conv":
-                self.blocks.append(ConvBlock(width, config.kernel_size, config.dropout, causal))
+                self.blocks.append(_conv_block(config, number))
             elif config.encoder == "conformer":
                 self.blocks.append(ConformerBlock(width, config.kernel_size, config.dropout))
             else:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.ops.backend import native_ops_serve
-from tfasr.ops.library import run
+from tfasr.ops.library import as_floats, run
 
 _VARIANCE_FLOOR = 1e-5
 _CHANNEL_UNIT = 16
@@ -42,7 +42,7 @@ def depthwise_conv(
     `left` of the taps lie before the output frame. Padding counts as 0.
     """
     if fused:
-        return run("depthwise_conv", frames, lengths, taps, left=left)
+        return run("depthwise_conv", frames, lengths, as_floats(taps), left=left)
     size = taps.shape[0]
     padded = tf.pad(without_padding(frames, lengths), [[0, 0], [left, size - left], [0, 0]])
     kernel = taps[None, :, :, None]
@@ -106,7 +106,8 @@ def plane_conv(
     width = -(-bands // band_stride) * filters
     if fused and filters % _CHANNEL_UNIT == 0 and (channels == 1 or channels % _CHANNEL_UNIT == 0):
         strides = {"time_stride": time_stride, "band_stride": band_stride}
-        outputs = run("plane_conv", frames, lengths, weights, bias, left=left, **strides)
+        floats = as_floats(frames), lengths, as_floats(weights), as_floats(bias)
+        outputs = tf.cast(run("plane_conv", *floats, left=left, **strides), frames.dtype)
         return tf.ensure_shape(outputs, [None, None, width])
     padding = [[0, 0], [left, size], [height // 2] * 2, [0, 0]]
     planes = tf.reshape(without_padding(frames, lengths), [batch, time, bands, channels])
@@ -137,7 +138,7 @@ def activate(
     """`dropout(activation(rows + bias))`. The two forms drop different elements for one seed."""
     if fused and activation in _FUSED_ACTIVATIONS:
         code = _FUSED_ACTIVATIONS.index(activation)
-        return run("activate", rows, bias, float(dropout), seed, activation=code).outputs
+        return run("activate", rows, as_floats(bias), float(dropout), seed, activation=code).outputs
     outputs = _ACTIVATIONS[activation](tf.nn.bias_add(rows, bias))
     if not dropout:
         return outputs
@@ -165,7 +166,8 @@ def gru(
         fused: Use the native op.
     """
     if fused:
-        states = run("gru", inputs, lengths, kernel, bias, reverse=int(reverse)).states
+        floats = as_floats(inputs), lengths, as_floats(kernel), as_floats(bias)
+        states = tf.cast(run("gru", *floats, reverse=int(reverse)).states, inputs.dtype)
         return tf.ensure_shape(states, [None, None, bias.shape[0]])
 
     def in_order(frames: tf.Tensor) -> tf.Tensor:
@@ -213,8 +215,8 @@ def _layer_norm_gradient(op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor) ->
 def _activate_gradient(
     op: tf.Operation, upstream: tf.Tensor, _: tf.Tensor
 ) -> list[tf.Tensor | None]:
-    by_rows = op.outputs[1] * upstream
-    return [by_rows, tf.raw_ops.BiasAddGrad(out_backprop=by_rows), None, None]
+    by = run("activate_gradient", op.outputs[1], upstream)
+    return [by.by_inputs, tf.ensure_shape(by.by_bias, op.inputs[1].shape), None, None]
 
 
 @tf.RegisterGradient("TfasrGru")

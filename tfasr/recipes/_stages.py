@@ -60,7 +60,7 @@ def _transducer_stages(
 
 
 def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[str, TrainResult]:
-    epochs = config.train.epochs or default_epochs(dataset.hours, config.train.optimizer)
+    epochs = config.train.epochs or default_epochs(dataset.hours, config.train)
     mmi_epochs = min(round(config.hmm.mmi_share * epochs), epochs - 1)
     stages = {
         "full_sum": train_sequence(

@@ -42,8 +42,8 @@ class AdamW:
 
     With `scales_loss`, small float16 gradients are kept from vanishing. The scale halves whenever a
     gradient overflows, and slowly grows again. With `muon`, the encoder's matrices take Muon's
-    steps (Jordan et al., 2024), scaled to the size of Adam's. An update takes the mean of
-    `accumulate` gradients.
+    steps (Jordan et al., 2024), scaled to the size of Adam's, and orthogonalised in `muon_dtype`.
+    An update takes the mean of `accumulate` gradients.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class AdamW:
         average_steps: float = 0.0,
         scales_loss: bool = False,
         muon: bool = False,
+        muon_dtype: str = "float32",
         accumulate: int = 1,
         pretrained: Pretrained | None = None,
     ) -> None:
@@ -64,6 +65,7 @@ class AdamW:
         self._accumulate, self._pretrained = accumulate, pretrained or Pretrained()
         matrices = {k for k, v in weights.items() if muon and _suits_muon(k, v.shape)}
         self._orthogonalized = matrices - self._pretrained.names
+        self._muon_dtype = muon_dtype
         self._steps = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         self._loss_scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
 
@@ -80,8 +82,11 @@ class AdamW:
         """One for all trainable weights."""
         trainable = set(map(id, model.trainable_weights))
         weights = {k: v.value for k, v in named_weights(model).items() if id(v) in trainable}
-        settings: dict[str, Any] = {"scales_loss": model.compute_dtype == "float16", **options}
-        return cls(weights, **settings)
+        settings: dict[str, Any] = {
+            "scales_loss": model.compute_dtype == "float16",
+            "muon_dtype": "bfloat16" if model.compute_dtype == "bfloat16" else "float32",
+        }
+        return cls(weights, **{**settings, **options})
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -149,7 +154,7 @@ class AdamW:
                 _add(weight, weight * (-rate * self._weight_decay))
             gradient = tf.math.multiply_no_nan(tf.convert_to_tensor(gradient), scale)
             if name in self._orthogonalized:
-                _add(weight, -rate * _muon_update(mean, gradient, valid))
+                _add(weight, -rate * _muon_update(mean, gradient, valid, self._muon_dtype))
                 continue
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, lr=rate, **shared
@@ -178,19 +183,19 @@ def _suits_muon(name: str, shape: tf.TensorShape) -> bool:
     return name.startswith("encoder/") and shape.rank == 2 and min(shape) >= _LEAST_MUON_WIDTH
 
 
-def _muon_update(momentum: tf.Variable, gradient: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+def _muon_update(
+    momentum: tf.Variable, gradient: tf.Tensor, valid: tf.Tensor, dtype: str
+) -> tf.Tensor:
     """Nesterov's momentum, with its singular values brought close to one another."""
     new = tf.where(valid, _MUON_MOMENTUM, 1.0) * momentum + gradient
     tf.raw_ops.AssignVariableOp(resource=momentum.handle, value=new)
-    update, is_tall = (
-        tf.math.l2_normalize(gradient + _MUON_MOMENTUM * new, epsilon=1e-24),
-        gradient.shape[0] > gradient.shape[1],
-    )
+    update = tf.cast(tf.math.l2_normalize(gradient + _MUON_MOMENTUM * new, epsilon=1e-24), dtype)
+    is_tall = gradient.shape[0] > gradient.shape[1]
     for a, b, c in _NEWTON_SCHULZ:
         gram = tf.matmul(update, update, transpose_a=is_tall, transpose_b=not is_tall)
-        factor = a * tf.eye(gram.shape[0]) + b * gram + c * tf.matmul(gram, gram)
+        factor = a * tf.eye(gram.shape[0], dtype=dtype) + b * gram + c * tf.matmul(gram, gram)
         update = tf.matmul(update, factor) if is_tall else tf.matmul(factor, update)
-    return update * (0.2 * max(gradient.shape) ** 0.5)
+    return tf.cast(update, tf.float32) * (0.2 * max(gradient.shape) ** 0.5)
 
 
 def _add(variable: tf.Variable, change: tf.Tensor) -> None:

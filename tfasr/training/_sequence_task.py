@@ -162,7 +162,7 @@ def fit_speech_model(
     if model.lexicon:
         log_guesses(model.lexicon)
     hours = float(train.split.lengths.sum() / model.frontend.rate / 3600)
-    epochs = config.epochs or default_epochs(hours, config.optimizer) // (2 if fine_tuning else 1)
+    epochs = config.epochs or default_epochs(hours, config) // (2 if fine_tuning else 1)
     batching = {
         "batch_size": config.batch_size,
         "batch_seconds": config.batch_seconds,

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
+from tfasr._frameworks import keep_freed_memory
 from tfasr.data.batches import Batches, Feed, Position, Replica
 from tfasr.models.model import recording_loss_terms
 from tfasr.ops.backend import sum_over_replicas
@@ -61,6 +62,7 @@ class Stepper:
     def step(self, rate: float = 0.0, signal: int = 0) -> Outcome:
         """Takes the next step. `signal` is not 0 if this worker has been asked to stop."""
         batches = [feed.next() for feed in self._feeds]
+        keep_freed_memory()  # Under Python 3.11, tf.data undoes it whenever a generator starts.
         packed, observed, before = self._run(batches, np.array([rate, signal], np.float32))
         *sums, (applied, signals) = packed.numpy().tolist()
         if not applied:

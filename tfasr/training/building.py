@@ -130,7 +130,8 @@ def chosen_heads(
                 kind, tap=None if is_on_top else MIDDLE, isolate=isolate, weight=ctc.phone_weight
             )
         if ctc.mmi and name != "text" and len(kind.symbols) <= _MOST_MMI_SYMBOLS:
-            made[name].criterion = lattice_free_mmi(kind, dataset.train.rows, _MMI)
+            mmi = dataclasses.replace(_MMI, denominator_order=ctc.denominator_order)
+            made[name].criterion = lattice_free_mmi(kind, dataset.train.rows, mmi)
     return made
 
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tfasr.config import TrainConfig
+
 
 @dataclass(frozen=True)
 class WarmupDecay:
@@ -39,8 +41,9 @@ class Halving:
 Schedule = WarmupDecay | Halving
 
 
-def default_epochs(hours: float, optimizer: str) -> int:
+def default_epochs(hours: float, config: TrainConfig) -> int:
     """Small corpora need many passes and can afford them: 95 for an hour under AdamW, and 30 for
     100 hours. Muon takes 69 for an hour, and 31 for 10 hours."""
-    scale, exponent = (69, -0.35) if optimizer == "muon" else (95, -0.25)
-    return min(max(round(scale * max(hours, 1e-3) ** exponent), 15), 120)
+    scale, exponent = (69, -0.35) if config.optimizer == "muon" else (95, -0.25)
+    epochs = min(max(scale * max(hours, 1e-3) ** exponent, 15), 120)
+    return round(config.epoch_scale * epochs)
