@@ -22,10 +22,11 @@ _CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "su
 
 # By hours of training speech.
 PRESETS: dict[int, dict[str, Any]] = {
+    # No speaker vectors here. On a few short utterances they learn what is said as well as who says
+    # it, and then mislead the model on two utterances in a row.
     1: {
         **_SHARED,
         "input_layers": 4,
-        "speaker_units": 32,
         "batch_seconds": 36.0,
         "learning_rate": 0.004,
         "epoch_scale": 0.8,
@@ -64,19 +65,14 @@ PRESETS: dict[int, dict[str, Any]] = {
 
 # What a transducer changes in each. Subwords are longer than letters, and need less context.
 _TRANSDUCERS: dict[int, dict[str, Any]] = {
-    1: {"input_layers": 2, "speaker_units": 0, "epoch_scale": 1.0, "precision": "float32"},
+    1: {"input_layers": 2, "epoch_scale": 1.0, "precision": "float32"},
     10: {"joiner_units": 192, "prediction_dropout": 0.2},
     100: {"joiner_units": 320, "prediction_dropout": 0.1, "prediction_context": 2},
     1000: {"joiner_units": 512, "prediction_dropout": 0.1, "prediction_context": 2},
 }
 
 # What the demo changes, so that it is quick and does not depend on the processor's precision.
-FOR_THE_DEMO = {
-    "input_layers": 2,
-    "speaker_units": 0,
-    "batch_seconds": 16.0,
-    "precision": "float32",
-}
+FOR_THE_DEMO = {"input_layers": 2, "batch_seconds": 16.0, "precision": "float32"}
 
 # What changes whenever training starts from a model.
 FROM_ANY_MODEL = {"epoch_scale": 1.0, "precision": "float32"}
