@@ -2,14 +2,14 @@
 
 from typing import Any
 
-_SURROUNDINGS = {
+_SHARED = {
+    "optimizer": "muon",
     "silence_share": 0.3,
     "gain_db": 10.0,
     "noise_share": 0.15,
     "no_speech_share": 0.1,
     "reverb_share": 0.1,
 }
-_SHARED = {**_SURROUNDINGS, "optimizer": "muon"}
 _LARGER = {
     **_SHARED,
     "mmi": True,
@@ -22,16 +22,7 @@ _CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "su
 
 # By hours of training speech.
 PRESETS: dict[int, dict[str, Any]] = {
-    # No speaker vectors here. On a few short utterances they learn what is said as well as who says
-    # it, and then mislead the model on two utterances in a row.
-    1: {
-        **_SHARED,
-        "input_layers": 4,
-        "batch_seconds": 36.0,
-        "learning_rate": 0.004,
-        "epoch_scale": 0.8,
-        "precision": "auto",
-    },
+    1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004},
     10: {
         **_LARGER,
         "input_layers": 4,
@@ -65,14 +56,11 @@ PRESETS: dict[int, dict[str, Any]] = {
 
 # What a transducer changes in each. Subwords are longer than letters, and need less context.
 _TRANSDUCERS: dict[int, dict[str, Any]] = {
-    1: {"input_layers": 2, "epoch_scale": 1.0, "precision": "float32"},
+    1: {},
     10: {"joiner_units": 192, "prediction_dropout": 0.2},
     100: {"joiner_units": 320, "prediction_dropout": 0.1, "prediction_context": 2},
     1000: {"joiner_units": 512, "prediction_dropout": 0.1, "prediction_context": 2},
 }
-
-# What the demo changes, so that it is quick and does not depend on the processor's precision.
-FOR_THE_DEMO = {"input_layers": 2, "batch_seconds": 16.0, "precision": "float32"}
 
 # What changes whenever training starts from a model.
 FROM_ANY_MODEL = {"epoch_scale": 1.0, "precision": "float32"}
@@ -100,11 +88,6 @@ def preset_for(hours: float) -> dict[str, Any]:
 def transducer_preset_for(hours: float) -> dict[str, Any]:
     """The same for a transducer, which has no use for a head that suits a graph search."""
     return {**preset_for(hours), **_TRANSDUCERS[_nearest_size(hours)], "mmi": False}
-
-
-def hmm_preset_for(hours: float) -> dict[str, Any]:
-    """The same for an HMM, without the silence, noise and echo that would blur its flat start."""
-    return {name: value for name, value in preset_for(hours).items() if name not in _SURROUNDINGS}
 
 
 def _nearest_size(hours: float) -> int:

@@ -5,7 +5,6 @@ from typing import Any
 
 from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config.presets import FROM_ANY_MODEL
 from tfasr.config.recipe import with_changes
 from tfasr.data.dataset import Dataset
 from tfasr.frontend.frontend import frontend_from
@@ -27,8 +26,7 @@ def adaptation_defaults(
     """The recipe's settings for this model and data directory. `new_units` is the user's choice."""
     described = StoredModel(init_model).description
     frontend = frontend_from(described["frontend"]).config
-    defaults = with_changes(recipe_defaults(), "ctc", FROM_ANY_MODEL)
-    defaults = dataclasses.replace(defaults, frontend=frontend)
+    defaults = dataclasses.replace(recipe_defaults(), frontend=frontend)
     if data is None:
         return defaults
     dataset = Dataset(data)
