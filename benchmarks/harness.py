@@ -29,6 +29,8 @@ def use_threads(count: int = CORES, *, with_torch: bool = True) -> None:
     os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(count)
     import_tensorflow()
     if with_torch:
+        # PyTorch loads Triton, which is for GPUs and crashes in a process that has TensorFlow.
+        sys.modules["triton"] = None
         import torch
 
         torch.set_num_threads(count)
