@@ -87,7 +87,9 @@ class TrainConfig(Config):
     """The optimiser, with a linear warm-up and a cosine decay, for sequence models."""
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
-    epoch_scale: float = option(1.0, "Multiplies the number that 0 epochs choose.", least=0.1)
+    epoch_scale: float = option(
+        1.0, "Multiplies the number of epochs, when that is chosen automatically.", least=0.1
+    )
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
     batch_seconds: float = option(
         0.0, "In place of batch_size: the padded seconds of audio in a step.", least=0

@@ -14,7 +14,8 @@ from tfasr.models.layers import (
 )
 from tfasr.ops.layers import layer_norm, without_padding
 
-_PRIOR_WEIGHT = 5.0  # Of a summary of zeros, in frames. A short recording adapts less.
+# The mean counts this many frames of zeros too, so that a short recording adapts less.
+_PRIOR_WEIGHT = 5.0
 _SHORTEST_SPAN_FRAMES = 60
 
 
