@@ -15,6 +15,7 @@ from tfasr.formats.corpora import read_corpus
 from tfasr.formats.text import read_keyed
 from tfasr.frontend import fbank
 from tfasr.inference import Recognizer
+from tfasr.recipes._settings import Settings
 from tfasr.recipes._workdir import DEMO_CORPUS
 
 SMALL = (
@@ -66,6 +67,15 @@ def test_a_recipe_leaves_a_scored_model_and_resumes(corpus, tmp_path, task):
 def test_a_recipe_under_tf_config_says_what_to_run(tmp_path, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", "{}")
     assert "tfasr_train_ctc" in run("recipe", f"--workdir={tmp_path}", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("utterances", "changes", "units"),
+    [(1500, {}, 48), (7000, {}, 0), (7000, {"speaker_units": 8}, 8)],
+)
+def test_short_phrases_get_speaker_vectors_only_on_request(tmp_path, utterances, changes, units):
+    settings = Settings(tmp_path, "ctc", changes, demo=False).for_training(5, utterances)
+    assert settings.encoder.speaker_units == units
 
 
 @pytest.mark.parametrize("hours", PRESETS)

@@ -59,6 +59,14 @@ def test_a_bundle_decodes_and_aligns_as_it_did(bundle, tmp_path, monkeypatch):
         np.testing.assert_allclose([word.start for word in words], wanted["starts"], atol=0.05)
 
 
+def test_a_model_with_speaker_vectors_and_word_ends_gives_the_outputs_that_it_gave(tmp_path):
+    model = shutil.copytree(STORED / "3/word_ends", tmp_path / "model")
+    wanted = json.loads((STORED / "3/outputs.json").read_text())["word_ends"]
+    found = next(forward(model, {"a": STORED / "2/ab.wav"}))[1]
+    np.testing.assert_allclose(found[::4], wanted, atol=1e-3)
+    assert Recognizer(model).transcribe(speak("bad ab cd")) == "bad ab cd"
+
+
 def test_shards_and_statistics_open(stored):
     dataset = Dataset(stored / "audio")
     assert [row.text for row in dataset.train.rows] == ["ab", "cd", "bad"]
@@ -108,7 +116,7 @@ def test_training_continues_from_a_checkpoint_as_it_did(stored, train, data, nam
 def test_a_recipe_keeps_the_defaults_that_its_run_began_with(stored):
     """A run of the first release stored none, and began with each stage's own."""
     shutil.copytree(stored / "ctc", stored / "recipe/ctc")
-    kept = Settings(stored / "recipe", "ctc", {"epochs": 3}, demo=False).for_training(hours=500)
+    kept = Settings(stored / "recipe", "ctc", {"epochs": 3}, demo=False).for_training(500, 200_000)
     has_presets = (stored / "recipe/ctc_defaults.json").exists()
     assert (kept.train.epochs, kept.encoder.encoder) == (3, "conv")
     assert kept.train.optimizer == ("muon" if has_presets else "adamw")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from tfasr._errors import InputError
 from tfasr.config.base import Config, option
 
+_WORD_ENDS_HELP = "Give phones that often end a word a second symbol for that place."
+
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderConfig(Config):
@@ -88,7 +90,7 @@ class TrainConfig(Config):
 
     epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
     epoch_scale: float = option(
-        1.0, "Multiplies the number of epochs, when that is chosen automatically.", least=0.1
+        1.0, "Multiplies the automatic number of epochs, which stays within 15 to 120.", least=0.1
     )
     batch_size: int = option(8, "Utterances in a step, over all devices.", least=1)
     batch_seconds: float = option(
@@ -127,6 +129,7 @@ class CtcConfig(Config):
         choices=("auto", "text", "phones"),
     )
     phone_weight: float = option(1.0, "The weight of the phone loss beside the text loss.", least=0)
+    word_ends: bool = option(False, _WORD_ENDS_HELP)
     mmi: bool = option(
         False,
         "Train the phone head by lattice-free MMI (LF-MMI), which suits a graph search. "
@@ -241,6 +244,7 @@ class SequenceConfig(Config):
     )
     topology: str = option("hmm", "Of a new model's phones.", choices=("hmm", "ctc"))
     hmm_states: int = option(2, "The states of each phone in a new HMM.", least=1)
+    word_ends: bool = option(False, _WORD_ENDS_HELP)
     silence_probability: float = option(
         0.5, "Of silence around each word, in an HMM.", least=0, most=1
     )
@@ -278,6 +282,8 @@ class HmmConfig(Config):
     """The two stages of the HMM recipe."""
 
     hmm_states: int = option(2, "The states, and so the least frames, of each phone.", least=1)
+    word_ends: bool = option(False, _WORD_ENDS_HELP)
     mmi_share: float = option(
         0.5, "The share of the epochs that MMI takes, after full-sum.", least=0, most=0.9
     )
+    ce_smoothing: float = option(0.1, "The share of cross-entropy in MMI's loss.", least=0, most=1)

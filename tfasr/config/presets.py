@@ -13,6 +13,7 @@ _SHARED = {
 _LARGER = {
     **_SHARED,
     "mmi": True,
+    "word_ends": True,
     "denominator_order": 4,
     "weight_decay": 0.05,
     "dropout": 0.1,
@@ -22,7 +23,7 @@ _CONFORMER = {**_LARGER, "encoder": "conformer", "kernel_size": 15, "units": "su
 
 # By hours of training speech.
 PRESETS: dict[int, dict[str, Any]] = {
-    1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004},
+    1: {**_SHARED, "batch_seconds": 36.0, "learning_rate": 0.004, "epoch_scale": 1.5},
     10: {
         **_LARGER,
         "input_layers": 4,
@@ -32,10 +33,12 @@ PRESETS: dict[int, dict[str, Any]] = {
         "speaker_units": 48,
         "dropout": 0.15,
         "weight_decay": 0.1,
-        "frequency_mask_share": 0.2,
+        "frequency_masks": 3,
+        "frequency_mask_share": 0.17,
+        "time_mask_frames": 12,
         "batch_seconds": 100.0,
         "learning_rate": 0.005,
-        "epoch_scale": 1.3,
+        "epoch_scale": 1.55,
         "precision": "auto",
     },
     100: {
@@ -56,11 +59,15 @@ PRESETS: dict[int, dict[str, Any]] = {
 
 # What a transducer changes in each. Subwords are longer than letters, and need less context.
 _TRANSDUCERS: dict[int, dict[str, Any]] = {
-    1: {},
+    1: {"epoch_scale": 1.0},
     10: {"joiner_units": 192, "prediction_dropout": 0.2},
     100: {"joiner_units": 320, "prediction_dropout": 0.1, "prediction_context": 2},
     1000: {"joiner_units": 512, "prediction_dropout": 0.1, "prediction_context": 2},
 }
+
+# The HMM recipe takes these settings from the presets, and has the rest of its own.
+_SCHEDULE = ("optimizer", "batch_seconds", "learning_rate", "epoch_scale")
+_HMM = {"word_ends": True, "mmi_share": 0.75, "ce_smoothing": 0.4}
 
 # What changes whenever training starts from a model.
 FROM_ANY_MODEL = {"epoch_scale": 1.0, "precision": "float32"}
@@ -75,6 +82,7 @@ FROM_TRAINED_MODEL = {
 FROM_IMPORTED_MODEL = {
     **FROM_ANY_MODEL,
     "mmi": False,
+    "word_ends": False,
     "sortagrad_epochs": 0,
     "no_speech_share": 0.0,
 }
@@ -87,7 +95,13 @@ def preset_for(hours: float) -> dict[str, Any]:
 
 def transducer_preset_for(hours: float) -> dict[str, Any]:
     """The same for a transducer, which has no use for a head that suits a graph search."""
-    return {**preset_for(hours), **_TRANSDUCERS[_nearest_size(hours)], "mmi": False}
+    changes = _TRANSDUCERS[_nearest_size(hours)]
+    return {**preset_for(hours), **changes, "mmi": False, "word_ends": False}
+
+
+def hmm_preset_for(hours: float) -> dict[str, Any]:
+    """The same for the HMM recipe, which keeps the plain encoder and augmentation."""
+    return {name: value for name, value in preset_for(hours).items() if name in _SCHEDULE} | _HMM
 
 
 def _nearest_size(hours: float) -> int:

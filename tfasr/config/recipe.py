@@ -17,7 +17,7 @@ from tfasr.config._training import (
     TrainConfig,
     TransducerConfig,
 )
-from tfasr.config.presets import preset_for, transducer_preset_for
+from tfasr.config.presets import hmm_preset_for, preset_for, transducer_preset_for
 
 # The stages that each task uses.
 TASK_STAGES = {
@@ -74,17 +74,19 @@ class RecipeConfig:
 
 
 def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:
-    """The defaults of a task. For `ctc` and `transducer`, they follow the `hours` of speech.
+    """The defaults of a task. Those of a recogniser follow the `hours` of speech.
 
     Those for the demo corpus train a smaller model, more briefly.
     """
     if task not in TASK_STAGES:
         raise InputError(f"task must be one of {', '.join(TASK_STAGES)}; got {task!r}.")
     config = plain_defaults(demo=demo)
-    if task not in ("ctc", "transducer"):
+    if task == "enhance":
         return config
-    preset = transducer_preset_for(hours) if task == "transducer" else preset_for(hours)
     changes = {"batch_seconds": 16.0} if demo else {}
+    if task == "hmm":
+        return with_changes(config, task, {**hmm_preset_for(hours), **changes})
+    preset = transducer_preset_for(hours) if task == "transducer" else preset_for(hours)
     return with_changes(config, task, {**preset, "punctuation": "auto", **changes})
 
 

@@ -6,6 +6,7 @@ the words, phones and mismatches off that path. All times here are in frames.
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -157,6 +158,9 @@ class _Reader:
         self._scores, self._words, self._units = scores, words, units
         self._topology, self._frame_seconds = units.topology, frame_seconds
         self._pauses = pause_classes(units)
+        self._classes_of_name: dict[str, list[int]] = defaultdict(list)
+        for symbol in units.symbols:
+            self._classes_of_name[units.name_of(symbol)] += units.topology.classes(symbol)
 
     def word(
         self, position: int, frames: np.ndarray, classes: np.ndarray, symbols: np.ndarray
@@ -167,10 +171,10 @@ class _Reader:
         numbers = (classes[firsts] - 1) // self._topology.num_states
         phones = []
         for number, (start, end) in zip(numbers, itertools.pairwise(bounds), strict=True):
-            symbol = self._topology.symbols[number]
+            name = self._units.name_of(self._topology.symbols[number])
             own = frames[(start <= frames) & (frames < end)] - start
-            confidence = self._confidence(symbol, range(start, end), own)
-            phones.append(FoundPhone(symbol, range(start, end), confidence))
+            confidence = self._confidence(name, range(start, end), own)
+            phones.append(FoundPhone(name, range(start, end), confidence))
         mean_log = np.mean([math.log(max(phone.confidence, 1e-30)) for phone in phones])
         return FoundWord(position, range(bounds[0], bounds[-1]), math.exp(mean_log), phones)
 
@@ -223,12 +227,12 @@ class _Reader:
     def _is_examined(self, frames: range) -> bool:
         return len(frames) * self._frame_seconds <= _LONGEST_EXAMINED_SECONDS
 
-    def _confidence(self, symbol: str, frames: range, own: np.ndarray) -> float:
-        """The symbol's mean posterior, in its `own` frames and in any others that have speech."""
+    def _confidence(self, name: str, frames: range, own: np.ndarray) -> float:
+        """The phone's mean posterior, in its `own` frames and in any others that have speech."""
         posteriors = softmax(self._scores.read(frames))
         counts = ~np.isin(posteriors.argmax(axis=1), self._pauses)
         counts[own] = True
-        mean = posteriors[counts][:, self._topology.classes(symbol)].sum(axis=1).mean()
+        mean = posteriors[counts][:, self._classes_of_name[name]].sum(axis=1).mean()
         return min(float(mean), 1.0)
 
     def _are_wildcards_for(self, positions: range, speech: np.ndarray) -> bool:

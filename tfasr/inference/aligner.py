@@ -155,8 +155,8 @@ class Aligner:
         topology = self._topology
         names = ["<blank>" if topology.kind == "ctc" else "<sil>"]
         for symbol in topology.symbols:
-            states = range(topology.num_states)
-            names += [(symbol.strip() or "<space>") + f"_{n}" * (len(states) > 1) for n in states]
+            states, name = range(topology.num_states), "".join(symbol.split()) or "<space>"
+            names += [name + f"_{n}" * (len(states) > 1) for n in states]
         return names
 
 

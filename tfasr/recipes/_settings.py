@@ -20,6 +20,8 @@ FIRST_STAGES = {
     "full_sum": "hmm",
     "dnn": "enhance",
 }
+# On shorter phrases the vectors learn what is said, and then fail on longer speech.
+_LEAST_MEAN_SECONDS_FOR_SPEAKER_VECTORS = 3.5
 
 
 class Settings:
@@ -49,11 +51,13 @@ class Settings:
         """Only the front end and the preparation are final."""
         return self._changed(self._kept() or self._defaults(None))
 
-    def for_training(self, hours: float) -> RecipeConfig:
-        """The settings for so much training speech."""
+    def for_training(self, hours: float, utterances: int) -> RecipeConfig:
+        """The settings for so much training speech, in so many utterances."""
         defaults = self._kept()
         if defaults is None and not isinstance(self._config, RecipeConfig):
             defaults = self._defaults(hours)
+            if 3600 * hours < _LEAST_MEAN_SECONDS_FOR_SPEAKER_VECTORS * utterances:
+                defaults = with_changes(defaults, self._task, {"speaker_units": 0})
             stages = {k: dataclasses.asdict(getattr(defaults, k)) for k in TASK_STAGES[self._task]}
             storage.write(self._path, storage.encode_document("recipe", {"stages": stages}))
         return self._changed(defaults or RecipeConfig())

@@ -16,7 +16,6 @@ from tfasr.training.dependencies import INITIAL_MODEL, ChangedRun
 from tfasr.training.schedules import default_epochs
 
 _LOG = logging.getLogger(__name__)
-_MMI = SequenceConfig(criterion="mmi", ce_smoothing=0.1)
 
 
 def train_stages(
@@ -66,7 +65,9 @@ def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[s
         "full_sum": train_sequence(
             dataset.directory,
             workdir / "full_sum",
-            sequence=SequenceConfig(hmm_states=config.hmm.hmm_states),
+            sequence=SequenceConfig(
+                hmm_states=config.hmm.hmm_states, word_ends=config.hmm.word_ends
+            ),
             encoder=config.encoder,
             config=replace(config.train, epochs=epochs - mmi_epochs),
             augment=config.augment,
@@ -78,7 +79,7 @@ def _hmm_stages(workdir: Path, dataset: Dataset, config: RecipeConfig) -> dict[s
             train_sequence,
             dataset.directory,
             workdir / "mmi",
-            sequence=_MMI,
+            sequence=SequenceConfig(criterion="mmi", ce_smoothing=config.hmm.ce_smoothing),
             init_model=workdir / "full_sum",
             config=replace(config.train, epochs=mmi_epochs, sortagrad_epochs=0),
             augment=config.augment,

@@ -66,7 +66,8 @@ def prepared(
     dataset = Dataset(data)
     _UNTIL_THE_RECIPE_ENDS.get().enter_context(dataset.train.in_use())
     name = "test" if "test" in dataset.description.splits else "dev"
-    return dataset, settings.for_training(dataset.hours), name, dataset.split(name)
+    config = settings.for_training(dataset.hours, len(dataset.train.rows))
+    return dataset, config, name, dataset.split(name)
 
 
 def note_search_only(workdir: Path) -> None:

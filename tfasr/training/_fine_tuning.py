@@ -181,7 +181,10 @@ def _keep_known_symbols(name: str, head: Head, old: Head) -> None:
     numbered = list(enumerate(old.units.symbols, 1))
     theirs = {caseless(s) if old.units.writes_words else s: k for k, s in numbered}
     theirs |= {symbol: k for k, symbol in numbered}
-    found = [theirs.get(s) or theirs.get(caseless(s), 0) for s in head.units.symbols]
+    found = [
+        theirs.get(s) or theirs.get(caseless(s)) or theirs.get(head.units.name_of(s), 0)
+        for s in head.units.symbols
+    ]
     known, sources = np.flatnonzero([1, *found]), np.array([0, *found])
     kernel[:, known] = old.projection.kernel.numpy()[:, sources[known]]
     bias[known] = old.projection.bias.numpy()[sources[known]]

@@ -28,9 +28,9 @@ from tfasr.training._external import ExternalAutomata, ExternalLoss
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
-from tfasr.training.building import EncoderChoice, new_speech_model, phones_of
+from tfasr.training.building import EncoderChoice, new_speech_model, phone_units, phones_of
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
-from tfasr.units import ExternalClasses, Phones, Units
+from tfasr.units import ExternalClasses, Units
 
 _LOG = logging.getLogger(__name__)
 
@@ -125,9 +125,10 @@ def _model(
         if initial and is_right_kind and sequence.num_classes in (0, head.num_classes):
             _check_symbols(initial, dataset)
             return initial, head
-    if not external and (phones := phones_of(dataset)):
+    if not external and phones_of(dataset):
         states = sequence.hmm_states if sequence.topology == "hmm" else 1
-        name, head = "phones", Head(Phones(phones, sequence.topology, states, dataset.lexicon))
+        units = phone_units(dataset, sequence.topology, states, word_ends=sequence.word_ends)
+        name, head = "phones", Head(units)
     elif external and sequence.num_classes:
         name, head = "external", Head(ExternalClasses(sequence.num_classes))
     else:

@@ -28,6 +28,7 @@ from tfasr.models.encoder import MIDDLE
 from tfasr.models.heads import BaseHead, TransducerHead
 from tfasr.models.heads.criteria import lattice_free_mmi
 from tfasr.units import Characters, Phones, Subwords, Units
+from tfasr.units.word_ends import common_word_ends
 
 EncoderChoice: TypeAlias = EncoderConfig | keras.layers.Layer | Callable[[], keras.layers.Layer]
 HeadChoice: TypeAlias = Mapping[str, BaseHead | Units]
@@ -129,7 +130,7 @@ def chosen_heads(
             made[name] = Head(
                 kind, tap=None if is_on_top else MIDDLE, isolate=isolate, weight=ctc.phone_weight
             )
-        if ctc.mmi and name != "text" and len(kind.symbols) <= _MOST_MMI_SYMBOLS:
+        if ctc.mmi and name != "text" and _is_small_enough_for_mmi(kind):
             mmi = dataclasses.replace(_MMI, denominator_order=ctc.denominator_order)
             made[name].criterion = lattice_free_mmi(kind, dataset.train.rows, mmi)
     return made
@@ -175,11 +176,23 @@ def phones_of(dataset: Dataset) -> tuple[str, ...]:
     return tuple(sorted({phone for phones in (*pronunciations, *strings) for phone in phones}))
 
 
+def phone_units(
+    dataset: Dataset, kind: str = "ctc", num_states: int = 1, *, word_ends: bool
+) -> Phones:
+    """The data's phones, with or without symbols for the ends of words."""
+    phones = phones_of(dataset)
+    chosen: list[str] = []
+    if word_ends:
+        texts = (row.text for row in dataset.train.rows if not row.phones)
+        chosen = common_word_ends(texts, Phones(phones, lexicon=dataset.lexicon))
+    return Phones(phones, kind, num_states, dataset.lexicon, chosen)
+
+
 def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
     spaced = not dataset.description.unspaced
     letters = {letter for row in dataset.labelled_rows for letter in row.text}
     characters = Characters(sorted(letters if spaced else letters - {" "}), spaced)
-    phones = Phones(phones_of(dataset), lexicon=dataset.lexicon)
+    phones = phone_units(dataset, word_ends=config.word_ends)
     wanted = config.heads
     if wanted == ("auto",):
         spoken = any(phones.targets(row.text, row.phones) for row in dataset.train.rows)
@@ -201,9 +214,13 @@ def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
             )
     if "phones" in wanted:
         units["phones"] = phones
-    elif config.mmi and config.heads == ("auto",) and len(characters.symbols) <= _MOST_MMI_SYMBOLS:
+    elif config.mmi and config.heads == ("auto",) and _is_small_enough_for_mmi(characters):
         units["graphemes"] = characters
     return units
+
+
+def _is_small_enough_for_mmi(units: Units) -> bool:
+    return len(set(map(units.name_of, units.symbols))) <= _MOST_MMI_SYMBOLS
 
 
 def _frontend(dataset: Dataset, config: FrontendConfig) -> Frontend:

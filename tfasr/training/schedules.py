@@ -45,5 +45,5 @@ def default_epochs(hours: float, config: TrainConfig) -> int:
     """Small corpora need many passes and can afford them: 95 for an hour under AdamW, and 30 for
     100 hours. Muon takes 69 for an hour, and 31 for 10 hours."""
     scale, exponent = (69, -0.35) if config.optimizer == "muon" else (95, -0.25)
-    epochs = min(max(scale * max(hours, 1e-3) ** exponent, 15), 120)
-    return round(config.epoch_scale * epochs)
+    epochs = config.epoch_scale * scale * max(hours, 1e-3) ** exponent
+    return round(min(max(epochs, 15), 120))

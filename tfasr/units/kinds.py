@@ -12,6 +12,8 @@ from tfasr.units.units import Units, Variants
 
 # The symbol of a further class that writes a space, which some imported models have.
 SECOND_SPACE = "<space>"
+# Follows the name of a phone in its symbol for the end of a word. No lexicon's phone has a space.
+_WORD_END = " #"
 _MOST_KEPT_WORDS = 300_000  # A server is given new hotwords without end.
 
 
@@ -46,6 +48,8 @@ class Phones(Units):
         kind: `ctc` or `hmm`, as for `Topology`.
         num_states: The states of each phone in an HMM.
         lexicon: Each word's pronunciations. A model stores it in a file of its own.
+        word_ends: The phones that have a second symbol, which stands for them at the end of a
+            word. Those symbols follow all the phones, in this order.
     """
 
     writes_words = False
@@ -56,8 +60,11 @@ class Phones(Units):
         kind: str = "ctc",
         num_states: int = 1,
         lexicon: Pronunciations | None = None,
+        word_ends: Iterable[str] = (),
     ) -> None:
-        super().__init__(symbols)
+        self._phones = tuple(symbols)
+        self._word_ends = {phone: phone + _WORD_END for phone in word_ends}
+        super().__init__([*self._phones, *self._word_ends.values()])
         self.topology: Topology = Topology(self.symbols, kind, num_states)
         self.lexicon = as_lexicon(lexicon or {})
         self._variants: dict[str, Variants] = {}
@@ -66,12 +73,16 @@ class Phones(Units):
         return [phone for variants in self.targets(text) or () for phone in variants[0]]
 
     def spelling(self, symbol: str) -> str:
-        return f"{symbol} "
+        return f"{self.name_of(symbol)} "
+
+    def name_of(self, symbol: str) -> str:
+        return symbol.removesuffix(_WORD_END)
 
     def pronunciations(self, word: str) -> Variants:
         variants = self._variants.get(word)
         if variants is None:
-            variants = tuple(filter(self._known.issuperset, pronunciations_of(word, self.lexicon)))
+            known = filter(self._known.issuperset, pronunciations_of(word, self.lexicon))
+            variants = tuple((*phones[:-1], *map(self._at_end, phones[-1:])) for phones in known)
             if len(self._variants) < _MOST_KEPT_WORDS:
                 self._variants[word] = variants
         return variants
@@ -79,6 +90,8 @@ class Phones(Units):
     def targets(
         self, text: str, phones: Sequence[str] | None = None
     ) -> tuple[Variants, ...] | None:
+        if phones and self._word_ends:  # The corpus does not say which of them end words.
+            return tuple(tuple(dict.fromkeys([(p,), (self._at_end(p),)])) for p in phones)
         if phones:
             return ((tuple(phones),),)
         said = [(word, self.pronunciations(word)) for word in without_markers(text).split()]
@@ -91,7 +104,15 @@ class Phones(Units):
 
     def get_config(self) -> dict[str, Any]:
         topology = self.topology
-        return {**super().get_config(), "kind": topology.kind, "num_states": topology.num_states}
+        config = {
+            "symbols": list(self._phones),
+            "kind": topology.kind,
+            "num_states": topology.num_states,
+        }
+        return config | ({"word_ends": list(self._word_ends)} if self._word_ends else {})
+
+    def _at_end(self, phone: str) -> str:
+        return self._word_ends.get(phone, phone)
 
 
 class ExternalClasses(Units):

@@ -37,6 +37,10 @@ class Units(abc.ABC):
         """What a symbol adds to the recognised text, spaces included."""
         return symbol
 
+    def name_of(self, symbol: str) -> str:
+        """What an alignment calls a symbol. Variants of one phone share a name."""
+        return symbol
+
     def pronunciations(self, word: str) -> Variants:
         """The ways to say a word, for decoding graphs and the aligner; none if there is no way."""
         symbols = tuple(self.split(word))
