@@ -102,6 +102,18 @@ TFASR_EXPORT const int32_t* TfasrSamples(WordSearch* search, float scale, int32_
   });
 }
 
+// Writes the number of arcs to `count`. They last until this thread's next call.
+TFASR_EXPORT const WordArc* TfasrWordArcs(WordSearch* search, float beam, int64_t most_words,
+                                          int64_t* count) {
+  return Guarded([&] {
+    thread_local std::vector<WordArc> arcs;
+    const Lattice lattice = search->Finished();
+    arcs = lattice.WordArcs(lattice.size() - 1, search->weights(), beam, most_words);
+    *count = static_cast<int64_t>(arcs.size());
+    return arcs.data();
+  });
+}
+
 // `scores` is [frames, classes]. Writes and returns `path` [frames], as Viterbi does.
 TFASR_EXPORT int32_t* TfasrViterbi(const PackedAutomata* automaton, const float* scores,
                                    int32_t frames, int64_t classes, int64_t max_active,

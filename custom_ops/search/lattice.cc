@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <map>
 #include <queue>
 #include <random>
@@ -11,6 +12,30 @@
 #include <utility>
 
 namespace tfasr {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr size_t kMostArcsIntoANode = 16;
+
+// A way from the end of a word to a later point. `loss` is beside the best way to that point.
+struct OpenArc {
+  int32_t source;
+  double loss, cost, lm;
+};
+
+// Keeps the best arcs, and only one from each source.
+void KeepBest(std::vector<OpenArc>& arcs) {
+  std::stable_sort(arcs.begin(), arcs.end(), [](auto& a, auto& b) { return a.loss < b.loss; });
+  std::vector<OpenArc> kept;
+  for (const OpenArc& arc : arcs) {
+    const auto has_same_source = [&](const OpenArc& other) { return other.source == arc.source; };
+    if (std::none_of(kept.begin(), kept.end(), has_same_source)) kept.push_back(arc);
+    if (kept.size() == kMostArcsIntoANode) break;
+  }
+  arcs = std::move(kept);
+}
+
+}  // namespace
 
 template <typename Choice>
 std::vector<int32_t> Lattice::Trace(int32_t point, const Choice& choice) const {
@@ -103,6 +128,62 @@ std::vector<std::vector<int32_t>> Lattice::Samples(int32_t point, const Weights&
     sample = Trace(point, [&](int32_t p) { return random() < rival_chances[p] * random.max(); });
   }
   return samples;
+}
+
+std::vector<Lattice::Costs> Lattice::Losses(int32_t point, const std::vector<Costs>& costs) const {
+  std::vector<Costs> losses(point + 1);
+  std::vector<double> least_losses(point + 1, kNever);
+  least_losses[point] = 0;
+  for (int32_t p = point; p > 0; --p) {
+    for (int i = 0; i < 2; ++i) {
+      losses[p][i] = least_losses[p] + (costs[p][i] - std::min(costs[p][0], costs[p][1]));
+      double& before = least_losses[points_[p].links[i].from];
+      before = std::min(before, losses[p][i]);
+    }
+  }
+  return losses;
+}
+
+std::vector<WordArc> Lattice::WordArcs(int32_t point, const Weights& weights, double beam,
+                                       size_t most_words) const {
+  const std::vector<Costs> losses = Losses(point, LeastCosts(point, weights));
+  std::vector<double> word_losses;
+  for (int32_t p = 1; p <= point; ++p) {
+    if (points_[p].entry != kNoWord) word_losses.push_back(losses[p][0]);
+  }
+  if (word_losses.size() > most_words) {
+    std::nth_element(word_losses.begin(), word_losses.begin() + most_words, word_losses.end());
+    beam = std::min(beam, word_losses[most_words]);
+  }
+
+  std::vector<WordArc> arcs;
+  int32_t last_node = 0;
+  const auto add_node = [&](const std::vector<OpenArc>& ways, int32_t entry) {
+    ++last_node;
+    for (const OpenArc& way : ways) {
+      arcs.push_back({way.source, last_node, entry, float(way.cost), float(way.lm)});
+    }
+  };
+  std::vector<std::vector<OpenArc>> open(point + 1);
+  open[0] = {{0, 0, 0, 0}};
+  for (int32_t p = 1; p <= point; ++p) {
+    const Point& here = points_[p];
+    const double least_loss = std::min(losses[p][0], losses[p][1]);
+    for (int i = 0; i < (here.entry == kNoWord ? 2 : 1); ++i) {
+      for (const OpenArc& way : open[here.links[i].from]) {
+        if (way.loss + losses[p][i] > beam) break;
+        open[p].push_back({way.source, way.loss + (losses[p][i] - least_loss),
+                           way.cost + Cost(p, i, weights), way.lm + here.links[i].lm});
+      }
+    }
+    KeepBest(open[p]);
+    if (here.entry != kNoWord && !open[p].empty()) {
+      add_node(open[p], here.entry);
+      open[p] = {{last_node, 0, 0, 0}};
+    }
+  }
+  add_node(open[point], kNoWord);
+  return arcs;
 }
 
 void Lattice::Collect(const std::vector<int32_t*>& live) {

@@ -24,6 +24,12 @@ struct Sentence {
   double cost;
 };
 
+// A word, or the end of the sentence, between two nodes. `cost` is weighted, and `lm` is not.
+struct WordArc {
+  int32_t source, target, entry;
+  float cost, lm;
+};
+
 class Lattice {
  public:
   // Point 0 is the start.
@@ -50,6 +56,12 @@ class Lattice {
   std::vector<std::vector<int32_t>> Samples(int32_t point, const Weights& weights, float scale,
                                             int count) const;
 
+  // The ways to `point` that lose by at most `beam`, through the `most_words` best ends of words.
+  // Node 0 is the start, and each other node is the end of a word. Arcs are sorted by their targets,
+  // which follow their sources. Those into the last node end the sentence, and have the entry -1.
+  std::vector<WordArc> WordArcs(int32_t point, const Weights& weights, double beam,
+                                size_t most_words) const;
+
   // Drops the points that lead to none of `live`, and renumbers those.
   void Collect(const std::vector<int32_t*>& live);
 
@@ -70,6 +82,9 @@ class Lattice {
   // For each point up to `point`, the least cost from the start through each of its links.
   using Costs = std::array<double, 2>;
   std::vector<Costs> LeastCosts(int32_t point, const Weights& weights) const;
+
+  // The same for the cost by which the best way to `point` through each link loses.
+  std::vector<Costs> Losses(int32_t point, const std::vector<Costs>& costs) const;
 
   int32_t Add(const Point& point) {
     points_.push_back(point);

@@ -16,6 +16,7 @@ FORMAT_VERSIONS = {
     "compiled network": 1,
     "decoder": 1,
     "graph": 2,
+    "neural language model": 1,
     "checkpoint": 2,
     "recipe": 1,
 }

@@ -28,6 +28,7 @@ _CONFIG_TOPICS: dict[type, str] = {
     config.JobConfig: "Sharing the work among processes",
     config.LmConfig: "Size of the language model",
     config.MixingConfig: "Mixing speech and noise",
+    config.NeuralLmConfig: "A neural language model, for rescoring",
     config.PrepareConfig: "Checking and splitting the data",
     config.PruneConfig: "Pruning and quantising",
     config.RunConfig: "Checkpoints, validation and devices",

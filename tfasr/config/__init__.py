@@ -2,7 +2,7 @@
 
 from tfasr.config._data import AugmentConfig, FrontendConfig, JobConfig, PrepareConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
-from tfasr.config._lm import LmConfig
+from tfasr.config._lm import LmConfig, NeuralLmConfig
 from tfasr.config._pruning import PruneConfig
 from tfasr.config._training import (
     AdaptationConfig,
@@ -33,6 +33,7 @@ __all__ = [
     "JobConfig",
     "LmConfig",
     "MixingConfig",
+    "NeuralLmConfig",
     "PrepareConfig",
     "PruneConfig",
     "RecipeConfig",

@@ -14,3 +14,11 @@ class LmConfig(Config):
     max_words: int = option(
         100_000_000, "A longer text is refused. Each word takes about 200 bytes.", least=1
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralLmConfig(Config):
+    """An LSTM language model that rescores the graph search. It learns from --lm_text."""
+
+    neural_lm_epochs: int = option(0, "Its passes over the text; 0: no such model.", least=0)
+    neural_lm_units: int = option(512, "The width of its LSTM.", least=2)

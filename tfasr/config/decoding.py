@@ -25,6 +25,12 @@ class DecodeConfig(Config):
     beam_size: int = option(16, "The prefixes that the prefix beam search keeps.", least=1)
     lm_weight: float = option(1.0, "The weight of the language model.", least=0.01)
     word_penalty: float = option(0.0, "The cost of each word, in natural logs.")
+    neural_lm_share: float = option(
+        0.0,
+        "The share of lm_weight that goes to the model's neural language model, in a second pass.",
+        least=0,
+        most=1,
+    )
     prior_scale: float = option(0.5, "The weight of the label prior in a graph search.", least=0)
     graph_beam: float = option(24.0, "The graph search's beam, in natural logs.", least=1)
     max_active: int = option(5000, "The most graph states kept at a frame.", least=300)

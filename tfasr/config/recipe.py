@@ -7,6 +7,7 @@ from typing import Any
 from tfasr._errors import InputError
 from tfasr.config._data import AugmentConfig, FrontendConfig, PrepareConfig
 from tfasr.config._dnn import DnnConfig, DnnTrainConfig, MixingConfig
+from tfasr.config._lm import NeuralLmConfig
 from tfasr.config._training import (
     AdaptationConfig,
     CtcConfig,
@@ -30,6 +31,7 @@ TASK_STAGES = {
         "augment",
         "fine_tune",
         "adaptation",
+        "neural_lm",
         "run",
     ),
     "transducer": (
@@ -42,7 +44,7 @@ TASK_STAGES = {
         "augment",
         "run",
     ),
-    "hmm": ("frontend", "prepare", "encoder", "hmm", "train", "augment", "run"),
+    "hmm": ("frontend", "prepare", "encoder", "hmm", "train", "augment", "neural_lm", "run"),
     "enhance": ("frontend", "prepare", "dnn", "dnn_train", "mixing", "run"),
 }
 _ENHANCER = DnnConfig(
@@ -71,6 +73,7 @@ class RecipeConfig:
     fine_tune: FineTuneConfig = field(default_factory=FineTuneConfig)
     transducer: TransducerConfig = field(default_factory=TransducerConfig)
     adaptation: AdaptationConfig = field(default_factory=AdaptationConfig)
+    neural_lm: NeuralLmConfig = field(default_factory=NeuralLmConfig)
 
 
 def recipe_defaults(task: str = "ctc", *, demo: bool = False, hours: float = 1.0) -> RecipeConfig:

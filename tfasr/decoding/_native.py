@@ -20,6 +20,7 @@ _ARGUMENTS = {
     "Rescored": (c_void_p, c_void_p, c_int64),
     "NBest": (c_void_p, c_void_p, c_int64, c_void_p),
     "Samples": (c_void_p, c_float, c_int32),
+    "WordArcs": (c_void_p, c_float, c_int64, c_void_p),
     "Viterbi": (c_void_p, c_void_p, c_int32, c_int64, c_int64, c_int64, c_void_p),
 }
 

@@ -14,6 +14,11 @@ from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._native import call, library
 
+# As `WordArc` in custom_ops/search/lattice.h.
+WORD_ARC = np.dtype(
+    [("source", "<i4"), ("target", "<i4"), ("entry", "<i4"), ("cost", "<f4"), ("lm", "<f4")]
+)
+_MOST_WORD_ENDS_PER_FRAME = 8
 _LEAST_SCORE = -1e4
 _FRAMES_AT_ONCE = 500  # Between calls, Python can notice Ctrl-C.
 _NATIVE_GRAPHS: "weakref.WeakKeyDictionary[SearchGraph, int]" = weakref.WeakKeyDictionary()
@@ -50,11 +55,13 @@ class WordSearch:
     """A `Search` whose labels are the graph's entries. It releases the GIL.
 
     A search belongs to one thread, but any number of searches may share a graph.
-    Paths that lose by less than `lattice_beam` are kept for `rescored`, `best` and `samples`.
+    Paths that lose by less than `lattice_beam` are kept in a lattice.
     """
 
     def __init__(self, graph: SearchGraph, config: DecodeConfig, lattice_beam: float = 0.0) -> None:
         self._graph = graph
+        self._lattice_beam = lattice_beam
+        self._frames = 0
         beam = config.graph_beam * max(config.lm_weight, 1)
         max_active = min(config.max_active, _MOST_ACTIVE_STATES)
         options = _Options(config.lm_weight, config.word_penalty, beam, lattice_beam, max_active)
@@ -73,6 +80,7 @@ class WordSearch:
             part = np.fmax(log_probs[start : start + _FRAMES_AT_ONCE], _LEAST_SCORE)
             part = np.ascontiguousarray(np.minimum(part, -_LEAST_SCORE), np.float32)
             call("Advance", self._search, part.ctypes.data, *part.shape)
+        self._frames += len(log_probs)
 
     def labels(self) -> list[int]:
         return _sentences(call("Best", self._search))[0]
@@ -91,6 +99,14 @@ class WordSearch:
     def samples(self, count: int, scale: float) -> list[list[int]]:
         """Results drawn from the lattice by their scores times `scale`; the same each time."""
         return _sentences(call("Samples", self._search, scale, count))
+
+    def word_arcs(self) -> np.ndarray:
+        """The lattice as `WORD_ARC`s, which `Lattice::WordArcs` describes."""
+        count, most_words = c_int64(), _MOST_WORD_ENDS_PER_FRAME * self._frames
+        address = call(
+            "WordArcs", self._search, self._lattice_beam, most_words, ctypes.byref(count)
+        )
+        return np.frombuffer(ctypes.string_at(address, count.value * WORD_ARC.itemsize), WORD_ARC)
 
 
 def _sentences(address: int) -> list[list[int]]:

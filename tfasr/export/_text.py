@@ -1,5 +1,6 @@
 """The `text` of a SavedModel: a search of one head's outputs, and the spelling of its result."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -19,6 +20,8 @@ from tfasr.model_store.graphs import GraphStore, read_decoder
 from tfasr.model_store.info import HeadInfo
 from tfasr.models import SpeechModel
 from tfasr.models.heads.transducer_greedy import greedy_tokens
+
+_LOG = logging.getLogger(__name__)
 
 
 class Transcriber(Protocol):
@@ -40,6 +43,8 @@ def stored_transcriber(directory: PathLike, model: SpeechModel) -> Transcriber:
     config, name = decoder.config, decoder.config.head
     if config.search != "graph" or name not in decoder.graphs or info.heads[name].transducer:
         return GreedyTranscriber(model)
+    if config.neural_lm_share:
+        _LOG.warning("The export searches without the neural language model. A bundle keeps it.")
     units = info.heads[name].units
     graph = extended(GraphStore(directory).load(name, units, info.lexicon), units, config)
     return GraphTranscriber(FrameSearcher(info, config, graph))

@@ -22,6 +22,7 @@ from tfasr.decoding.frame_hypothesis import (
 from tfasr.decoding.fst_search import FstSearch
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.decoding.hypothesis_words import SpelledWord
+from tfasr.decoding.rescoring import LatticeRescoring, WordPredictor
 from tfasr.decoding.search import GreedySearch, PrefixSearch, Search, sample_labels
 from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.lexicon import Lexicon
@@ -45,6 +46,7 @@ class FrameSearcher:
         graph: That of a graph search. With hotwords, the other searches have one too.
         lexicon: In place of the model's own.
         calibration: The weights of the confidences; by default general ones.
+        neural_lm: Rescores each final result of a graph with a language model.
     """
 
     model: ModelInfo
@@ -52,6 +54,7 @@ class FrameSearcher:
     graph: Graph | None = None
     lexicon: Lexicon | None = None
     calibration: Sequence[float] | None = None
+    neural_lm: WordPredictor | None = None
 
     def __post_init__(self) -> None:
         model, config = self.model, self.config
@@ -113,7 +116,8 @@ class FrameSearch:
         graph, config = searcher.graph, searcher.config
         self._search: Search
         if isinstance(graph, SearchGraph):
-            self._search = WordSearch(graph, config, _LATTICE_BEAM if with_words else 0.0)
+            needs_lattice = with_words or searcher.neural_lm is not None
+            self._search = WordSearch(graph, config, _LATTICE_BEAM if needs_lattice else 0.0)
         elif graph:
             self._search = FstSearch(graph, config)
         elif config.search == "beam":
@@ -131,13 +135,24 @@ class FrameSearch:
         """The best words so far."""
         return self._searcher.words(self._search.labels())
 
+    def final_words(self) -> list[str]:
+        """The best words if the segment ends here, after any rescoring."""
+        searcher, search = self._searcher, self._search
+        if not (searcher.neural_lm and isinstance(search, WordSearch)):
+            return self.words()
+        assert isinstance(searcher.graph, SearchGraph)
+        rescoring = LatticeRescoring(
+            search.word_arcs(), searcher.graph, searcher.neural_lm, searcher.config
+        )
+        return searcher.words(rescoring.best_labels())
+
     def hypothesis(self) -> Hypothesis:
         """The best tokens so far, with their frames and scores. It needs `with_words`."""
         return self._aligned(self.words(), np.concatenate(self._frames))[0]
 
     def transcript(self, start_seconds: float) -> Transcript:
         """The result for a segment that begins so many seconds into its recording."""
-        searcher, words = self._searcher, self.words()
+        searcher, words = self._searcher, self.final_words()
         text, step = searcher.space.join(words), searcher.model.frame_seconds
         if not self._with_words:
             return Transcript(text)

@@ -19,9 +19,11 @@ from tfasr.inference.endpointing import results_of
 from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.hotwords import extended
 from tfasr.inference.network import Network
+from tfasr.inference.neural_lm import NeuralLm
 from tfasr.inference.searcher import TEXT_ONLY, Searcher
 from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
+from tfasr.model_store.neural_lm import load_neural_lm
 
 _LOG = logging.getLogger(__name__)
 _KEPT_SEARCHERS = 8
@@ -35,6 +37,7 @@ def new_searcher(
     hotwords: Sequence[str] = (),
     lexicon: Lexicon | None = None,
     calibration: Sequence[float] | None = None,
+    neural_lm: NeuralLm | None = None,
 ) -> Searcher:
     """The search that suits the head. `config` must name its search and its head."""
     model = network.model
@@ -46,7 +49,7 @@ def new_searcher(
     if not graph:  # Hotwords then make one, to which no weights apply.
         config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
     graph = extended(graph, head.units.with_lexicon(lexicon), config, hotwords)
-    return FrameSearcher(model, config, graph, lexicon, calibration)
+    return FrameSearcher(model, config, graph, lexicon, calibration, neural_lm)
 
 
 def greedy_text(network: Network, audio: np.ndarray) -> str:
@@ -99,7 +102,21 @@ class Searchers:
             hotwords=hotwords,
             lexicon=self._lexicon,
             calibration=self._stored.calibration if is_as_stored else None,
+            neural_lm=self._neural_lm if self._rescores(config) else None,
         )
+
+    def _rescores(self, config: DecodeConfig) -> bool:
+        """A user's language model replaces the neural one too, which learned from the old text."""
+        return config.search == "graph" and config.neural_lm_share > 0 and not self._lm
+
+    @functools.cached_property
+    def _neural_lm(self) -> NeuralLm:
+        if not self._stored.neural_lm:
+            raise InputError(
+                f"{self._directory} has no neural language model for --neural_lm_share. "
+                "tfasr_recipe --neural_lm_epochs trains one."
+            )
+        return NeuralLm(load_neural_lm(self._directory, self._stored.neural_lm))
 
     def _resolved(self, config: DecodeConfig) -> DecodeConfig:
         """Names the search and the head, in place of `auto`."""

@@ -25,7 +25,7 @@ def add_prediction_network(graph: Graph, weights: Weights, num_layers: int) -> N
     tokens = graph.input("tokens", [-1], [1], "int32")
     states = graph.input("states", [-1, num_parts * width], [1, num_parts * width])
     rows = graph.constant(embedding).take(tokens, axis=0)
-    step = _lstm_step if num_layers else _context_step
+    step = _lstms_step if num_layers else _context_step
     rows, next_states = step(rows, graph.split(states, num_parts), weights)
     predictions = projection(rows, weights / "prediction")
     graph.finish("predict", {"predictions": predictions, "next_states": next_states})
@@ -38,16 +38,21 @@ def add_joiner(graph: Graph, weights: Weights) -> None:
     graph.finish("join", {"logits": projection(sums.map("RELU"), weights / "joiner")})
 
 
-def _lstm_step(rows: Tensor, old: list[Tensor], weights: Weights) -> tuple[Tensor, Tensor]:
+def lstm_step(sums: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Maps the `[batch, 4 * width]` sums of the gates and the old cell to the output and cell."""
+    input_gate, forget_gate, candidate, output_gate = sums.graph.split(sums, 4)
+    cell *= forget_gate.map("LOGISTIC")
+    cell += input_gate.map("LOGISTIC") * candidate.map("TANH")
+    return output_gate.map("LOGISTIC") * cell.map("TANH"), cell
+
+
+def _lstms_step(rows: Tensor, old: list[Tensor], weights: Weights) -> tuple[Tensor, Tensor]:
     """A state holds each layer's output and then its cell."""
     graph, new = rows.graph, []
     for number, (output, cell) in enumerate(zip(old[::2], old[1::2], strict=True)):
         sums = projection(graph.concatenate([rows, output]), weights / "lstms" / number)
-        input_gate, forget_gate, candidate, output_gate = graph.split(sums, 4)
-        cell *= forget_gate.map("LOGISTIC")
-        cell += input_gate.map("LOGISTIC") * candidate.map("TANH")
-        rows = output_gate.map("LOGISTIC") * cell.map("TANH")
-        new += [rows, cell]
+        rows, new_cell = lstm_step(sums, cell)
+        new += [rows, new_cell]
     return rows, graph.concatenate(new)
 
 

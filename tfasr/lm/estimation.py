@@ -19,7 +19,7 @@ from tfasr.formats.arpa import BEGIN, END, NEVER
 from tfasr.formats.lexicon import Lexicon
 from tfasr.formats.words import fold, spoken, without_markers
 
-_UNKNOWN = "<unk>"
+UNKNOWN = "<unk>"
 _BEGIN, _END, _UNKNOWN_NUMBER = range(3)
 _PLAIN_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)  # For a text too small to estimate them from.
 _LINES_AT_ONCE = 100_000
@@ -45,10 +45,11 @@ class Order(NamedTuple):
 
 @dataclass(frozen=True)
 class NgramModel:
-    """A back-off model."""
+    """A back-off model. `text` has the numbers of the words that it was estimated from."""
 
     vocabulary: list[str]
     orders: list[Order]
+    text: np.ndarray
 
     def arpa_text(self) -> Iterator[bytes]:
         """Yields the ARPA file, piece by piece."""
@@ -79,7 +80,7 @@ def estimate_ngrams(
 
     N-grams with a word outside `only` are left out.
     """
-    numbers = {BEGIN: _BEGIN, END: _END, _UNKNOWN: _UNKNOWN_NUMBER}
+    numbers = {BEGIN: _BEGIN, END: _END, UNKNOWN: _UNKNOWN_NUMBER}
     text = _numbered(sentences, numbers, only, by_character, config.max_words)
     for word in extra_words:
         if without_markers(word):
@@ -106,7 +107,7 @@ def estimate_ngrams(
                     np.log10(weights[n][kept[n]]),
                 )
             )
-    return NgramModel(list(numbers), result)
+    return NgramModel(list(numbers), result, text)
 
 
 def _numbered(
@@ -123,7 +124,7 @@ def _numbered(
         if only is not None and (entry := only.find(token)) == fold(token):
             return [numbers.setdefault(entry, len(numbers))]  # Its marks belong to it.
         words = fold(spoken(token, "drop")).split()
-        found = [word if only is None else only.find(word) or _UNKNOWN for word in words]
+        found = [word if only is None else only.find(word) or UNKNOWN for word in words]
         return [numbers.setdefault(word, len(numbers)) for word in found]
 
     text = array("i")

@@ -28,7 +28,7 @@ from tfasr.units import Units
 _LOG = logging.getLogger(__name__)
 Graph = SearchGraph | FstGraph
 _GRAPH_REVISION = 2  # Raise it when the same inputs should give another graph.
-_SUFFIXES = ("npz", "fst", "json", "arpa.gz")
+_SUFFIXES = ("npz", "fst", "json", "arpa.gz", "tflite")
 _UNCHOSEN_HOTWORD_WEIGHT = 1.0  # Earlier releases stored their default with every model.
 
 
@@ -39,12 +39,14 @@ class Decoder(NamedTuple):
         graphs: The key of each head's graph.
         lm: The key of the language model in those graphs, if the directory has it.
         calibration: The weights that turn evidence into confidences under `config`, if fitted.
+        neural_lm: The key of the neural language model that rescores those graphs, if any.
     """
 
     config: DecodeConfig
     graphs: dict[str, str]
     lm: str | None = None
     calibration: list[float] | None = None
+    neural_lm: str | None = None
 
 
 class _DamagedGraph(InputError):
@@ -100,25 +102,25 @@ class GraphStore:
     def copy(self, key: str, target: "GraphStore") -> None:
         """Copies a graph or a language model as it is stored."""
         for suffix in _SUFFIXES:
-            if storage.exists(path := self._path(key, suffix)):
-                storage.write(target._path(key, suffix), storage.read(path))
+            if storage.exists(path := self.path(key, suffix)):
+                storage.write(target.path(key, suffix), storage.read(path))
 
     def remove(self, key: str) -> None:
         """Removes a graph or a language model."""
         for suffix in _SUFFIXES:
-            storage.remove(self._path(key, suffix))
+            storage.remove(self.path(key, suffix))
 
     def keep_lm(self, lm: ArpaFile) -> str:
         """Stores a language model, for graphs with other lexicons, and returns its key."""
         key = f"lm-{_digest(lm.content)[:16]}"
-        if not storage.exists(path := self._path(key, "arpa.gz")):
+        if not storage.exists(path := self.path(key, "arpa.gz")):
             is_packed = lm.content.startswith(b"\x1f\x8b")
             storage.write(path, lm.content if is_packed else gzip.compress(lm.content, 1, mtime=0))
         return key
 
     def load_lm(self, key: str) -> ArpaFile:
         """Reads what `keep_lm` stored."""
-        path = self._path(key, "arpa.gz")
+        path = self.path(key, "arpa.gz")
         try:
             content = storage.read(path)
             gzip.decompress(content)  # This checks its CRC.
@@ -128,6 +130,12 @@ class GraphStore:
                 "again, or give --lm."
             ) from None
         return ArpaFile(path, content)
+
+    def path(self, key: str, suffix: str) -> str:
+        """Where one of a key's files lies."""
+        if not re.fullmatch(r"[\w-]+", key):
+            raise InputError(f"{key!r} is not the name of a graph.")
+        return storage.join(self._directory, "graphs", f"{key}.{suffix}")
 
     def _build(
         self,
@@ -151,11 +159,11 @@ class GraphStore:
         return graph
 
     def _read(self, key: str) -> Graph:
-        path = self._path(key, "json")
+        path = self.path(key, "json")
         try:
             described = storage.read_document("graph", path)
             is_fst = described["version"] == 1
-            path = self._path(key, "fst" if is_fst else "npz")
+            path = self.path(key, "fst" if is_fst else "npz")
             content = storage.read(path)
         except InputError as error:
             raise _DamagedGraph(str(error)) from None
@@ -175,24 +183,21 @@ class GraphStore:
         settings = {name: getattr(graph, name) for name in names}
         arrays = {name: settings.pop(name) for name in ("nodes", "states", "arcs")}
         np.savez(buffer := io.BytesIO(), **arrays)
-        storage.write(self._path(key, "npz"), content := buffer.getvalue())
+        storage.write(self.path(key, "npz"), content := buffer.getvalue())
         described = {
             "digest": _digest(content),
             "words": settings.pop("words"),
             "settings": settings,
         }
-        storage.write(self._path(key, "json"), storage.encode_document("graph", described))
-
-    def _path(self, key: str, suffix: str) -> str:
-        if not re.fullmatch(r"[\w-]+", key):
-            raise InputError(f"{key!r} is not the name of a graph.")
-        return storage.join(self._directory, "graphs", f"{key}.{suffix}")
+        storage.write(self.path(key, "json"), storage.encode_document("graph", described))
 
 
 def write_decoder(directory: PathLike, decoder: Decoder) -> None:
     """Makes this the way in which the model is decoded by default."""
     settings = dataclasses.asdict(decoder.config)
     del settings["hotword_weight"]  # It is not chosen for a model, so the default holds.
+    if not decoder.neural_lm:
+        del settings["neural_lm_share"]
     content = {**decoder._asdict(), "config": settings}
     with storage.model_folder(directory):
         storage.write(
@@ -208,8 +213,8 @@ def read_decoder(directory: PathLike) -> Decoder:
     settings = content["config"]
     if settings.get("hotword_weight") == _UNCHOSEN_HOTWORD_WEIGHT:
         del settings["hotword_weight"]
-    config = DecodeConfig(**settings)
-    return Decoder(config, content["graphs"], content.get("lm"), content.get("calibration"))
+    optional = {name: content.get(name) for name in ("lm", "calibration", "neural_lm")}
+    return Decoder(DecodeConfig(**settings), content["graphs"], **optional)
 
 
 def copy_decoder(source: PathLike, target: PathLike) -> None:
@@ -224,7 +229,7 @@ def copy_decoder(source: PathLike, target: PathLike) -> None:
 
 
 def _keys(decoder: Decoder) -> set[str]:
-    return set(filter(None, [*decoder.graphs.values(), decoder.lm]))
+    return set(filter(None, [*decoder.graphs.values(), decoder.lm, decoder.neural_lm]))
 
 
 def _digest(content: bytes) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,15 +19,18 @@ from tfasr.formats.arpa import ArpaFile
 from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
+from tfasr.inference.neural_lm import NeuralLm
 from tfasr.inference.searcher import Searcher
 from tfasr.inference.searchers import Searchers, new_searcher
 from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import Decoder, GraphStore, write_decoder
 from tfasr.model_store.info import ModelInfo
+from tfasr.model_store.neural_lm import CompiledLm, keep_neural_lm
 from tfasr.recipes import _shipping as shipping
 from tfasr.recipes._dev_sample import DevSample
 from tfasr.recipes._network_outputs import Encoded, NetworkOutputs, text_of_pieces
+from tfasr.recipes._rescoring import choose_rescoring
 from tfasr.recipes._scoring_rule import ScoringRule
 from tfasr.recipes._transducer_tuning import calibrate_transducer, choose_transducer_search
 from tfasr.recipes._tuning import calibrate, choose_search
@@ -41,12 +44,14 @@ class Evaluation:
 
     Attributes:
         greedy: The score of the greedy search, if it was asked for and the model writes words.
+        first_pass: That without rescoring, if it was asked for and the search rescores.
     """
 
     config: DecodeConfig
     hypotheses: dict[str, str]
     score: Score
     greedy: Score | None = None
+    first_pass: Score | None = None
 
 
 @dataclass(frozen=True)
@@ -79,10 +84,17 @@ class Evaluator:
 
         shipping.compile_own(directory, exact, dev_score if self.dev else None)
 
-    def tune(self, directory: Path, lm: ArpaFile | None, usual: DecodeConfig) -> Score | None:
+    def tune(
+        self,
+        directory: Path,
+        lm: ArpaFile | None,
+        usual: DecodeConfig,
+        train_neural_lm: Callable[[], CompiledLm] | None = None,
+    ) -> Score | None:
         """Stores the best search with the model, and returns its score on dev.
 
-        A greedy search of a CTC head keeps the other settings of `usual`.
+        A greedy search of a CTC head keeps the other settings of `usual`. `train_neural_lm` is
+        called only if its model can rescore the search.
         """
         outputs = NetworkOutputs.open(directory, self.workdir)
         network = outputs.network
@@ -92,16 +104,24 @@ class Evaluator:
             _LOG.info("Choosing the search on %d dev utterances.", len(self.dev.rows))
             dev = list(outputs.each(self.dev.split, self.dev.rows, "Running the network on dev"))
         config = self._chosen_search(network, graphs, dev, usual)
-        searcher = _searcher(network, config, graphs)
+        searcher, neural_lm_key = _searcher(network, config, graphs), None
+        if train_neural_lm and isinstance(searcher, FrameSearcher) and config.search == "graph":
+            neural_lm = train_neural_lm()
+            searcher = self._with_rescoring(searcher, NeuralLm(neural_lm), dev)
+            config = searcher.config
+            neural_lm_key = keep_neural_lm(directory, neural_lm) if searcher.neural_lm else None
+        elif train_neural_lm:
+            _LOG.warning(
+                "No neural language model is trained, since the chosen search has no lattice."
+            )
         if isinstance(searcher, TransducerSearcher):
             calibration = calibrate_transducer(searcher, dev)
         else:
             assert isinstance(searcher, FrameSearcher)
             calibration = calibrate(searcher, [(row, pieces[0]) for row, pieces in dev])
         lm_key = GraphStore(directory).keep_lm(lm) if lm else None
-        write_decoder(directory, Decoder(config, keys, lm_key, calibration))
-        texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in dev}
-        return self.rule.score(self.dev.rows, texts) if self.dev else None
+        write_decoder(directory, Decoder(config, keys, lm_key, calibration, neural_lm_key))
+        return self._score(searcher, dev) if self.dev else None
 
     def on_dev(self, directory: PathLike) -> Score | None:
         """The model's score as it is."""
@@ -109,10 +129,10 @@ class Evaluator:
             return None
         return self._evaluate(directory, self.dev.split, self.dev.rows, "dev", False).score
 
-    def on_test(self, directory: PathLike, *, with_greedy: bool = False) -> Evaluation:
-        """The model's results as it is."""
+    def on_test(self, directory: PathLike, *, with_simpler: bool = False) -> Evaluation:
+        """The model's results as it is. `with_simpler` adds those of its simpler searches."""
         name = "dev" if self.test is self.dataset.dev else "test"
-        return self._evaluate(directory, self.test, self.test.rows, name, with_greedy)
+        return self._evaluate(directory, self.test, self.test.rows, name, with_simpler)
 
     def by_test_set(self, hypotheses: Mapping[str, str]) -> dict[str, Score]:
         """The score of each part of the test set."""
@@ -133,24 +153,47 @@ class Evaluator:
             return replace(usual, search="greedy", head=config.head)
         return config
 
+    def _with_rescoring(
+        self, searcher: FrameSearcher, neural_lm: NeuralLm, dev: Encoded
+    ) -> FrameSearcher:
+        def searcher_for(config: DecodeConfig) -> FrameSearcher:
+            used = neural_lm if config.neural_lm_share else None
+            return replace(searcher, config=config, neural_lm=used)
+
+        config = choose_rescoring(
+            searcher.config, lambda trial: self._score(searcher_for(trial), dev)
+        )
+        return searcher_for(config)
+
+    def _score(self, searcher: Searcher, encoded: Encoded) -> Score:
+        texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in encoded}
+        return self.rule.score([row for row, _ in encoded], texts)
+
     def _evaluate(
-        self, directory: PathLike, split: Split, rows: Sequence[Row], name: str, with_greedy: bool
+        self, directory: PathLike, split: Split, rows: Sequence[Row], name: str, with_simpler: bool
     ) -> Evaluation:
         _LOG.info("Scoring %s on %d %s utterances.", directory, len(rows), name)
         outputs = NetworkOutputs.open(directory, self.workdir)
         network, model = outputs.network, outputs.network.model
         searchers = Searchers(directory, network, lexicon=None, extra_lexicon=None, lm=None)
         searcher = searchers.get(searchers.config, ())
-        greedy = None
-        if with_greedy and model.heads[model.main_head].units.writes_words:
-            greedy = new_searcher(network, DecodeConfig(search="greedy", head=model.main_head))
-        texts, greedy_texts = {}, {}
+        config = searcher.config
+        searches = {"stored": searcher}
+        has_greedy = with_simpler and model.heads[model.main_head].units.writes_words
+        if has_greedy and config.search != "greedy":
+            greedy_config = DecodeConfig(search="greedy", head=model.main_head)
+            searches["greedy"] = new_searcher(network, greedy_config)
+        if with_simpler and config.neural_lm_share:
+            searches["first pass"] = searchers.get(replace(config, neural_lm_share=0.0), ())
+        texts: dict[str, dict[str, str]] = {search: {} for search in searches}
         for row, pieces in outputs.each(split, rows, f"Scoring {name}"):
-            texts[row.id] = text_of_pieces(searcher, pieces)
-            if greedy and searcher.config.search != "greedy":
-                greedy_texts[row.id] = text_of_pieces(greedy, pieces)
-        greedy_score = self.rule.score(rows, greedy_texts or texts) if greedy else None
-        return Evaluation(searcher.config, texts, self.rule.score(rows, texts), greedy_score)
+            for search, own_searcher in searches.items():
+                texts[search][row.id] = text_of_pieces(own_searcher, pieces)
+        scores = {search: self.rule.score(rows, own) for search, own in texts.items()}
+        greedy = scores.get("greedy", scores["stored"]) if has_greedy else None
+        return Evaluation(
+            config, texts["stored"], scores["stored"], greedy, scores.get("first pass")
+        )
 
 
 def figures(result: Score) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from tfasr._errors import InputError
 from tfasr.config import LmConfig
 from tfasr.data.dataset import Dataset
 from tfasr.formats.arpa import ArpaFile, read_arpa
-from tfasr.lm.estimation import estimate_ngrams
+from tfasr.lm.estimation import NgramModel, estimate_ngrams
 from tfasr.lm.leaks import HeldOutText
+from tfasr.lm.word_stream import WordStream
 
 _LOG = logging.getLogger(__name__)
 _MOST_NGRAMS = 10_000_000
@@ -25,7 +26,7 @@ def recipe_lm(
     """
     held_out = _held_out_text(dataset)
     if given is None:
-        return _estimated_lm(dataset, held_out, sentences)
+        return _as_arpa(_estimated(dataset, held_out, sentences))
     leak = held_out.find_leak(read_arpa(given))
     if leak is None:
         return given
@@ -40,7 +41,15 @@ def recipe_lm(
             "tfasr_transcribe --lm takes any model afterwards."
         )
     _LOG.warning("%s It is not used.", finding)
-    return _estimated_lm(dataset, held_out, sentences)
+    return _as_arpa(_estimated(dataset, held_out, sentences))
+
+
+def lm_and_its_text(
+    dataset: Dataset, sentences: Iterable[str]
+) -> tuple[ArpaFile | None, WordStream | None]:
+    """The same estimated model, and its text for a neural one."""
+    model = _estimated(dataset, _held_out_text(dataset), sentences)
+    return _as_arpa(model), WordStream.of(model) if model else None
 
 
 def _held_out_text(dataset: Dataset) -> HeldOutText:
@@ -57,9 +66,9 @@ def _held_out_text(dataset: Dataset) -> HeldOutText:
     return HeldOutText(sets, training, unspaced=description.unspaced)
 
 
-def _estimated_lm(
+def _estimated(
     dataset: Dataset, held_out: HeldOutText, sentences: Iterable[str]
-) -> ArpaFile | None:
+) -> NgramModel | None:
     is_unspaced = dataset.description.unspaced
     vocabulary = [] if is_unspaced else list(dataset.lexicon or ())
     allowed = itertools.chain(held_out.other_sentences(sentences), held_out.training_sentences())
@@ -80,4 +89,8 @@ def _estimated_lm(
             "Left %d lines out of the language model, since they hold dev or test text.",
             held_out.left_out,
         )
+    return model
+
+
+def _as_arpa(model: NgramModel | None) -> ArpaFile | None:
     return ArpaFile("the estimated model", b"".join(model.arpa_text())) if model else None

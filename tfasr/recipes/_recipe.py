@@ -68,6 +68,8 @@ def run_recipe(
             "A recipe runs on one machine, but TF_CONFIG is set. Unset it, or run tfasr_prepare "
             "once and then tfasr_train_ctc, tfasr_train_sequence or tfasr_train_dnn on each worker."
         )
+    if settings.before_preparing().neural_lm.neural_lm_epochs and not lm_text:
+        raise InputError("--neural_lm_epochs needs --lm_text, which that model learns from.")
     is_adapted = init_model and can_adapt(init_model)
     if not is_adapted and settings.before_preparing().adaptation != AdaptationConfig():
         raise InputError(

@@ -1,5 +1,6 @@
 """From a corpus to a scored and exported recogniser."""
 
+import functools
 import gc
 import logging
 from collections import deque
@@ -20,9 +21,10 @@ from tfasr.recipes import _initial_model as initial_model
 from tfasr.recipes._comparison import is_worse
 from tfasr.recipes._dev_sample import dev_sample
 from tfasr.recipes._evaluation import Evaluator
-from tfasr.recipes._language_model import recipe_lm
+from tfasr.recipes._language_model import lm_and_its_text, recipe_lm
 from tfasr.recipes._network_outputs import remove_other_outputs
 from tfasr.recipes._recognition_results import Outcome, write_outcome
+from tfasr.recipes._rescoring import trained_neural_lm
 from tfasr.recipes._scoring_rule import scoring_rule
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._shipping import export
@@ -53,7 +55,17 @@ def recognition_recipe(
         deque(read_arpa(lm), maxlen=0)  # A fault in it should show before preparing.
     sentences = read_sentences(lm_text) if lm_text else ()
     dataset, config, scored_set, test = prepared(workdir, corpus, lexicon, settings)
-    lm = recipe_lm(dataset, lm, sentences, is_users_lm=bool(lm_path))
+    train_neural_lm = None
+    if config.neural_lm.neural_lm_epochs:
+        if not dataset.dev:
+            raise InputError(
+                "--neural_lm_epochs needs a dev set. Add one, or raise --dev_fraction."
+            )
+        lm, text = lm_and_its_text(dataset, sentences)
+        if text:
+            train_neural_lm = functools.partial(trained_neural_lm, workdir, text, config)
+    else:
+        lm = recipe_lm(dataset, lm, sentences, is_users_lm=bool(lm_path))
     initial, model = settings.init_model, workdir / "model"
     if settings.trains:
         if not dataset.lexicon and (task == "hmm" or config.ctc.heads == ("phones",)):
@@ -84,10 +96,11 @@ def recognition_recipe(
     rule = scoring_rule(dataset, initial_model.main_units(initial) if initial else None)
     evaluator = Evaluator(workdir, dataset, dev_sample(dataset), test, rule)
     evaluator.compile(candidate, lm, initial)
-    outcome = _outcome(evaluator, candidate, evaluator.tune(candidate, lm, usual), initial)
+    on_dev = evaluator.tune(candidate, lm, usual, train_neural_lm)
+    outcome = _outcome(evaluator, candidate, on_dev, initial)
     more_results: dict[str, Any] = {"scored_set": scored_set}
     if "mmi" in stages:
-        evaluator.tune(workdir / "full_sum", lm, usual)
+        evaluator.tune(workdir / "full_sum", lm, usual, train_neural_lm)
         more_results["wer_before_mmi"] = evaluator.on_test(workdir / "full_sum").score.wer
     export(model, workdir / "saved_model", has_trained=settings.trains)
     remove_other_outputs(workdir, [candidate, initial] if initial else [candidate])
@@ -117,10 +130,10 @@ def _outcome(
         _LOG.info("Dev %s %.2f%% before, and %.2f%% after.", name, main_rate(dev_before)[1], rate)
         if is_worse(dev_before, on_dev):
             copy_model(initial, model)
-            test = evaluator.on_test(model, with_greedy=True)
+            test = evaluator.on_test(model, with_simpler=True)
             return Outcome(test, dev_before, test, dev_before, dev_rejected=on_dev)
     if candidate != model:
         copy_model(candidate, model)
     _LOG.info("%s is ready.", model)
-    test = evaluator.on_test(model, with_greedy=True)
+    test = evaluator.on_test(model, with_simpler=True)
     return Outcome(test, on_dev, evaluator.on_test(initial) if initial else None, dev_before)

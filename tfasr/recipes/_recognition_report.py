@@ -52,6 +52,9 @@ def recognition_report(
         }
         if "greedy_cer" in results:
             headline["CER of the greedy text"] = f"{results['greedy_cer']:.2f}%"
+    if "first_pass_wer" in results:
+        rate = "cer" if score.unspaced else "wer"
+        headline[f"{rate.upper()} before rescoring"] = f"{results[f'first_pass_{rate}']:.2f}%"
     if not results["train_seconds"]:
         del headline["of training"]
     parts = [

@@ -86,6 +86,9 @@ def _results(evaluator: Evaluator, outcome: Outcome) -> dict[str, Any]:
         results |= {"lm_weight": config.lm_weight, "word_penalty": config.word_penalty}
     if test.greedy:
         results |= {"greedy_wer": test.greedy.wer, "greedy_cer": test.greedy.cer}
+    if test.first_pass:
+        results["neural_lm_share"] = config.neural_lm_share
+        results |= {"first_pass_wer": test.first_pass.wer, "first_pass_cer": test.first_pass.cer}
     if outcome.dev:
         results |= {"dev_wer": outcome.dev.wer, "dev_cer": outcome.dev.cer}
     if dev := evaluator.dev:

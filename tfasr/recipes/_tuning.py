@@ -72,7 +72,7 @@ def calibrate(searcher: FrameSearcher, dev: Dev) -> list[float] | None:
     for row, log_probs in dev:
         search = searcher.begin(with_words=True, nbest=1)
         search.advance(log_probs[searcher.head])
-        features.append(search.evidence(words := search.words())[1])
+        features.append(search.evidence(words := search.final_words())[1])
         is_right += right_words(row.text, words, spaced=bool(searcher.space))
     return fit(np.concatenate(features), np.array(is_right), searcher.weights) if is_right else None
 

@@ -78,7 +78,7 @@ class AdamW:
         self._pending = tf.Variable(0.0, trainable=False)
 
     @classmethod
-    def for_model(cls, model: keras.Model, **options: Any) -> "AdamW":
+    def for_model(cls, model: keras.layers.Layer, **options: Any) -> "AdamW":
         """One for all trainable weights."""
         trainable = set(map(id, model.trainable_weights))
         weights = {k: v.value for k, v in named_weights(model).items() if id(v) in trainable}

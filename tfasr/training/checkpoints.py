@@ -9,6 +9,7 @@ import zipfile
 from dataclasses import dataclass, field
 from typing import Any
 
+import keras
 import numpy as np
 
 from tfasr import _storage as storage
@@ -89,7 +90,7 @@ class Checkpoint:
         return Checkpoint(self.dependencies, self.progress, values, fallback)
 
 
-def variables_of(model: Model, optimizer: AdamW | None) -> dict[str, Any]:
+def variables_of(model: keras.layers.Layer, optimizer: AdamW | None) -> dict[str, Any]:
     """What a checkpoint stores, by name."""
     state = {f"optimizer/{k}": v for k, v in optimizer.variables.items()} if optimizer else {}
     return {f"model/{name}": v for name, v in named_variables(model).items()} | state

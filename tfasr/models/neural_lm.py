@@ -1,0 +1,60 @@
+"""A small LSTM language model of words. `litert/neural_lm.py` has its form for recognition."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfasr.litert.neural_lm import NORM_FLOOR
+
+_DROPOUT = 0.1
+_NORMALIZER_WEIGHT = 0.1
+_NEVER = -1e4
+
+
+class LstmLanguageModel(keras.layers.Layer):
+    """One embedding, of half the LSTM's width, serves the words that are read and those predicted.
+
+    Args:
+        unigrams: Each word's probability, which the model gives before it is trained.
+        num_units: The width of the LSTM.
+    """
+
+    def __init__(self, unigrams: np.ndarray, num_units: int) -> None:
+        super().__init__()
+        width = num_units // 2
+        self.embedding = self.add_weight(
+            shape=(len(unigrams), width), initializer="random_normal", name="embedding"
+        )
+        self.bias = self.add_weight(shape=unigrams.shape, initializer="zeros", name="bias")
+        self.bias.assign(np.log(unigrams))
+        self.input_norm = keras.layers.LayerNormalization(epsilon=NORM_FLOOR)
+        self.lstm = keras.layers.LSTM(num_units, return_sequences=True)
+        self.projection = keras.layers.Dense(width)
+        self.output_norm = keras.layers.LayerNormalization(epsilon=NORM_FLOOR)
+        self.dropout = keras.layers.Dropout(_DROPOUT)
+        self(tf.zeros((1, 1), tf.int32))
+
+    def call(self, words: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Maps `[batch, steps]` words to the `[batch, steps, width]` contexts that follow them."""
+        inputs = self.input_norm(tf.gather(self.embedding.value, words))
+        outputs = self.lstm(self.dropout(inputs, training=training))
+        return self.output_norm(self.projection(self.dropout(outputs, training=training)))
+
+    def sampled_loss(
+        self, contexts: tf.Tensor, targets: tf.Tensor, samples: tf.Tensor, expected: tf.Tensor
+    ) -> tf.Tensor:
+        """The mean cross-entropy, with a penalty for scores that do not sum to 1.
+
+        Args:
+            contexts: `[count, width]`, for the `[count]` words in `targets`.
+            samples: The words from which the sum over the vocabulary is estimated.
+            expected: How often each of those is drawn on average.
+        """
+        embedding, bias = self.embedding.value, self.bias.value
+        scores = tf.reduce_sum(contexts * tf.gather(embedding, targets), axis=1)
+        scores += tf.gather(bias, targets)
+        others = tf.matmul(contexts, tf.gather(embedding, samples), transpose_b=True)
+        others += tf.gather(bias, samples) - tf.math.log(expected)
+        others = tf.where(targets[:, None] == samples, _NEVER, others)
+        log_sums = tf.reduce_logsumexp(tf.concat([scores[:, None], others], axis=1), axis=1)
+        return tf.reduce_mean(log_sums - scores + _NORMALIZER_WEIGHT * tf.square(log_sums))
