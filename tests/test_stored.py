@@ -16,7 +16,7 @@ from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.inference import Aligner, Enhancer, Recognizer, forward
 from tfasr.model_store import graphs as stored_graphs
 from tfasr.recipes._settings import Settings
-from tfasr.training import checkpoints, train_ctc, train_dnn, train_sequence
+from tfasr.training import checkpoints, fine_tuning_defaults, train_ctc, train_dnn, train_sequence
 
 STORED = Path(__file__).with_name("stored")
 
@@ -38,6 +38,10 @@ def keras_encoder():
     frames = keras.layers.Conv1D(4, 2, strides=2, activation="tanh")(features)
     frames = keras.layers.BatchNormalization()(frames)
     return keras.Model((features, lengths), (keras.layers.Dense(4)(frames), lengths // 2))
+
+
+def test_fine_tuning_goes_on_with_the_criterion_of_a_stored_model(stored):
+    assert fine_tuning_defaults(stored / "ctc").ctc.mmi == settings(stored, "ctc")["ctc"].mmi
 
 
 def test_each_current_format_has_an_example():

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import CtcConfig, FineTuneConfig, RecipeConfig, recipe_defaults
@@ -22,6 +21,7 @@ from tfasr.formats.words import caseless, in_case
 from tfasr.frontend.frontend import frontend_from
 from tfasr.inference.loading import keras_network
 from tfasr.inference.searchers import greedy_text
+from tfasr.model_store.files import StoredModel
 from tfasr.models import Head, SpeechModel
 from tfasr.models.encoder import LayeredEncoder, PretrainedEncoder, encoder_class
 from tfasr.models.stacked_encoder import StackedEncoder
@@ -52,10 +52,12 @@ class FineTuning:
 
 def fine_tuning_defaults(init_model: PathLike, data: PathLike | None = None) -> RecipeConfig:
     """The settings that suit this model, this machine and the size of a data directory."""
-    described = storage.read_document("model", storage.find_model(init_model))
+    described = StoredModel(init_model).description
     if described["kind"] != "acoustic":
         raise InputError(f"{init_model} holds a frame-level DNN, which cannot start a recogniser.")
     changes: dict[str, Any] = FROM_TRAINED_MODEL
+    if _has_mmi_head(described["heads"]):  # Without MMI, that head would move to another layer.
+        changes = FROM_TRAINED_MODEL | {"mmi": True}
     if family := family_of_encoder(described["encoder"]):
         changes = FROM_IMPORTED_MODEL | encoder_class(family).fine_tuning_defaults(
             family.architecture(**described["encoder"][family.name]),
@@ -66,13 +68,21 @@ def fine_tuning_defaults(init_model: PathLike, data: PathLike | None = None) -> 
     return dataclasses.replace(with_changes(defaults, "ctc", changes), frontend=theirs)
 
 
+def _has_mmi_head(heads: dict[str, Any]) -> bool:
+    """Only under LF-MMI does a head of phones or graphemes share the top with the text head."""
+    on_top = {name for name, head in heads.items() if not head["layer"].get("tap")}
+    return "text" in on_top and ("phones" in on_top or "graphemes" in on_top)
+
+
 def start_from(
     initial: SpeechModel, dataset: Dataset, ctc: CtcConfig, config: FineTuneConfig
 ) -> tuple[SpeechModel, FineTuning]:
     """A model with heads for this data, and with all of `initial`'s weights that suit it."""
     dataset.check_serves(initial.frontend)
     encoder, frozen = _encoder(initial, dataset, config)
-    heads = chosen_heads(dataset, None, ctc, None)
+    old_phones = initial.heads.get("phones")
+    old_word_ends = old_phones.units.get_config().get("word_ends", ()) if old_phones else ()
+    heads = chosen_heads(dataset, None, ctc, None, old_word_ends)
     if "text" in heads and initial.heads:
         heads["text"] = _with_old_letters(heads["text"], initial, dataset)
     model = SpeechModel(

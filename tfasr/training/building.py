@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
@@ -101,9 +101,16 @@ def new_speech_model(
 
 
 def chosen_heads(
-    dataset: Dataset, encoder: EncoderChoice | None, ctc: CtcConfig | None, heads: HeadChoice | None
+    dataset: Dataset,
+    encoder: EncoderChoice | None,
+    ctc: CtcConfig | None,
+    heads: HeadChoice | None,
+    learnt_word_ends: Collection[str] = (),
 ) -> dict[str, BaseHead]:
-    """The user's own heads, or else those that `ctc` asks for, named `text` and `phones`."""
+    """The user's own heads, or else those that `ctc` asks for, named `text` and `phones`.
+
+    `learnt_word_ends` is as for `phone_units`.
+    """
     isolate = isinstance(encoder, EncoderConfig) and encoder.isolate_phone_layers
     if heads is not None:
         if ctc or not heads or isolate:
@@ -115,7 +122,7 @@ def chosen_heads(
             for name, part in heads.items()
         }
     ctc = ctc or CtcConfig()
-    units = _usual_units(dataset, ctc)
+    units = _usual_units(dataset, ctc, learnt_word_ends)
     if isolate and set(units) != {"text", "phones"}:
         raise InputError("isolate_phone_layers needs both a text head and a phone head.")
     # The head that MMI trains is the one that recognises, and so by default has the whole encoder.
@@ -177,22 +184,32 @@ def phones_of(dataset: Dataset) -> tuple[str, ...]:
 
 
 def phone_units(
-    dataset: Dataset, kind: str = "ctc", num_states: int = 1, *, word_ends: bool
+    dataset: Dataset,
+    kind: str = "ctc",
+    num_states: int = 1,
+    *,
+    word_ends: bool,
+    learnt_word_ends: Collection[str] = (),
 ) -> Phones:
-    """The data's phones, with or without symbols for the ends of words."""
+    """The data's phones, with or without symbols for the ends of words.
+
+    The phones in `learnt_word_ends` have such a symbol in an initial model, and always keep it.
+    """
     phones = phones_of(dataset)
-    chosen: list[str] = []
+    chosen = set(learnt_word_ends)
     if word_ends:
         texts = (row.text for row in dataset.train.rows if not row.phones)
-        chosen = common_word_ends(texts, Phones(phones, lexicon=dataset.lexicon))
-    return Phones(phones, kind, num_states, dataset.lexicon, chosen)
+        chosen.update(common_word_ends(texts, Phones(phones, lexicon=dataset.lexicon)))
+    return Phones(phones, kind, num_states, dataset.lexicon, [p for p in phones if p in chosen])
 
 
-def _usual_units(dataset: Dataset, config: CtcConfig) -> dict[str, Units]:
+def _usual_units(
+    dataset: Dataset, config: CtcConfig, learnt_word_ends: Collection[str]
+) -> dict[str, Units]:
     spaced = not dataset.description.unspaced
     letters = {letter for row in dataset.labelled_rows for letter in row.text}
     characters = Characters(sorted(letters if spaced else letters - {" "}), spaced)
-    phones = phone_units(dataset, word_ends=config.word_ends)
+    phones = phone_units(dataset, word_ends=config.word_ends, learnt_word_ends=learnt_word_ends)
     wanted = config.heads
     if wanted == ("auto",):
         spoken = any(phones.targets(row.text, row.phones) for row in dataset.train.rows)

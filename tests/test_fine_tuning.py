@@ -1,0 +1,47 @@
+"""A model that tfasr trained starts on a small corpus with all that it had learnt."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from tests.support import TINY, speak, write_manifest
+from tfasr.config import CtcConfig
+from tfasr.data import prepare_corpus
+from tfasr.data.dataset import Dataset
+from tfasr.models import save_model
+from tfasr.training import fine_tuning_defaults
+from tfasr.training._fine_tuning import start_from
+from tfasr.training.building import build_model
+
+ENCODER = dataclasses.replace(TINY, num_layers=4)
+LARGE_CORPUS_HEADS = CtcConfig(word_ends=True, mmi=True)
+
+
+def prepare_few(corpus, folder, *, lexicon):
+    """Too few utterances to choose any symbol for the end of a word."""
+    entries = [{"key": f"{corpus}/wav/train{n}.wav", "text": "bad ab cd"} for n in range(4)]
+    write_manifest(folder / "train.jsonl", entries)
+    prepare_corpus(folder, folder / "data", lexicon=lexicon)
+    return folder / "data"
+
+
+@pytest.mark.parametrize("heads", [CtcConfig(), LARGE_CORPUS_HEADS], ids=["ctc", "mmi"])
+@pytest.mark.parametrize("has_lexicon", [True, False])
+def test_fine_tuning_starts_with_the_outputs_of_every_head(
+    heads, has_lexicon, corpus, data, tmp_path
+):
+    few = prepare_few(corpus, tmp_path, lexicon=corpus / "lexicon.txt" if has_lexicon else None)
+    initial = build_model(data if has_lexicon else few, encoder=ENCODER, ctc=heads)
+    if has_lexicon and heads.word_ends:
+        assert initial.heads["phones"].units.get_config()["word_ends"] == ["B"]
+    save_model(initial, tmp_path / "initial")
+    defaults = fine_tuning_defaults(tmp_path / "initial", few)
+    assert defaults.ctc.mmi == heads.mmi
+    started, _ = start_from(initial, Dataset(few), defaults.ctc, defaults.fine_tune)
+
+    features = initial.frontend(speak("bad ab cd"))
+    wanted, found = initial.head_outputs(features), started.head_outputs(features)
+    assert found.keys() == wanted.keys()
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], atol=1e-5)
