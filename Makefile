@@ -3,16 +3,20 @@ BIN := .venv/bin
 NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/search/* custom_ops/tensorflow/*)
 STRICT := -std=c++17 -Wall -Wextra -Werror -fopenmp-simd
 
-.PHONY: demo test test-slow native-test lint bench
+.PHONY: demo test test-slow test-parakeet native-test lint bench
 
 demo: .venv/.product
 	$(BIN)/tfasr_recipe --workdir=exp/demo
 
 test: .venv/.test native-test
-	$(BIN)/pytest -n 2 --dist=worksteal -m "not slow"
+	$(BIN)/pytest -n 2 --dist=worksteal -m "not slow and not parakeet"
 
 test-slow: .venv/.test
-	$(BIN)/pytest -n 2 --dist=worksteal -m slow
+	$(BIN)/pytest -n 2 --dist=worksteal -m "slow and not parakeet"
+
+# It downloads 2.5 GB, unless TFASR_TEST_PARAKEET names a directory with the imported model.
+test-parakeet: .venv/.test
+	TFASR_TEST_HUB=1 $(BIN)/pytest -m parakeet
 
 native-test: build/native_test
 	build/native_test

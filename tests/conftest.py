@@ -19,6 +19,14 @@ import tfasr  # noqa: E402
 from tfasr.config import EncoderConfig, FrontendConfig, PrepareConfig, TrainConfig  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects the tests.
+def pytest_collection_modifyitems(items):
+    """Gives the marker `parakeet` to every test that uses the real model."""
+    for item in items:
+        if "real_parakeet" in item.fixturenames:
+            item.add_marker(pytest.mark.parakeet)
+
+
 def pytest_collection_finish():
     """The garbage collector would spend a tenth of the time on the frameworks' own objects."""
     gc.freeze()
@@ -31,6 +39,16 @@ def shared():
     if not root.is_dir():
         pytest.skip("the reference data is absent; set TFASR_TEST_DATA")
     return root.resolve()
+
+
+@pytest.fixture(scope="session")
+def real_parakeet():
+    """What to give as `--model` for the real Parakeet TDT: a model directory, or the Hub's name."""
+    if folder := os.environ.get("TFASR_TEST_PARAKEET"):
+        return str(Path(folder).resolve())
+    if os.environ.get("TFASR_TEST_HUB") == "1":
+        return "nvidia/parakeet-tdt-0.6b-v3"
+    pytest.skip("the real Parakeet is not wanted; set TFASR_TEST_HUB=1 or TFASR_TEST_PARAKEET")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tfasr._errors import InputError
 from tfasr._frameworks import explain_missing_tensorflow
 
 __all__ = ["InputError"]
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 _RECOGNITION_PACKAGES = ("config", "formats", "lm", "automata", "units", "decoding", "inference")
 _TRAINING_PACKAGES = ("ops", "frontend", "sprint", "models", "data", "training", "pruning")
