@@ -17,8 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import header, row, use_threads
-from tfasr.decoding.transcript_alignment import align_transcript
-from tfasr.decoding.written_words import written_words
+from tfasr.decoding.alignment import align_transcript, written_words
 
 UTTERANCES = 100
 FEWEST_WORDS = 6

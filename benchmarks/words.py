@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import header, row
-from tfasr.decoding.word_alignment import align
+from tfasr.decoding.scoring.word_alignment import align
 from tfasr.formats.arpa import read_arpa
 from tfasr.inference import Recognizer
 

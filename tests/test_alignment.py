@@ -7,10 +7,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tfasr.decoding._score_file import stored_scores
-from tfasr.decoding.alignment_times import timed_alignment
-from tfasr.decoding.transcript_alignment import align_transcript
-from tfasr.decoding.written_words import written_words
+from tfasr.decoding.alignment import align_transcript, timed_alignment, written_words
+from tfasr.decoding.alignment._score_file import stored_scores
 from tfasr.formats.transcripts._training_cuts import training_cuts
 from tfasr.units import Characters, Phones, Units
 

@@ -13,7 +13,7 @@ from tests.support import RATE, read_manifest, run, speak, write_manifest
 from tfasr.data import progress
 from tfasr.data.description import Row
 from tfasr.decoding import score
-from tfasr.decoding.comparison import changed_words, compare
+from tfasr.decoding.scoring.comparison import changed_words, compare
 from tfasr.formats.text import read_keyed
 from tfasr.inference import Recognizer
 from tfasr.inference.litert_engine import LiteRtEngine

@@ -5,9 +5,8 @@ import pytest
 
 from tests.random_transducer import Pieces, RandomTransducer, ScriptedTransducer
 from tfasr.decoding import greedy_search
-from tfasr.decoding.transcript_alignment import align_transcript
+from tfasr.decoding.alignment import align_transcript, written_words
 from tfasr.decoding.transducer_scores import SUBFRAMES, frame_scores
-from tfasr.decoding.written_words import written_words
 
 UNITS = Pieces(
     [" Mc", " mc", "Coy", "coy", " is", " well", "known", " known", " ha", "ha", *",.-", " not"]

@@ -9,9 +9,7 @@ import numpy as np
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
-from tfasr.decoding.alignment_times import timed_alignment
-from tfasr.decoding.transcript_alignment import align_transcript
-from tfasr.decoding.written_words import written_words
+from tfasr.decoding.alignment import align_transcript, timed_alignment, written_words
 from tfasr.formats.audio.reading import Audio, stated_seconds
 from tfasr.formats.lexicon import chosen_lexicon
 from tfasr.formats.transcripts.aligned import Alignment

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfasr.decoding import Score
-from tfasr.decoding.comparison import Change, changed_words, compare
 from tfasr.decoding.scoring import main_rate
+from tfasr.decoding.scoring.comparison import Change, changed_words, compare
 
 _WORDS_LISTED = 20
 

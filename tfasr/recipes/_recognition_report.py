@@ -11,7 +11,7 @@ from tfasr.data.dataset import Split, read_waveform
 from tfasr.data.description import Row
 from tfasr.decoding import Score
 from tfasr.decoding.scoring import confusions
-from tfasr.decoding.word_alignment import Pair
+from tfasr.decoding.scoring.word_alignment import Pair
 from tfasr.frontend import log_spectrogram
 from tfasr.inference.network import Network
 from tfasr.recipes import _html as html

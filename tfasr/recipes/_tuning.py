@@ -17,7 +17,7 @@ from tfasr.config import DecodeConfig
 from tfasr.data.description import Row
 from tfasr.decoding.confidence import fit
 from tfasr.decoding.scoring import edit_distance
-from tfasr.decoding.word_alignment import align
+from tfasr.decoding.scoring.word_alignment import align
 from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.words import bare, caseless, without_punctuation
 from tfasr.inference.endpointing import text_of

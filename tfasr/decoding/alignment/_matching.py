@@ -16,7 +16,7 @@ import numpy as np
 from tfasr.automata.phone_graph import SILENCE, START, PhoneGraph
 from tfasr.automata.topology import expand
 from tfasr.decoding._viterbi import best_path
-from tfasr.decoding.written_words import WrittenWord
+from tfasr.decoding.alignment._written_words import WrittenWord
 from tfasr.units import Units
 
 _FILLER = "<any speech>"

@@ -10,8 +10,14 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from tfasr._errors import InputError, some_of
-from tfasr.decoding._normalizing import normalized, punctuation_rule
-from tfasr.decoding.word_alignment import Pair, Slot, align, first_choice, parse_alternatives
+from tfasr.decoding.scoring._normalizing import normalized, punctuation_rule
+from tfasr.decoding.scoring.word_alignment import (
+    Pair,
+    Slot,
+    align,
+    first_choice,
+    parse_alternatives,
+)
 from tfasr.formats.words import caseless, fold, is_unspaced, spoken, without_markers
 
 _LOG = logging.getLogger(__name__)

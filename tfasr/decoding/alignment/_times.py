@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfasr.decoding.transcript_alignment import FoundWord, FrameAlignment
+from tfasr.decoding.alignment._frame_alignment import FoundWord, FrameAlignment
 from tfasr.formats.transcripts.aligned import Aligned, Alignment, Mismatch
 
 _UNTRANSCRIBED = "<untranscribed>"

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfasr.decoding._matching import Match
-from tfasr.decoding.written_words import WrittenWord
+from tfasr.decoding.alignment._matching import Match
+from tfasr.decoding.alignment._written_words import WrittenWord
 
 # A run that fits well and has so many words and symbols is not chance.
 _SURE_RUN_WORDS = 3

@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.decoding.scoring import Score, character_counts, resampled_rates, word_counts
+from tfasr.decoding.scoring._error_rates import (
+    Score,
+    character_counts,
+    resampled_rates,
+    word_counts,
+)
 
 
 class Change(NamedTuple):

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.decoding._anchors import pieces
-from tfasr.decoding._chance_matches import chance_matches
-from tfasr.decoding._matching import Costs, Match, match, pause_classes, softmax
-from tfasr.decoding._score_file import ScoreFile, stored_scores
+from tfasr.decoding.alignment._anchors import pieces
+from tfasr.decoding.alignment._chance_matches import chance_matches
+from tfasr.decoding.alignment._matching import Costs, Match, match, pause_classes, softmax
+from tfasr.decoding.alignment._score_file import ScoreFile, stored_scores
+from tfasr.decoding.alignment._written_words import WrittenWord
 from tfasr.decoding.forcing import force
 from tfasr.decoding.search import collapse
-from tfasr.decoding.written_words import WrittenWord
 from tfasr.formats.words import bare
 from tfasr.units import Units
 

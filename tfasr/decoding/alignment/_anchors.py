@@ -14,8 +14,8 @@ import numpy as np
 from tfasr.automata.extra_words import Spelling, with_extra_words
 from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig, LmConfig
-from tfasr.decoding._common_runs import common_runs
-from tfasr.decoding._score_file import ScoreFile
+from tfasr.decoding.alignment._common_runs import common_runs
+from tfasr.decoding.alignment._score_file import ScoreFile
 from tfasr.decoding.forcing import force
 from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.arpa import ArpaFile, read_arpa

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 
 from tfasr._errors import InputError
-from tfasr.decoding.word_alignment import first_choice, parse_alternatives
+from tfasr.decoding.scoring.word_alignment import first_choice, parse_alternatives
 from tfasr.formats.words import is_unspaced, without_markers, without_punctuation
 
 # Prose has a mark at one word in about eight. Plain transcripts may have a few, as in "a.m.".

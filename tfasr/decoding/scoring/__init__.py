@@ -1,0 +1,21 @@
+"""Word and character error rates, and comparisons between two recognisers."""
+
+from tfasr.decoding.scoring._error_rates import (
+    Score,
+    aligned_errors,
+    confusions,
+    edit_distance,
+    main_rate,
+    score,
+    summary,
+)
+
+__all__ = [
+    "Score",
+    "aligned_errors",
+    "confusions",
+    "edit_distance",
+    "main_rate",
+    "score",
+    "summary",
+]
