@@ -14,6 +14,7 @@ from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import SPEED_TOPIC
 from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
+from tfasr.litert.processor import available_cores
 
 
 def main() -> None:
@@ -49,7 +50,7 @@ def main() -> None:
             "run": flags.config(RunConfig),
             "init_model": flags.load_model,
         }
-        if 0 < flags.num_threads < (os.cpu_count() or 1):
+        if 0 < flags.num_threads < available_cores():
             os.environ["TF_NUM_INTRAOP_THREADS"] = str(flags.num_threads)
         flags.check_paths()
         import_tensorflow()

@@ -1,17 +1,18 @@
 """What this machine's processor offers."""
 
-import os
+import functools
 from pathlib import Path
+
+import loky
 
 _DOT_PRODUCT_FLAGS = {"avx512_vnni", "avx_vnni", "asimddp"}
 _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 
+@functools.cache
 def available_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, within its affinity mask and its container's quota."""
+    return int(loky.cpu_count())
 
 
 def has_int8_dot_products() -> bool:

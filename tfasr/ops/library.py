@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfasr._errors import InputError
+from tfasr.litert.processor import available_cores
 
 _DEFAULT_MAX_TRELLIS_CELLS = 1 << 28  # 2 GiB of doubles.
 _LOADING = threading.Lock()
@@ -64,8 +65,7 @@ def threads() -> int:
     return (
         tf.config.threading.get_intra_op_parallelism_threads()
         or _from_environment("TF_NUM_INTRAOP_THREADS")
-        or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
-        or 1
+        or available_cores()
     )
 
 
