@@ -1,11 +1,14 @@
 """Finds the ends of sentences and clauses in words that a model has punctuated.
 
 A full stop that may belong to an abbreviation ends no sentence: a missed end only makes a subtitle
-longer, while a wrong one parts a title from its name.
+longer, while a wrong one parts a title from its name. Each language's abbreviations come from
+sentencex.
 """
 
 import re
 from collections.abc import Sequence
+
+import sentencex
 
 from tfasr.formats.words import bare, is_punctuation
 
@@ -28,28 +31,24 @@ _QUOTES_AND_CLOSING_BRACKETS = (
 )
 _OPENING_MARKS = "([{\u00bf\u00a1\u00ab\u201c\u201e\u2018\u300c\u300e\uff08"
 _GREEK_QUESTION = re.compile("[\u0370-\u03ff];$")
-_DOTTED_LETTERS = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]")  # As in "U.S.", "Ph.D." and "z.B.".
+_DOTTED_LETTERS = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]{1,2}")  # As in "U.S." and "t.ex.".
 
-# These are usually followed by a name or, in German, by a noun.
-_ABBREVIATIONS = re.compile(
-    "mr|mrs|ms|messrs|dr|prof|st|mt|rev|hon|capt|lt|sgt|jr|sr|vs|v|cf|approx"
-    "|hr|bzw|ca|vgl|ggf|inkl|evtl|sog|mio|mrd|dipl|ing"  # German.
-    "|mme|mlle|mgr|sra|srta|dra|sig|dott|avv|dna"  # The Romance languages.
-    "|dhr|mevr|np|tzw|inż|doc|tzv|např"  # Dutch, Polish and Czech.
-    "|\u0433|\u0443\u043b|\u043f\u0440\u043e\u0444|\u03ba"  # Russian and Greek.
+_COMMON_LANGUAGES = ("en", "cs", "de", "es", "fr", "it", "nl", "pl", "pt", "ru")
+# These write an ordinal with a full stop, as in "sein 80. Geburtstag".
+_LANGUAGES_WITH_ORDINAL_STOPS = re.compile("bs|cs|da|de|et|fi|hr|hu|is|lv|nb|nn|no|pl|sk|sl|sr|tr")
+_ORDINAL = re.compile(r"\d{1,3}|\d{1,2}\.\d{1,2}|[IVX]+")  # The second is a day and a month.
+_GERMAN_BEFORE_ORDINAL = re.compile(
+    "ab|bis|seit|am|im|vom|zum|zur|beim|der|die|das|den|dem|des|(sein|ihr)(e[mnrs]?)?"
 )
-# These are also words, so they count only with a capital.
-_TITLES = re.compile("Gen|Col|Gov|Sen|Rep|Pres|Fr")
-_ABBREVIATIONS_BEFORE_NUMBERS = re.compile(
-    "no|nos|nr|vol|fig|art|abs|ch|pp|tel|jan|feb|apr|aug|sep|sept|oct|okt|nov|dec|dez"
-)
-# German writes an ordinal with a full stop, and a capital follows: "am 3. Oktober".
-_WORDS_BEFORE_ORDINALS = re.compile("am|im|vom|zum|zur|beim|der|die|das|den|dem|des|ihren|seinen")
-_MOST_ORDINAL_DIGITS = 3
 
 
-def sentence_starts(words: Sequence[str]) -> list[int]:
-    """The positions of the words that begin a sentence, other than the first."""
+def sentence_starts(words: Sequence[str], language: str | None = None) -> list[int]:
+    """Returns the positions of the words that begin a sentence, other than the first.
+
+    Args:
+        words: The text, with its punctuation.
+        language: Its ISO 639-1 code, if that is known.
+    """
     has_capitals = any(word != word.lower() for word in words)
     starts = []
     for position in range(1, len(words)):
@@ -57,7 +56,7 @@ def sentence_starts(words: Sequence[str]) -> list[int]:
             continue
         if has_capitals and _begins_in_lower_case(words[position]):
             continue
-        if not is_abbreviation(words, position - 1):
+        if not is_abbreviation(words, position - 1, language):
             starts.append(position)
     return starts
 
@@ -78,8 +77,8 @@ def is_trailing_punctuation(word: str) -> bool:
     return bool(word) and all(map(is_punctuation, word)) and word[0] not in _OPENING_MARKS
 
 
-def is_abbreviation(words: Sequence[str], position: int) -> bool:
-    """Whether the word's full stop marks an abbreviation, an initial or a part of a number."""
+def is_abbreviation(words: Sequence[str], position: int, language: str | None = None) -> bool:
+    """Whether the word's full stop may mark an abbreviation, an initial or an ordinal."""
     word = words[position]
     if not word.endswith(".") or word.endswith(".."):
         return False
@@ -87,19 +86,40 @@ def is_abbreviation(words: Sequence[str], position: int) -> bool:
     before = words[position - 1] if position else ""
     after = words[position + 1] if position + 1 < len(words) else ""
     is_before_number = after[:1].isdigit()
-    if core.isdigit():
-        is_ordinal = bool(_WORDS_BEFORE_ORDINALS.fullmatch(before.lower()))
-        return len(core) <= _MOST_ORDINAL_DIGITS and (is_before_number or is_ordinal)
-    if _ABBREVIATIONS.fullmatch(core.lower()) or _TITLES.fullmatch(core):
+    if _ORDINAL.fullmatch(core) and _may_be_ordinal(before, language):
         return True
+    if core.isdigit() and is_before_number:  # Where each symbol is a word, as in "3.", "5".
+        return bool(_ORDINAL.fullmatch(core))
     if _is_letter_with_stop(word):
         if is_before_number or _is_letter_with_stop(before) or _is_letter_with_stop(after):
             return True
-        is_pronoun = core == "I" and before.islower()
-        return core.isupper() and not is_pronoun
-    if is_before_number and _ABBREVIATIONS_BEFORE_NUMBERS.fullmatch(core.lower()):
+        if core.isupper():
+            is_pronoun = core == "I" and before.islower()
+            return not is_pronoun
+    if _DOTTED_LETTERS.fullmatch(core):
         return True
-    return bool(_DOTTED_LETTERS.fullmatch(core))
+    # The splitter sees only two words, because it would keep a long quotation in one piece. The
+    # capital keeps text that is all in lower case from reading as one sentence.
+    text = f"{core}. {bare(after).capitalize() or 'Then'}"
+    languages = [language] if language else _languages_to_try(core, before)
+    return bool(core) and any(len(sentencex.segment(code, text)) == 1 for code in languages)
+
+
+def _languages_to_try(word: str, word_before: str) -> Sequence[str]:
+    """Returns the languages whose abbreviations apply to a word whose language is unknown.
+
+    Only English applies to an ordinary word, because "it" and "me" are abbreviations elsewhere.
+    """
+    is_like_a_title = word.istitle() and not ends_sentence(word_before)
+    has_latin_vowel = re.search("[aeiouy]", word, re.IGNORECASE)
+    return _COMMON_LANGUAGES if is_like_a_title or not has_latin_vowel else ("en",)
+
+
+def _may_be_ordinal(word_before: str, language: str | None) -> bool:
+    """Whether a number with a full stop can be an ordinal in this place."""
+    if language:
+        return bool(_LANGUAGES_WITH_ORDINAL_STOPS.fullmatch(language))
+    return bool(_GERMAN_BEFORE_ORDINAL.fullmatch(word_before.lower()))
 
 
 def _is_letter_with_stop(word: str) -> bool:
