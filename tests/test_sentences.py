@@ -4,8 +4,6 @@ import pytest
 
 from tfasr.formats.transcripts.sentences import sentence_starts
 
-# ruff: noqa: RUF001
-
 
 def split(text, language):
     words = text.replace("|", " ").split()
@@ -21,7 +19,7 @@ def split(text, language):
         ("de", "Ab 1. Januar gilt es.|Es war 1999.|Dann kam er."),
         ("de", "Es gilt vom 1. bis 31. Mai.|Sein 80. Geburtstag war im 19. Jahrhundert."),
         ("de", "Montag, 3. März, passt."),
-        ("en", "He was 25.|I said no.|It is art.|I like it.|Ask Gov. Lee."),
+        ("en", "He was 25.|I said no.|It is art.|We like it.|Ask Gov. Lee."),
         ("en", 'He said, "Go home.|It is late.|We close."|I went.'),
         ("es", "Vino la Sra. Ruiz.|Sí."),
         ("ru", "Он жил на ул. Ленина.|Это я.|Да."),
