@@ -1,0 +1,1 @@
+"""Recordings: reading them, their channels, their analysis, and the windows for a network."""
