@@ -130,3 +130,23 @@ def test_calibration_finds_the_weights_that_made_the_errors():
     signs = np.column_stack([np.ones(20000), random.normal(size=(20000, 2))])
     is_right = random.random(20000) < confidences(signs, true)
     np.testing.assert_allclose(fit(signs, is_right, [0.0] * 3), true, atol=0.08)
+
+
+def test_a_result_has_the_language_of_most_of_its_text():
+    def language(*parts):
+        return joined([Transcript(text, language=code) for text, code in parts], " ", 1).language
+
+    assert language(("yes", "en"), ("guten Morgen", "de"), ("no", "en")) == "de"
+    assert language(("yes", "en"), ("not a known one", None)) is None
+    assert language(("", None), ("yes", "en")) == "en"
+    assert language() is None
+    assert json.loads(Transcript("a").formatted("json", "a"))["language"] is None
+    assert json.loads(Transcript("a", language="en").formatted("json", "a"))["language"] == "en"
+
+
+def test_the_language_says_whether_a_number_with_a_full_stop_ends_a_cue():
+    labels = ["Er", "wurde", "3.", "Sieger"]
+    words = [Word(label, 0.3 * n, 0.3 * n + 0.3, 1.0) for n, label in enumerate(labels)]
+    for language, count in (("de", 1), ("en", 2)):
+        result = Transcript(" ".join(labels), words, language=language)
+        assert len(list(srt.parse(result.formatted("srt", "a")))) == count

@@ -4,7 +4,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from tfasr.formats.transcripts.results import Alternative, Transcript, Word
+from tfasr.formats.transcripts.results import Alternative, Transcript, Word, main_language
 
 _PAUSE_SECONDS = 0.7
 _TURN_SECONDS = 0.3  # A pause of this length ends a phrase if another speaker begins in it.
@@ -61,7 +61,7 @@ def merged(
             phrases |= _rephrased(results[channel], places[channel], other_text, space, last_place)
         scores.setdefault(text(phrases), round(score, 3))
     alternatives = [Alternative(*pair) for pair in scores.items()]
-    return Transcript(text(best), words, alternatives, channels)
+    return Transcript(text(best), words, alternatives, channels, main_language(results.values()))
 
 
 def _places(words: list[Word], channels: list[int]) -> list[int]:

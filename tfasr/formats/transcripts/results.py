@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -37,12 +38,14 @@ class Transcript:
         alternatives: The n-best list, if one was asked for. It begins with `text` itself.
         channels: The channel of each of `words`, from 0, if the channels were recognised apart.
             Otherwise it is empty.
+        language: Its ISO 639-1 code, or None if the model does not seem to know the language.
     """
 
     text: str
     words: list[Word] = field(default_factory=list)
     alternatives: list[Alternative] = field(default_factory=list)
     channels: list[int] = field(default_factory=list)
+    language: str | None = None
 
     def formatted(self, format: str, id: str) -> str:
         """What `tfasr_transcribe --format` prints for an input with this id."""
@@ -56,7 +59,7 @@ class Transcript:
             words = [word._asdict() for word in self.words]
             for word, channel in zip(words, self.channels, strict=False):
                 word["channel"] = channel
-            content = {"id": id, "text": self.text, "words": words}
+            content = {"id": id, "text": self.text, "language": self.language, "words": words}
             content |= {"nbest": [a._asdict() for a in self.alternatives]} if has_list else {}
             return json.dumps(content, ensure_ascii=False) + "\n"
         if format == "ctm":
@@ -82,11 +85,20 @@ def subtitle_cues(result: Transcript, subtitles: Subtitles) -> str:
     by_channel: dict[int, list[Interval]] = {}
     for word, channel in itertools.zip_longest(result.words, result.channels):
         by_channel.setdefault(channel or 0, []).append(Interval(word.word, word.start, word.end))
-    return subtitles.cues(by_channel, " " if " " in result.text else "")
+    return subtitles.cues(by_channel, " " if " " in result.text else "", result.language)
+
+
+def main_language(parts: Iterable[Transcript]) -> str | None:
+    """Returns the language with the most characters of text. None counts like a language."""
+    lengths = Counter[str | None]()
+    for part in parts:
+        lengths[part.language] += len(part.text)
+    return max(lengths, key=lengths.__getitem__, default=None)
 
 
 def joined(parts: Iterable[Transcript], space: str, nbest: int) -> Transcript:
     """Consecutive parts of a recording as one. Its alternatives mix theirs."""
+    parts = list(parts)
     texts: list[str] = []
     words: list[Word] = []
     mixes = [(0.0, dict[int, str]())]  # A score, and the parts that differ from the result's.
@@ -106,4 +118,5 @@ def joined(parts: Iterable[Transcript], space: str, nbest: int) -> Transcript:
     scores: dict[str, float] = {}
     for score, changes in mixes if nbest > 1 else ():
         scores.setdefault(text(changes), round(score, 3))
-    return Transcript(text({}), words, [Alternative(*pair) for pair in scores.items()])
+    alternatives = [Alternative(*pair) for pair in scores.items()]
+    return Transcript(text({}), words, alternatives, language=main_language(parts))

@@ -40,9 +40,15 @@ class Subtitles:
         self._latest_start = 0.0
         self._ends: dict[int, float] = {}  # Of each channel's latest cue.
 
-    def cues(self, words: Mapping[int, Sequence[Interval]], space: str) -> str:
+    def cues(
+        self, words: Mapping[int, Sequence[Interval]], space: str, language: str | None
+    ) -> str:
         """The cues of the next words of each channel. Those of different channels may overlap."""
-        timed = [cue for channel in words for cue in self._timed(channel, words[channel], space)]
+        timed = [
+            cue
+            for channel in words
+            for cue in self._timed(channel, words[channel], space, language)
+        ]
         texts = []
         for start, end, lines in sorted(timed):
             self._count += 1
@@ -52,11 +58,11 @@ class Subtitles:
         return "".join(texts)
 
     def _timed(
-        self, channel: int, words: Sequence[Interval], space: str
+        self, channel: int, words: Sequence[Interval], space: str, language: str | None
     ) -> Iterator[tuple[float, float, list[str]]]:
-        groups = list(_groups(_with_punctuation_attached(words, space), space))
+        groups = list(_groups(_with_punctuation_attached(words, space), space, language))
         for group, after in zip(groups, [*groups[1:], None], strict=False):
-            lines = _lines([word.label for word in group], space)
+            lines = _lines([word.label for word in group], space, language)
             start = max(group[0].start, self._ends.get(channel, 0.0), self._latest_start)
             reading = _width("".join(lines)) / _COLUMNS_A_SECOND
             end = max(group[-1].end + _LINGER_SECONDS, start + max(reading, _SHORTEST_SECONDS))
@@ -90,55 +96,60 @@ def _with_punctuation_attached(words: Sequence[Interval], space: str) -> list[In
     return attached
 
 
-def _groups(words: Sequence[Interval], space: str) -> Iterator[Sequence[Interval]]:
+def _groups(
+    words: Sequence[Interval], space: str, language: str | None
+) -> Iterator[Sequence[Interval]]:
     """The words of each cue."""
     pauses = [n for n in range(1, len(words)) if _pause_before(words, n) >= _PAUSE_SECONDS]
-    cuts = sorted({0, *pauses, *sentence_starts([word.label for word in words]), len(words)})
+    sentences = sentence_starts([word.label for word in words], language)
+    cuts = sorted({0, *pauses, *sentences, len(words)})
     waiting = [words[start:end] for start, end in itertools.pairwise(cuts)]
     waiting.reverse()
     while waiting:
         group = waiting.pop()
-        if len(group) == 1 or _fits(group, space):
+        if len(group) == 1 or _fits(group, space, language):
             yield group
         else:
-            cut = _best_cut(group, space)
+            cut = _best_cut(group, space, language)
             waiting += [group[cut:], group[:cut]]
 
 
-def _fits(group: Sequence[Interval], space: str) -> bool:
+def _fits(group: Sequence[Interval], space: str, language: str | None) -> bool:
     if group[-1].end - group[0].start > _LONGEST_SECONDS or len(group) > 2 * _COLUMNS:
         return False
-    return max(map(_width, _lines([word.label for word in group], space))) <= _COLUMNS
+    return max(map(_width, _lines([word.label for word in group], space, language))) <= _COLUMNS
 
 
-def _best_cut(group: Sequence[Interval], space: str) -> int:
+def _best_cut(group: Sequence[Interval], space: str, language: str | None) -> int:
     """Of the preferred places, one with a long pause that is near the middle."""
 
     def merit(n: int) -> float:
         return (_pause_before(group, n) + 0.1) * min(n, len(group) - n, len(group) / 3)
 
     labels = [word.label for word in group]
-    return max(_preferred_cuts(labels, range(1, len(group)), space), key=merit)
+    return max(_preferred_cuts(labels, range(1, len(group)), space, language), key=merit)
 
 
-def _lines(words: list[str], space: str) -> list[str]:
+def _lines(words: list[str], space: str, language: str | None) -> list[str]:
     """One line or, if that is too long, two. They break after a comma, or are alike in length."""
     if len(words) == 1 or _width(space.join(words)) <= _COLUMNS:
         return [space.join(words)]
     longer_width = {n: max(widths) for n, widths in _widths_at_cuts(words, space).items()}
     fitting = [n for n, width in longer_width.items() if width <= _COLUMNS]
-    cuts = _preferred_cuts(words, fitting or list(longer_width), space)
+    cuts = _preferred_cuts(words, fitting or list(longer_width), space, language)
     cut = min(cuts, key=longer_width.__getitem__)
     return [space.join(words[:cut]), space.join(words[cut:])]
 
 
-def _preferred_cuts(words: list[str], cuts: Sequence[int], space: str) -> Sequence[int]:
+def _preferred_cuts(
+    words: list[str], cuts: Sequence[int], space: str, language: str | None
+) -> Sequence[int]:
     """The cuts after a clause or, if there are none, those that do not follow an abbreviation."""
     widths = _widths_at_cuts(words, space)
     after_clauses = [
         n for n in cuts if ends_clause(words[n - 1]) and min(widths[n]) >= _LEAST_CLAUSE_COLUMNS
     ]
-    return after_clauses or [n for n in cuts if not is_abbreviation(words, n - 1)] or cuts
+    return after_clauses or [n for n in cuts if not is_abbreviation(words, n - 1, language)] or cuts
 
 
 def _widths_at_cuts(words: list[str], space: str) -> dict[int, tuple[int, int]]:
