@@ -17,10 +17,10 @@ from tfasr.data import prepare_tables
 from tfasr.data.batches import Feed, Position
 from tfasr.data.frame_data import from_directory
 from tfasr.formats import write_table
+from tfasr.models.building import new_dnn
 from tfasr.training._optimizer import AdamW
 from tfasr.training._steps import stepping
 from tfasr.training._task import Task
-from tfasr.training.building import new_dnn
 from tfasr.training.dnn import frame_batches
 
 STEPS = 40

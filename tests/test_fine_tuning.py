@@ -10,9 +10,9 @@ from tfasr.config import CtcConfig
 from tfasr.data import prepare_corpus
 from tfasr.data.dataset import Dataset
 from tfasr.models import save_model
+from tfasr.models.building import build_model
 from tfasr.training import fine_tuning_defaults
 from tfasr.training._fine_tuning import start_from
-from tfasr.training.building import build_model
 
 ENCODER = dataclasses.replace(TINY, num_layers=4)
 LARGE_CORPUS_HEADS = CtcConfig(word_ends=True, mmi=True)

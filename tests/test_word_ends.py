@@ -15,9 +15,9 @@ from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.arpa import uniform_model
 from tfasr.inference import Aligner, Recognizer
 from tfasr.models import load_model
+from tfasr.models.building import build_model
 from tfasr.ops import ctc_loss, full_sum_loss
 from tfasr.training import train_ctc, train_sequence
-from tfasr.training.building import build_model
 from tfasr.units import Phones
 from tfasr.units.word_ends import common_word_ends
 

@@ -16,10 +16,10 @@ from tfasr.data.bucketing import Buckets, batch_sizes
 from tfasr.data.dataset import Split
 from tfasr.data.records import parse_signal, read_all
 from tfasr.data.surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
+from tfasr.data.targets import HeadTargets, TargetSource
 from tfasr.frontend import spec_augment
 from tfasr.frontend.batching import stack_padded
 from tfasr.frontend.frontend import Frontend
-from tfasr.models.heads.targets import HeadTargets, TargetSource
 from tfasr.ops.library import threads
 
 _LENGTH_JITTER = 0.1  # Utterances within about this share of each other's length share batches.

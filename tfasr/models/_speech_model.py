@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
 from tfasr.config import EncoderConfig
+from tfasr.data.targets import HeadTargets
 from tfasr.formats.lexicon import (
     Lexicon,
     Pronunciations,
@@ -21,7 +22,6 @@ from tfasr.model_store.info import WINDOW_SECONDS, Inputs, ModelInfo, main_head
 from tfasr.models._parts import describe_encoder, describe_head, encoder_from, head_from
 from tfasr.models.encoder import Encoded, Encoder, PretrainedEncoder, as_encoded, probe
 from tfasr.models.heads import BaseHead
-from tfasr.models.heads.targets import HeadTargets
 from tfasr.models.model import Description, LossTerms, Model
 from tfasr.models.stacked_encoder import StackedEncoder
 

@@ -15,12 +15,12 @@ from tfasr.data.noise import generate_noise, read_noise
 from tfasr.export import export_saved_model
 from tfasr.inference import Enhancer
 from tfasr.models import load_model, save_model
+from tfasr.models.building import new_dnn
 from tfasr.models.dnn import Dnn, MaskingDnn
 from tfasr.recipes._enhancement_report import Example, enhancement_report
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._signal_quality import si_sdr, stoi
 from tfasr.recipes._workdir import corpus_title, prepared, withdraw_results, write_results
-from tfasr.training.building import new_dnn
 from tfasr.training.dnn import fit_dnn
 
 _LOG = logging.getLogger(__name__)

@@ -18,13 +18,13 @@ from tfasr.config import (
 from tfasr.data.dataset import Dataset
 from tfasr.model_store.credit import keep_credit
 from tfasr.models import SpeechModel
+from tfasr.models.building import EncoderChoice, chosen_heads, new_speech_model
 from tfasr.models.directory import load_speech_model
 from tfasr.models.model import precision
 from tfasr.training._distribution import strategy_for
 from tfasr.training._fine_tuning import fine_tuning_defaults, start_from
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
-from tfasr.training.building import EncoderChoice, chosen_heads, new_speech_model
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 
 

@@ -9,8 +9,9 @@ import tensorflow as tf
 from tfasr.automata.automata import separate
 from tfasr.config import SequenceConfig
 from tfasr.data.records import reason_of
+from tfasr.data.targets import TargetSource, Utterance
 from tfasr.models.heads.criteria import Criterion, FullSum, smoothed
-from tfasr.models.heads.targets import AUTOMATA_SPEC, PaddedAutomata, TargetSource, Utterance
+from tfasr.models.heads.targets import AUTOMATA_SPEC, PaddedAutomata
 from tfasr.ops import forward_backward, viterbi
 from tfasr.sprint import ExternalError
 from tfasr.sprint.bridge import (

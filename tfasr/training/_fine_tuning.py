@@ -23,11 +23,11 @@ from tfasr.inference.loading import keras_network
 from tfasr.inference.searchers import greedy_text
 from tfasr.model_store.files import StoredModel
 from tfasr.models import Head, SpeechModel
+from tfasr.models.building import chosen_heads
 from tfasr.models.encoder import LayeredEncoder, PretrainedEncoder, encoder_class
 from tfasr.models.stacked_encoder import StackedEncoder
 from tfasr.models.weight_names import named_weights
 from tfasr.training._optimizer import Pretrained
-from tfasr.training.building import chosen_heads
 from tfasr.units import Characters
 
 _LOG = logging.getLogger(__name__)
@@ -150,8 +150,8 @@ def _knows_language(model: SpeechModel, dataset: Dataset) -> bool:
     """Whether the model already transcribes a few of the training utterances well."""
     network, rows = keras_network(model), dataset.train.rows
     rows = rows[:: len(rows) // _UTTERANCES_TO_TRY + 1]
-    heard = {row.id: greedy_text(network, read_waveform(row)) for row in rows}
-    cer = score({row.id: row.text for row in rows}, heard, punctuation="drop").cer
+    found = {row.id: greedy_text(network, read_waveform(row)) for row in rows}
+    cer = score({row.id: row.text for row in rows}, found, punctuation="drop").cer
     _LOG.info("As it is, the model has a CER of %.0f%% on %d utterances.", cer, len(rows))
     return cer < _CER_IN_A_KNOWN_LANGUAGE
 

@@ -13,12 +13,14 @@ from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, FineTuneConfig, RunConfig, SequenceConfig, TrainConfig
 from tfasr.data.dataset import Dataset
+from tfasr.data.targets import TargetSource
 from tfasr.model_store.credit import keep_credit
 from tfasr.models import Head, SpeechModel
+from tfasr.models.building import EncoderChoice, new_speech_model, phone_units, phones_of
 from tfasr.models.directory import load_speech_model
 from tfasr.models.encoder import PretrainedEncoder
 from tfasr.models.heads.criteria import Criterion, FullSum, lattice_free_mmi
-from tfasr.models.heads.targets import AutomataSource, TargetSource
+from tfasr.models.heads.targets import AutomataSource
 from tfasr.models.model import precision
 from tfasr.models.weight_names import named_weights
 from tfasr.sprint.bridge import AutomataFunction, LossFunction
@@ -28,7 +30,6 @@ from tfasr.training._external import ExternalAutomata, ExternalLoss
 from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
-from tfasr.training.building import EncoderChoice, new_speech_model, phone_units, phones_of
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 from tfasr.units import ExternalClasses, Units
 

@@ -15,11 +15,12 @@ from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, RunConfig, TrainConfig
 from tfasr.data.dataset import Dataset, Split
 from tfasr.data.sequences import SequenceBatches, SpeechBatch
+from tfasr.data.targets import TargetSource
 from tfasr.decoding.scoring import edit_distance
 from tfasr.decoding.search import collapse
 from tfasr.models import SpeechModel
 from tfasr.models.heads import BaseHead, TransducerHead
-from tfasr.models.heads.targets import TargetSource, first_variant
+from tfasr.models.heads.targets import first_variant
 from tfasr.models.heads.transducer_greedy import greedy_tokens
 from tfasr.models.model import LossTerms
 from tfasr.training._fine_tuning import FineTuning

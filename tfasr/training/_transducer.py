@@ -5,11 +5,11 @@ import keras
 from tfasr._storage import PathLike
 from tfasr.config import AugmentConfig, CtcConfig, RunConfig, TrainConfig, TransducerConfig
 from tfasr.data.dataset import Dataset
+from tfasr.models.building import EncoderChoice, new_speech_model, transducer_heads
 from tfasr.models.model import precision
 from tfasr.training._distribution import strategy_for
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
-from tfasr.training.building import EncoderChoice, new_speech_model, transducer_heads
 
 
 def train_transducer(

@@ -14,6 +14,7 @@ from tfasr.config import DnnConfig, DnnTrainConfig, RunConfig
 from tfasr.data.frame_data import FrameData, FrameSet, from_directory, from_lists
 from tfasr.data.frames import FrameBatches
 from tfasr.models import load_model
+from tfasr.models.building import new_dnn
 from tfasr.models.dnn import Dnn
 from tfasr.models.model import precision
 from tfasr.models.weight_names import assign_all, named_weights
@@ -22,7 +23,6 @@ from tfasr.training._distribution import strategy_for
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
 from tfasr.training._task import Task
-from tfasr.training.building import new_dnn
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
 from tfasr.training.schedules import Halving, Schedule, WarmupDecay
 

@@ -7,10 +7,10 @@ import keras
 import tensorflow as tf
 
 from tfasr.automata import Topology
+from tfasr.data.targets import TargetSource
 from tfasr.decoding.transducer import Transducer
 from tfasr.model_store.info import HeadInfo
 from tfasr.models.heads.criteria import Criterion
-from tfasr.models.heads.targets import TargetSource
 from tfasr.units import Units
 
 

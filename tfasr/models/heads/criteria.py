@@ -12,7 +12,8 @@ from tfasr.automata import Automata
 from tfasr.automata.denominator import PhoneNgram
 from tfasr.automata.topology import expand
 from tfasr.config import SequenceConfig
-from tfasr.models.heads.targets import AutomataSource, Labels, LabelSource, TargetSource, Utterance
+from tfasr.data.targets import TargetSource, Utterance
+from tfasr.models.heads.targets import AutomataSource, Labels, LabelSource
 from tfasr.ops import ctc_loss, forward_backward, full_sum_loss
 from tfasr.ops.backend import assign_on_this_replica, sum_over_replicas
 from tfasr.ops.layers import without_padding

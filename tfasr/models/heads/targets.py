@@ -6,7 +6,7 @@ Being batch-major, they can be split between replicas and padded for XLA like an
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,46 +14,11 @@ import tensorflow as tf
 from tfasr.automata import Automata
 from tfasr.automata.phone_graph import PhoneGraph
 from tfasr.automata.topology import expand, graph_for
+from tfasr.data.targets import Utterance
 from tfasr.units import Units
 from tfasr.units.units import Variants
 
 _CACHED_AUTOMATA = 2048
-
-
-class Utterance(Protocol):
-    """What the input pipeline knows of an utterance without reading its audio."""
-
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def speaker(self) -> str: ...
-
-    @property
-    def text(self) -> str: ...
-
-    @property
-    def phones(self) -> Sequence[str] | None:
-        """The phones that the corpus gives for the utterance, if it does."""
-
-
-class TargetSource(Protocol):
-    """Makes the targets that a loss needs. It runs in the input pipeline, ahead of the step."""
-
-    spec: Any
-
-    def covers(self, row: Utterance) -> bool:
-        """Whether there are targets for this utterance."""
-
-    def targets(self, rows: Sequence[Utterance]) -> Any:
-        """Batch-major arrays that match `spec`. Padding them with zeros must change nothing."""
-
-
-class HeadTargets(NamedTuple):
-    """`covered` is `[batch]` booleans: whether an utterance counts for this head."""
-
-    covered: Any
-    values: Any
 
 
 class Labels(NamedTuple):

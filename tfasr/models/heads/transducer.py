@@ -8,11 +8,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfasr.data.targets import TargetSource
 from tfasr.decoding.transducer import Transducer
 from tfasr.model_store.info import HeadInfo, TransducerInfo
 from tfasr.models.heads.base import BaseHead
 from tfasr.models.heads.lstm import lstm_outputs, lstm_step
-from tfasr.models.heads.targets import BandedLabels, Labels, LabelSource, TargetSource
+from tfasr.models.heads.targets import BandedLabels, Labels, LabelSource
 from tfasr.models.layers import Dropout, Projection, as_rows, shaped_like
 from tfasr.ops import cells_near_frames, ctc_label_frames, joiner_loss
 from tfasr.ops.layers import patches

@@ -20,6 +20,7 @@ from tfasr.model_store.heads import describe_head
 from tfasr.training import checkpoints
 from tfasr.training._loop import TrainResult
 from tfasr.training.adaptation._copies import Copier, Copy
+from tfasr.training.adaptation._encoder_cache import EncoderCache
 from tfasr.training.adaptation._examples import Example
 from tfasr.training.adaptation._frame_cache import FrameCache
 from tfasr.training.adaptation._initial_model import (
@@ -31,7 +32,6 @@ from tfasr.training.adaptation._initial_model import (
     encoder_sizes,
     head_units,
 )
-from tfasr.training.adaptation._listening import Listener
 from tfasr.training.adaptation._loop import Loop
 from tfasr.training.adaptation._new_units import new_units, upsampling_for
 from tfasr.training.adaptation._settings import dependencies_of, settled
@@ -140,12 +140,12 @@ class _Run:
         dev_rows = dataset.dev.rows if dataset.dev else []
         dev_seconds = sum(row.length for row in dev_rows) / dataset.frontend.rate
         dev_rows = dev_rows[:: int(dev_seconds / _MOST_DEV_SECONDS) + 1]
-        listener = Listener(
+        encoder_cache = EncoderCache(
             self._initial, self._cache, self._directory, wants_tokens=not self._has_new_units
         )
         copier = Copier(config.augment, dataset.frontend.rate, config.run.seed)
-        heard = listener.listen(copies + list(map(Copy, dev_rows)), copier)
-        train, dev = heard[: len(copies)], heard[len(copies) :]
+        results = encoder_cache.recognize(copies + list(map(Copy, dev_rows)), copier)
+        train, dev = results[: len(copies)], results[len(copies) :]
         units = head_units(self._described)
         if self._has_new_units:
             texts = [copy.row.text for copy in copies]

@@ -1,6 +1,6 @@
 """Varied copies of the training utterances.
 
-The frozen blocks hear an utterance only once. So it is varied before them, in the same way on every
+The frozen blocks see an utterance only once. So it is varied before them, in the same way on every
 run, and each copy is cached as an utterance of its own.
 """
 

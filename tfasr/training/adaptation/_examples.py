@@ -42,13 +42,13 @@ class Batch(NamedTuple):
 
 
 def label_windows(
-    labels: Sequence[int], heard: Sequence[int], heard_frames: Sequence[int], num_frames: int
+    labels: Sequence[int], found: Sequence[int], found_frames: Sequence[int], num_frames: int
 ) -> np.ndarray:
     """A label that the initial model got right stays near its frame. Others lie between those."""
     earliest, latest = np.zeros(len(labels), int), np.full(len(labels), num_frames)
-    for block in Levenshtein.opcodes(labels, heard).as_matching_blocks():
+    for block in Levenshtein.opcodes(labels, found).as_matching_blocks():
         if block.size >= _LEAST_ANCHOR_TOKENS:
-            frames = np.array(heard_frames[block.b : block.b + block.size])
+            frames = np.array(found_frames[block.b : block.b + block.size])
             earliest[block.a : block.a + block.size] = frames - _MARGIN_FRAMES
             latest[block.a : block.a + block.size] = frames + _MARGIN_FRAMES
     earliest = np.maximum.accumulate(earliest)

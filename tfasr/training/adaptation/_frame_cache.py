@@ -11,11 +11,11 @@ from tfasr._errors import InputError
 from tfasr.model_store.files import WEIGHTS, StoredModel
 
 _FORMAT_VERSION = 1
-_HEARD = "heard"
+_TOKENS = "heard"
 
 
 class FrameCache:
-    """For each utterance, the frames after `depth` blocks in half precision, and the tokens heard.
+    """For each utterance, the frames after `depth` blocks in half precision, and the model's tokens.
 
     Files are named by a hash of the samples and of the model's weights. So they still serve after
     transcripts have been corrected, or utterances added.
@@ -33,18 +33,18 @@ class FrameCache:
         """Whether an utterance's frames are stored."""
         return self._path(key, self.depth).exists()
 
-    def has_heard(self, key: str) -> bool:
+    def has_tokens(self, key: str) -> bool:
         """Whether an utterance's tokens are stored."""
-        return self._path(key, _HEARD).exists()
+        return self._path(key, _TOKENS).exists()
 
     def write_frames(self, key: str, frames: np.ndarray) -> None:
         """Stores what `frames` will return."""
         largest = np.finfo(np.float16).max
         self._write(key, self.depth, np.clip(frames, -largest, largest).astype(np.float16))
 
-    def write_heard(self, key: str, heard: np.ndarray) -> None:
-        """Stores what `heard` will return."""
-        self._write(key, _HEARD, heard)
+    def write_tokens(self, key: str, tokens: np.ndarray) -> None:
+        """Stores what `tokens` will return."""
+        self._write(key, _TOKENS, tokens)
 
     def num_frames(self, key: str) -> int:
         """The length of `frames`."""
@@ -54,9 +54,9 @@ class FrameCache:
         """Float32 `[time, width]`."""
         return self._read(key, self.depth).astype(np.float32)
 
-    def heard(self, key: str) -> np.ndarray:
+    def tokens(self, key: str) -> np.ndarray:
         """`[2, tokens]`: the classes that the greedy search found, and their frames."""
-        return self._read(key, _HEARD)
+        return self._read(key, _TOKENS)
 
     def _write(self, key: str, part: int | str, array: np.ndarray) -> None:
         content = io.BytesIO()

@@ -18,7 +18,7 @@ _LOG = logging.getLogger(__name__)
 _MOST_UNSPELLED_SHARE = 0.1  # Of the transcripts.
 _MOST_TRANSCRIPTS_TO_SPELL = 2000
 _SECONDS_TO_TRY = 150
-_LEAST_SHARE_OF_WORDS_HEARD = 0.15
+_LEAST_SHARE_OF_WORDS_RECOGNIZED = 0.15
 
 
 def needs_new_units(init_model: PathLike, dataset: Dataset) -> bool:
@@ -36,7 +36,7 @@ def needs_new_units(init_model: PathLike, dataset: Dataset) -> bool:
         num_right += LCSseq.similarity(said, found)
         num_words += len(said)
     _LOG.info("As it is, the model recognises %d of %d words.", num_right, num_words)
-    return num_right < _LEAST_SHARE_OF_WORDS_HEARD * num_words
+    return num_right < _LEAST_SHARE_OF_WORDS_RECOGNIZED * num_words
 
 
 def _words(text: str) -> list[str]:

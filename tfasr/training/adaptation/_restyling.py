@@ -46,13 +46,13 @@ def _usual_forms(hypotheses: Sequence[str]) -> dict[str, str]:
     return {key: forms.most_common(1)[0][0] for key, forms in counts.items()}
 
 
-def _restyled(said: list[str], heard: list[str], usual_forms: dict[str, str]) -> str:
-    has_capitals = any(word != word.lower() for word in heard or usual_forms.values())
+def _restyled(said: list[str], found: list[str], usual_forms: dict[str, str]) -> str:
+    has_capitals = any(word != word.lower() for word in found or usual_forms.values())
     written: list[str] = []
-    for word, position in _pairs(said, heard):
-        twin = heard[position] if position is not None else ""
+    for word, position in _pairs(said, found):
+        twin = found[position] if position is not None else ""
         is_same = _key(twin) == _key(word)
-        is_inside = position is not None and not _starts_sentence(heard, position)
+        is_inside = position is not None and not _starts_sentence(found, position)
         if is_same and is_inside:
             form = bare(twin)
         elif _key(word) in usual_forms:
@@ -68,12 +68,12 @@ def _restyled(said: list[str], heard: list[str], usual_forms: dict[str, str]) ->
         before, after = _marks(word)
         if not (before or after):  # Punctuation that the user kept goes before the model's.
             before, after = _marks(twin)
-            if position == len(heard) - 1:  # The closing mark goes to the last word that was said.
+            if position == len(found) - 1:  # The closing mark goes to the last word that was said.
                 after = ""
         written.append(before + form + after)
-    if written and heard and not _marks(said[-1])[1]:
+    if written and found and not _marks(said[-1])[1]:
         before, _ = _marks(written[-1])
-        written[-1] = before + bare(written[-1]) + _marks(heard[-1])[1]
+        written[-1] = before + bare(written[-1]) + _marks(found[-1])[1]
     return " ".join(written)
 
 
@@ -85,13 +85,13 @@ def _marks(word: str) -> tuple[str, str]:
     return before, after
 
 
-def _pairs(said: list[str], heard: list[str]) -> Iterator[tuple[str, int | None]]:
-    """The words to write, each with the position of its counterpart in `heard`, if it has one."""
-    blocks = Levenshtein.opcodes(list(map(_key, said)), list(map(_key, heard))).as_matching_blocks()
-    said_start = heard_start = 0
+def _pairs(said: list[str], found: list[str]) -> Iterator[tuple[str, int | None]]:
+    """The words to write, each with the position of its counterpart in `found`, if it has one."""
+    blocks = Levenshtein.opcodes(list(map(_key, said)), list(map(_key, found))).as_matching_blocks()
+    said_start = found_start = 0
     for block in blocks:  # The last is empty, and lies at the end of both.
-        missed, positions = said[said_start : block.a], range(heard_start, block.b)
-        instead = heard[heard_start : block.b]
+        missed, positions = said[said_start : block.a], range(found_start, block.b)
+        instead = found[found_start : block.b]
         if _is_same_number(missed, instead):
             missed = list(map(bare, instead))
         for number, word in enumerate(missed):
@@ -100,14 +100,14 @@ def _pairs(said: list[str], heard: list[str]) -> Iterator[tuple[str, int | None]
             yield word, positions[place] if place >= 0 else None
         for offset in range(block.size):
             yield said[block.a + offset], block.b + offset
-        said_start, heard_start = block.a + block.size, block.b + block.size
+        said_start, found_start = block.a + block.size, block.b + block.size
 
 
-def _is_same_number(said: list[str], heard: list[str]) -> bool:
+def _is_same_number(said: list[str], found: list[str]) -> bool:
     """Whether the model wrote digits for just these English words."""
-    if not any(character.isdigit() for character in "".join(heard)):
+    if not any(character.isdigit() for character in "".join(found)):
         return False
-    return _english_normalizer()(" ".join(said)) == _english_normalizer()(" ".join(heard))
+    return _english_normalizer()(" ".join(said)) == _english_normalizer()(" ".join(found))
 
 
 @functools.cache

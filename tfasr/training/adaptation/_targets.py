@@ -4,31 +4,33 @@ import logging
 from collections.abc import Sequence
 
 from tfasr._errors import InputError, some_of
+from tfasr.training.adaptation._encoder_cache import Recognized
 from tfasr.training.adaptation._examples import Example, label_windows
-from tfasr.training.adaptation._listening import Heard
 from tfasr.training.adaptation._restyling import restyled
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
 
 
-def texts_in_model_style(train: Sequence[Heard], units: Units) -> list[str]:
+def texts_in_model_style(train: Sequence[Recognized], units: Units) -> list[str]:
     """The transcripts, with the capitals and the punctuation that the initial model gave them."""
-    hypotheses = ["".join(units.spellings[token] for token in heard.tokens) for heard in train]
-    texts = restyled([heard.row.text for heard in train], hypotheses)
+    hypotheses = ["".join(units.spellings[token] for token in result.tokens) for result in train]
+    texts = restyled([result.row.text for result in train], hypotheses)
     _LOG.info('Transcripts are written in the style of the model, such as "%s"', texts[0])
     return texts
 
 
-def training_examples(train: Sequence[Heard], texts: Sequence[str], units: Units) -> list[Example]:
+def training_examples(
+    train: Sequence[Recognized], texts: Sequence[str], units: Units
+) -> list[Example]:
     """Leaves out, and lists, the utterances that the units cannot spell."""
     examples, unspelled = [], []
-    for heard, text in zip(train, texts, strict=True):
+    for result, text in zip(train, texts, strict=True):
         labels = labels_of(units, text)
         if labels is None:
-            unspelled.append(heard.row.id)
+            unspelled.append(result.row.id)
         else:
-            examples.append(example_of(heard, labels))
+            examples.append(example_of(result, labels))
     if not examples:
         raise InputError("The model can spell none of the transcripts. Give --new_units=yes.")
     if unspelled:
@@ -41,10 +43,10 @@ def training_examples(train: Sequence[Heard], texts: Sequence[str], units: Units
     return examples
 
 
-def example_of(heard: Heard, labels: list[int]) -> Example:
+def example_of(result: Recognized, labels: list[int]) -> Example:
     """A dev utterance needs no labels."""
-    windows = label_windows(labels, heard.tokens, heard.token_frames, heard.num_frames)
-    return Example(heard.key, heard.num_frames, heard.row.text, labels, windows)
+    windows = label_windows(labels, result.tokens, result.token_frames, result.num_frames)
+    return Example(result.key, result.num_frames, result.row.text, labels, windows)
 
 
 def labels_of(units: Units, text: str) -> list[int] | None:

@@ -22,10 +22,10 @@ from tfasr.data.dataset import Dataset, read_waveform
 from tfasr.data.frame_data import FrameData, from_directory
 from tfasr.frontend.frontend import Frontend, WaveformFrontend
 from tfasr.frontend.normalization import Moments
-from tfasr.models import Head, SpeechModel
+from tfasr.models._speech_model import SpeechModel
 from tfasr.models.dnn import Dnn, FrameHead
 from tfasr.models.encoder import MIDDLE
-from tfasr.models.heads import BaseHead, TransducerHead
+from tfasr.models.heads import BaseHead, Head, TransducerHead
 from tfasr.models.heads.criteria import lattice_free_mmi
 from tfasr.units import Characters, Phones, Subwords, Units
 from tfasr.units.word_ends import common_word_ends

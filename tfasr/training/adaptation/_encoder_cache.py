@@ -16,8 +16,8 @@ from tfasr.training.adaptation._initial_model import HEAD_NAME, InitialModel
 _LOG = logging.getLogger(__name__)
 
 
-class Heard(NamedTuple):
-    """What the initial model made of an utterance. `key` is its name in the cache."""
+class Recognized(NamedTuple):
+    """The initial model's tokens for an utterance. `key` is its name in the cache."""
 
     row: Row
     key: str
@@ -26,10 +26,11 @@ class Heard(NamedTuple):
     token_frames: list[int]
 
 
-class Listener:
-    """Fills a cache. The int8 network lies in `directory` meanwhile.
+class EncoderCache:
+    """Runs the initial model on the utterances that a `FrameCache` lacks, and stores the results.
 
-    Without `wants_tokens`, the blocks above the cache's depth never run, and no tokens are heard.
+    The int8 network is written to a scratch folder in `directory`. Without `wants_tokens`, the
+    blocks above the cache's depth never run, and no tokens are recognised.
     """
 
     def __init__(
@@ -38,8 +39,8 @@ class Listener:
         self._initial, self._cache, self._directory = initial, cache, directory
         self._wants_tokens = wants_tokens
 
-    def listen(self, copies: Sequence[Copy], copier: Copier) -> list[Heard]:
-        """Hears each copy of an utterance."""
+    def recognize(self, copies: Sequence[Copy], copier: Copier) -> list[Recognized]:
+        """Returns the result for each copy of an utterance, once all are in the cache."""
         keys = [
             self._cache.key(copier.waveform(copy))
             for copy in _with_progress(copies, "Reading the audio")
@@ -48,16 +49,16 @@ class Listener:
             _LOG.info("The frozen layers run once on each of %d utterances.", len(missing))
             with scratch_folder(self._directory) as folder:
                 self._fill(missing, copier, folder)
-        return [self._heard(copy.row, key) for copy, key in zip(copies, keys, strict=True)]
+        return [self._result(copy.row, key) for copy, key in zip(copies, keys, strict=True)]
 
     def _has(self, key: str) -> bool:
-        if self._wants_tokens and not self._cache.has_heard(key):
+        if self._wants_tokens and not self._cache.has_tokens(key):
             return False
         return self._cache.has_frames(key)
 
-    def _heard(self, row: Row, key: str) -> Heard:
-        tokens, frames = self._cache.heard(key).tolist() if self._wants_tokens else ([], [])
-        return Heard(row, key, self._cache.num_frames(key), tokens, frames)
+    def _result(self, row: Row, key: str) -> Recognized:
+        tokens, frames = self._cache.tokens(key).tolist() if self._wants_tokens else ([], [])
+        return Recognized(row, key, self._cache.num_frames(key), tokens, frames)
 
     def _fill(self, copies: Sequence[Copy], copier: Copier, folder: Path) -> None:
         cache, stored, arrays = self._cache, self._initial.stored, self._initial.arrays
@@ -69,7 +70,7 @@ class Listener:
             frames, outputs = encoder(waveform)
             cache.write_frames(key, frames)
             if head:
-                cache.write_heard(key, head(outputs))
+                cache.write_tokens(key, head(outputs))
 
 
 def _with_progress(copies: Sequence[Copy], activity: str) -> Iterator[Copy]:
