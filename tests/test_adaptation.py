@@ -225,7 +225,8 @@ def test_the_recipe_learns_a_new_script_and_compares_it_with_the_initial_model(p
     assert "cannot spell 40 of 40" in log and "--gain_db has no effect" in log
     results = json.loads((workdir / "results.json").read_text())
     assert results["cer"] < 30 and results["cer_before"] >= 100
-    assert not results["kept_initial_model"]
+    assert not results["kept_initial_model"] and results["utterances_not_run_before"] == 6
+    assert f"Scoring {parakeets}/parakeet_rnnt on 6 test" not in log
     text = Recognizer(workdir / "model", engine="litert").transcribe(speak("ab cd"))
     assert text and set(text) <= set("אבגד ")
     assert "epoch" not in run("recipe", *flags).stderr
@@ -239,11 +240,13 @@ def test_settings_that_cannot_work_are_refused(parakeets, corpus, data, tmp_path
             adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", **changes)
     with pytest.raises(InputError, match="go under a new head"):
         adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", new_layers=1)
+    with pytest.raises(InputError, match="needs one or more --new_layers"):
+        adapted(data, tmp_path / "run", parakeets / "parakeet_tdt", new_units="yes", new_layers=0)
 
 
 def test_flags_for_blocks_are_named_when_only_new_layers_learn(parakeets, data, caplog):
     initial = parakeets / "parakeet_tdt"
-    changes = {"lora_rank": 4, "update_share": 0.5, "noise_share": 0.1}
+    changes = {"lora_rank": 4, "update_share": 0.5, "noise_share": 0.1, "neural_lm_epochs": 2}
     config = with_changes(adaptation_defaults(initial, data, "yes"), "ctc", changes)
     settled(config, initial, Dataset(data))
     named = {name for name in changes if f"--{name} has no effect" in caplog.text}

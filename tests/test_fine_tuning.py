@@ -1,26 +1,27 @@
 """A model that tfasr trained starts on a small corpus with all that it had learnt."""
 
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from tests.support import TINY, speak, write_manifest
+from tests.support import TINY, run, speak, write_manifest
 from tfasr.config import CtcConfig
 from tfasr.data import prepare_corpus
 from tfasr.data.dataset import Dataset
-from tfasr.models import save_model
+from tfasr.models import load_model, save_model
 from tfasr.models.building import build_model
-from tfasr.training import fine_tuning_defaults
+from tfasr.training import fine_tuning_defaults, initial_lexicon
 from tfasr.training._fine_tuning import start_from
 
 ENCODER = dataclasses.replace(TINY, num_layers=4)
 LARGE_CORPUS_HEADS = CtcConfig(word_ends=True, mmi=True)
 
 
-def prepare_few(corpus, folder, *, lexicon):
+def prepare_few(corpus, folder, *, lexicon, text="bad ab cd"):
     """Too few utterances to choose any symbol for the end of a word."""
-    entries = [{"key": f"{corpus}/wav/train{n}.wav", "text": "bad ab cd"} for n in range(4)]
+    entries = [{"key": f"{corpus}/wav/train{n}.wav", "text": text} for n in range(4)]
     write_manifest(folder / "train.jsonl", entries)
     prepare_corpus(folder, folder / "data", lexicon=lexicon)
     return folder / "data"
@@ -45,3 +46,27 @@ def test_fine_tuning_starts_with_the_outputs_of_every_head(
     assert found.keys() == wanted.keys()
     for name in wanted:
         np.testing.assert_allclose(found[name], wanted[name], atol=1e-5)
+
+
+def test_the_models_own_lexicon_keeps_its_phone_head(corpus, trained, tmp_path):
+    few = prepare_few(corpus, tmp_path, lexicon=None)
+    flags = f"--data={few}", f"--save_dir={tmp_path}/run", f"--init_model={trained}"
+    assert "dropped" not in run("train_ctc", *flags, "--epochs=1").stderr
+    model = load_model(tmp_path / "run")
+    assert list(model.heads) == ["text", "phones"] and model.lexicon == load_model(trained).lexicon
+    kernels = (m.heads["phones"].projection.kernel.numpy() for m in (model, load_model(trained)))
+    np.testing.assert_allclose(*kernels, atol=0.01)
+
+
+def test_a_run_that_began_without_the_lexicon_resumes_without_it(corpus, trained, tmp_path):
+    few = prepare_few(corpus, tmp_path, lexicon=None)
+    flags = f"--data={few}", f"--save_dir={tmp_path}/run", f"--init_model={trained}", "--epochs=1"
+    with mock.patch("tfasr.training._ctc.use_initial_lexicon"):
+        assert "phone head is dropped" in run("train_ctc", *flags).stderr
+    assert "Resuming" in run("train_ctc", *flags).stderr
+
+
+def test_a_lexicon_does_not_serve_for_another_language(corpus, trained, tmp_path):
+    dataset = Dataset(prepare_few(corpus, tmp_path, lexicon=None, text="ab dada caca"))
+    initial_lexicon.use_initial_lexicon(dataset, trained, tmp_path / "run")
+    assert dataset.lexicon is None

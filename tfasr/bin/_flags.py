@@ -1,28 +1,32 @@
 """absl flags, made from the fields of the configuration classes."""
 
 import dataclasses
-import io
-import re
-import shlex
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from absl import flags
 
-from tfasr._errors import InputError
 from tfasr.bin import _paths as paths
+from tfasr.bin._arguments import UsageError, read_arguments, without_repeats
 from tfasr.bin._help import LAST_TOPICS, MAIN_TOPIC, OTHER_TOPIC, help_text, topic_of
 from tfasr.config.base import Config
-from tfasr.formats.text import find_file, read_lines
+from tfasr.config.unused import warn_of_unused
 
 C = TypeVar("C", bound=Config)
-_MAX_FLAGFILE_DEPTH = 10
-_FLAG = re.compile(r"--?[A-Za-z_]\w*(=.*)?")
+# These numbers choose what is read, so a second value must not replace the first.
+_NUMBERED_INPUTS = ("channel", "track", "job")
 
 
-class UsageError(InputError):
-    """The command line is wrong."""
+class _NumberOrAuto(flags.ArgumentParser):
+    """Parses a whole number, or `auto` as None."""
+
+    def parse(self, argument: str) -> int | None:
+        if argument == "auto":
+            return None
+        try:
+            return int(argument)
+        except ValueError:
+            raise ValueError("give a whole number, or auto") from None
 
 
 class Flags:
@@ -32,6 +36,8 @@ class Flags:
         self._values = flags.FlagValues()
         self._required: list[str] = []
         self._checks: dict[str, paths.Check] = {}
+        self._settings: set[str] = set()
+        self._on_command_line: list[str] = []
         self._shown: list[str] = []
         self._config_topics: dict[str, str] = {}
         self._chosen_topics: dict[str, str] = {}
@@ -46,7 +52,10 @@ class Flags:
                 choices = field.metadata["choices"]
                 doc = field.metadata["doc"]
                 doc += f" Choices: {', '.join(map(str, choices))}." if choices else ""
-                self._define(field.name, getattr(defaults, field.name), doc)
+                default = getattr(defaults, field.name)
+                self._define(field.name, default, doc, may_be_auto=field.default is None)
+                if choices and not isinstance(default, tuple):
+                    self._settings.add(field.name)
                 if not hidden:
                     self._shown.append(field.name)
                     self._config_topics[field.name] = topic_of(type(defaults))
@@ -83,7 +92,13 @@ class Flags:
             for path in filter(None, value if isinstance(value, list) else [value]):
                 check(path)
 
-    def _define(self, name: str, default: Any, doc: str) -> None:
+    def _define(self, name: str, default: Any, doc: str, *, may_be_auto: bool = False) -> None:
+        example = next(iter(default), None) if isinstance(default, tuple) else default
+        if (may_be_auto or isinstance(example, int | float)) and name not in _NUMBERED_INPUTS:
+            self._settings.add(name)
+        if may_be_auto:
+            flags.DEFINE(_NumberOrAuto(), name, default, doc, flag_values=self._values)
+            return
         define: Any = {
             bool: flags.DEFINE_boolean,
             int: flags.DEFINE_integer,
@@ -98,8 +113,11 @@ class Flags:
 
     def parse(self, arguments: Sequence[str]) -> list[str]:
         """Sets the flags, and returns the positional arguments."""
+        given = read_arguments(arguments, self._values)
+        kept = without_repeats(given, self._values, self._settings)
+        self._on_command_line += [argument.name for argument in kept if argument.depth == 0]
         try:
-            positional = self._values(["", *_expanded(arguments, Path(), 0)])[1:]
+            positional = self._values(["", *(argument.text for argument in kept)])[1:]
         except flags.Error as error:
             raise UsageError(str(error).rstrip(".?") + ".") from None
         if missing := [f"--{name}" for name in self._required if not self._values[name].value]:
@@ -117,6 +135,17 @@ class Flags:
         """Raises if the user set any field of a class."""
         for name in self.changes(kind):
             raise UsageError(f"--{name} {reason}.")
+
+    def refuse_without(self, needed: str, *names: str) -> None:
+        """Raises if the user set any of these flags, but not the one that they depend on."""
+        for name in filter(self.given, names):
+            if not self._values[needed].value:
+                raise UsageError(f"--{name} needs --{needed}.")
+
+    def warn_of_unused(self, *configs: Config) -> None:
+        """Names the flags on the command line that have no effect under these settings."""
+        settings = {name: value for config in configs for name, value in vars(config).items()}
+        warn_of_unused(self._on_command_line, settings)
 
     def config(self, defaults: type[C] | C) -> C:
         """`defaults`, with the values that the user set."""
@@ -147,53 +176,3 @@ class Flags:
                 topic = self._chosen_topics.get(name) or self._config_topics.get(name, OTHER_TOPIC)
                 groups[topic].append(self._values[name])
         return help_text(groups, self._required)
-
-
-def _expanded(arguments: Sequence[str], folder: Path, depth: int) -> Iterator[str]:
-    """Replaces each `--flagfile` by its content. absl's own reader trips on a byte-order mark."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, _, value = argument.partition("=")
-        if argument == "--":
-            yield from (argument, *remaining)
-        elif name not in ("--flagfile", "-flagfile"):
-            yield argument
-        elif depth == _MAX_FLAGFILE_DEPTH:
-            raise UsageError(f"The flag files in {folder} include each other in a circle.")
-        else:
-            path = find_file(value or next(remaining, ""), Path(), folder)
-            yield from _expanded(list(_read_flag_file(path)), path.parent, depth + 1)
-
-
-def _read_flag_file(path: Path) -> Iterator[str]:
-    for where, line in read_lines(path):
-        if line.startswith("//"):
-            continue
-        arguments: list[str] = []
-        for word in _shell_words(where, line):
-            if _FLAG.fullmatch(word):
-                arguments.append(word)
-            elif arguments and "=" not in arguments[-1] and not word.startswith(("=", "--")):
-                arguments[-1] += f"={word}"
-            else:
-                raise UsageError(
-                    f"{where}: write `--name=value`, with quotes around a value that holds "
-                    f"spaces; got `{line}`."
-                )
-        yield from arguments
-
-
-def _shell_words(where: str, line: str) -> Iterator[str]:
-    """Splits a line as a shell does. Nothing is expanded."""
-    stream = io.StringIO(line.removesuffix("\\"))  # Lines may be pasted from a long command.
-    lexer = shlex.shlex(stream, posix=True)
-    lexer.whitespace_split = True
-    lexer.commenters = ""  # shlex would begin a comment inside a word too, which no shell does.
-    try:
-        while not line[stream.tell() :].lstrip().startswith("#"):
-            word = lexer.get_token()
-            if word is None:
-                return
-            yield word
-    except ValueError as error:
-        raise UsageError(f"{where}: {error}. Quote `{line}` as in a shell.") from None

@@ -2,6 +2,9 @@
 
 Usage: tfasr_forward --model=DIR --features=RSPECIFIER [--priors=FILE] [--output=WSPECIFIER]
        tfasr_forward --model=DIR [--output=WSPECIFIER] AUDIO...
+
+--features also takes a list of record files, such as the --dev_list of tfasr_train_dnn. Each file's
+stem is then its id.
 """
 
 import logging
@@ -23,7 +26,7 @@ from tfasr.formats import write_table
 def main() -> None:
     flags = Flags(JobConfig)
     flags.add("model", "A model directory.", required=True, check=check.model_directory)
-    add_input_flags(flags)
+    add_input_flags(flags, with_record_lists=True)
     flags.add(
         "output",
         "ark:FILE, ark,t:FILE, ark,scp:FILE,FILE or `ark:| COMMAND`.",
@@ -38,6 +41,7 @@ def main() -> None:
 
     def action(paths: list[str]) -> None:
         inputs, job = features_or_recordings(flags, paths), flags.config(JobConfig)
+        flags.refuse_without("priors", "prior_scale")
         if flags.priors and flags.priors != "model":
             check.existing(flags.priors)
         flags.check_paths()

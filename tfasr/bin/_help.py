@@ -39,7 +39,8 @@ _CONFIG_TOPICS: dict[type, str] = {
 _MAX_COLUMNS = 100
 _INDENT = " " * 6
 _FOOTER = (
-    "\n--flagfile=FILE reads flags from a file, quoted as in a shell. --version gives the version."
+    "\n--flagfile=FILE reads flags from a file, quoted as in a shell. Flags on the command line"
+    "\noverride it. --version gives the version."
 )
 
 

@@ -1,5 +1,6 @@
 """The flags by which commands are given audio, or a DNN's features."""
 
+import os
 from pathlib import Path
 
 from tfasr.bin import _paths as check
@@ -10,11 +11,12 @@ from tfasr.formats.corpora.kaldi import read_segments, read_wav_scp
 from tfasr.formats.corpora.recordings import with_folders
 
 
-def add_input_flags(flags: Flags) -> None:
+def add_input_flags(flags: Flags, *, with_record_lists: bool = False) -> None:
     """Adds the flags for audio and for features."""
-    flags.add(
-        "features", "An rspecifier of frames, for a model of features.", check=check.rspecifier
-    )
+    doc = "An rspecifier of frames, for a model of features."
+    if with_record_lists:
+        doc += " It may also be a list of record files, as for tfasr_train_dnn."
+    flags.add("features", doc, check=_list_or_rspecifier if with_record_lists else check.rspecifier)
     flags.add("wav_scp", "Kaldi's list of recordings, in place of AUDIO.", check=check.existing)
     flags.add(
         "segments",
@@ -23,6 +25,12 @@ def add_input_flags(flags: Flags) -> None:
     add_channel_flag(flags)
     flags.add("allow_pipes", "Run the `command |` entries found in wav.scp and other lists.", False)
     flags.group(KALDI_TOPIC, "features", "wav_scp", "segments", "allow_pipes")
+
+
+def _list_or_rspecifier(source: str) -> None:
+    """Only an rspecifier has a colon without being the name of a file."""
+    is_list = ":" not in source or os.path.isfile(source)  # noqa: PTH113  It may be a long command.
+    (check.existing if is_list else check.rspecifier)(source)
 
 
 def add_engine_flags(flags: Flags) -> None:
@@ -69,4 +77,6 @@ def features_or_recordings(flags: Flags, paths: list[str]) -> str | dict[str, Au
     """The rspecifier, or the audio by id."""
     if bool(flags.features) == bool(paths or flags.wav_scp):
         raise UsageError("Name audio files, or else give --wav_scp or --features.")
+    for name in filter(flags.given, ("segments", "channel", "track") if flags.features else ()):
+        raise UsageError(f"--{name} is for audio, and does not go with --features.")
     return flags.features or recordings(flags, paths)

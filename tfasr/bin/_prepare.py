@@ -22,6 +22,7 @@ _FOR_CORPORA = (
     "test_sets",
     "channel",
     "punctuation",
+    "max_seconds",
     *(field.name for field in dataclasses.fields(FrontendConfig)),
 )
 
@@ -57,12 +58,14 @@ def main() -> None:
     def action(_: list[str]) -> None:
         if not (flags.corpus or flags.features or flags.table_list):
             raise UsageError("Give --corpus, --features or --table_list.")
-        if unused := list(filter(flags.given, _FOR_TABLES if flags.corpus else _FOR_CORPORA)):
+        others = (*_FOR_TABLES, "length_tolerance") if flags.corpus else _FOR_CORPORA
+        if unused := list(filter(flags.given, others)):
             raise UsageError(
                 f"--{unused[0]} does not go with {'--corpus' if flags.corpus else 'tables'}."
             )
         shared = {"config": flags.config(PrepareConfig), "job": flags.config(JobConfig)}
         frontend = flags.config(FrontendConfig)
+        flags.warn_of_unused(frontend)
         flags.check_paths()
         import_tensorflow(gpu=False)
         if flags.corpus:

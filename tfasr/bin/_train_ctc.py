@@ -51,6 +51,7 @@ def main() -> None:
         if flags.init_model:
             config = changed(tfasr.training.fine_tuning_defaults(flags.init_model, flags.data))
             start = {"init_model": flags.init_model, "fine_tune": config.fine_tune}
+        flags.warn_of_unused(config.encoder, config.ctc, config.train, config.augment)
         tfasr.training.train_ctc(
             flags.data,
             flags.save_dir,

@@ -50,6 +50,7 @@ def main() -> None:
             "run": flags.config(RunConfig),
             "init_model": flags.load_model,
         }
+        flags.warn_of_unused(flags.config(DnnTrainConfig))
         if 0 < flags.num_threads < available_cores():
             os.environ["TF_NUM_INTRAOP_THREADS"] = str(flags.num_threads)
         flags.check_paths()

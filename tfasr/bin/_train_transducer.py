@@ -36,6 +36,7 @@ def main() -> None:
     def action(_: list[str]) -> None:
         changes = {k: v for kind in _CONFIGS for k, v in flags.changes(kind).items()}
         config = with_changes(RecipeConfig(), "transducer", changes)
+        flags.warn_of_unused(config.encoder, config.ctc, config.train, config.augment)
         flags.check_paths()
         import_tensorflow()
         tfasr.training.train_transducer(

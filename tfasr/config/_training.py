@@ -88,7 +88,9 @@ class RunConfig(Config):
 class TrainConfig(Config):
     """The optimiser, with a linear warm-up and a cosine decay, for sequence models."""
 
-    epochs: int = option(0, "Passes over the data. 0 chooses by the amount of data.", least=0)
+    epochs: int | None = option(
+        None, "Passes over the data. auto, the default, chooses by the amount of data.", least=0
+    )
     epoch_scale: float = option(
         1.0, "Multiplies the automatic number of epochs, which stays within 15 to 120.", least=0.1
     )
@@ -180,8 +182,8 @@ class FineTuneConfig(Config):
 
     keep_layers: int = option(
         0,
-        "The encoder's layers to keep; those above are dropped. 0 is all or, if all are frozen and "
-        "the model does not know the language, the lower ones.",
+        "The encoder's layers to keep; those above are dropped. 0 chooses: all or, if all are "
+        "frozen and the model does not know the language, the lower ones.",
         least=0,
     )
     frozen_layers: int = option(
@@ -189,10 +191,9 @@ class FineTuneConfig(Config):
         "The lower layers that do not learn; -1 is all. Their outputs are computed once.",
         least=-1,
     )
-    new_layers: int = option(
-        0,
-        "Narrow blocks to add on top of an imported encoder. Parakeet's new head needs them, and "
-        "there 0 gives the usual number.",
+    new_layers: int | None = option(
+        None,
+        "Narrow blocks to add on top of an imported encoder. auto, the default, follows the model.",
         least=0,
     )
     pretrained_rate: float = option(
@@ -238,9 +239,15 @@ class SequenceConfig(Config):
     """Training on sums over automata, or on an external error signal."""
 
     criterion: str = option(
-        "full_sum",
-        "The sum over a transcript's paths, lattice-free MMI, or an external loss.",
-        choices=("full_sum", "mmi", "external"),
+        "auto",
+        "The sum over a transcript's paths, lattice-free MMI, or an external loss. "
+        "auto is external if there is such a loss, and otherwise full_sum.",
+        choices=("auto", "full_sum", "mmi", "external"),
+    )
+    head: str = option(
+        "auto",
+        "The head to train: one of the initial model's, or a new text, phones or external head. "
+        "auto is the main head under external automata or losses, and otherwise phones.",
     )
     topology: str = option("hmm", "Of a new model's phones.", choices=("hmm", "ctc"))
     hmm_states: int = option(2, "The states of each phone in a new HMM.", least=1)
@@ -265,7 +272,9 @@ class SequenceConfig(Config):
     denominator_histories: int = option(
         300, "The most histories of several phones in MMI's graph.", least=0
     )
-    num_classes: int = option(0, "The classes of external automata or losses.", least=0)
+    num_classes: int = option(
+        0, "The classes of external automata or losses, for a new head.", least=0
+    )
     tag_format: str = option("{id}", "Makes an external tag of an utterance's {id} and {speaker}.")
 
     def _check_together(self) -> None:

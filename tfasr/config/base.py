@@ -18,7 +18,11 @@ def option(
     least: float = -math.inf,
     most: float = math.inf,
 ) -> T:
-    """Declares a field. For a tuple, `choices` and the limits apply to each element."""
+    """Declares a field. For a tuple, `choices` and the limits apply to each element.
+
+    A default of None declares a whole number that tfasr chooses unless it is set. As a flag, None
+    is written `auto`.
+    """
     metadata = {"doc": doc, "choices": choices, "least": least, "most": most}
     return dataclasses.field(default=default, metadata=metadata)
 

@@ -106,7 +106,11 @@ def plain_defaults(*, demo: bool) -> RecipeConfig:
 
 
 def with_changes(config: RecipeConfig, task: str, changes: Mapping[str, Any]) -> RecipeConfig:
-    """Sets fields by their names, in whichever of the task's stages has them."""
+    """Sets fields by their names, in whichever of the task's stages has them.
+
+    A change to None, which stands for `auto`, leaves the field at its value in `config`.
+    """
+    changes = {name: value for name, value in changes.items() if value is not None}
     if "batch_size" in changes:  # It asks for batches of utterances.
         changes = {"batch_seconds": 0.0, **changes}
     stages = {}

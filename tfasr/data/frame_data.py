@@ -1,26 +1,23 @@
 """Frame-level training data, from a data directory or from lists of record files."""
 
 import hashlib
-import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
-from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.data.dataset import Dataset, Split
 from tfasr.data.description import Row, Stream
-from tfasr.data.records import damaged, parse_streams, reason_of
-from tfasr.data.remote_records import FRAMING_BYTES, note_record_file
+from tfasr.data.record_lists import feature_lists, label_streams, record_files, records_of
+from tfasr.data.records import parse_streams
+from tfasr.data.remote_records import FRAMING_BYTES
 from tfasr.formats.kaldi.priors import MAX_LABELS
 from tfasr.formats.kaldi.tables import as_labels, as_matrix
-from tfasr.formats.text import find_file, read_lines
 from tfasr.frontend.normalization import Moments
 
 Streams = dict[str, tf.Tensor]
@@ -69,7 +66,7 @@ def stored_frames(dataset: Dataset, split: str) -> FrameSet:
 
 def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
     """Indexes files of `SequenceExample`s that have `inputs` and `labels1`, `labels2` and so on."""
-    paths = [_listed(train_list), _listed(dev_list)]
+    paths = [record_files(train_list), record_files(dev_list)]
     scanner = _Scanner(paths[0][0])
     train = scanner.scan(paths[0])
     statistics = {
@@ -83,47 +80,6 @@ def from_lists(train_list: PathLike, dev_list: PathLike) -> FrameData:
 
 def _stored(split: Split, streams: dict[str, Stream]) -> FrameSet:
     return FrameSet(split, split.lengths, lambda record, _: parse_streams(record, streams))
-
-
-def _listed(listing: PathLike) -> list[str]:
-    paths = []
-    for where, line in read_lines(listing):
-        name = line.strip("\"'")
-        local = not storage.is_remote(name)
-        paths.append(storage.join(find_file(name, Path(), Path(listing).parent) if local else name))
-        storage.note_input(paths[-1])
-        note_record_file(paths[-1])
-        if not storage.exists(paths[-1]):
-            raise InputError(f"{where}: there is no record file {name}.")
-    if not paths:
-        raise InputError(f"{listing} lists no record files.")
-    return paths
-
-
-def _records(path: str) -> Iterator[tuple[bytes, bool]]:
-    """Yields each record, and whether the file is compressed."""
-    if not storage.size(path):
-        raise InputError(f"The record file {path} is empty.")
-    with storage.local_copy(path) as local:
-        yield from _local_records(local, path)
-
-
-def _local_records(local: str, path: str) -> Iterator[tuple[bytes, bool]]:
-    reasons = []
-    for compression in ("", "GZIP", "ZLIB"):
-        started = False
-        try:
-            options = tf.io.TFRecordOptions(compression)
-            for record in tf.compat.v1.io.tf_record_iterator(local, options):
-                started = True
-                yield record, bool(compression)
-        except tf.errors.OpError as error:
-            reasons.append(reason_of(error))
-            if started:
-                raise damaged(path, reasons[-1]) from None
-        if started:
-            return
-    raise damaged(path, next(iter(reasons), "it holds no record"))
 
 
 class _Unpacked:
@@ -145,16 +101,9 @@ class _Scanner:
     """Takes the streams' widths from the first record, and holds all others to them."""
 
     def __init__(self, path: str) -> None:
-        try:
-            lists = tf.train.SequenceExample.FromString(next(_records(path))[0]).feature_lists
-        except DecodeError:
-            raise InputError(f"{path} does not hold SequenceExamples.") from None
-        found = {
-            name: stream.feature for name, stream in lists.feature_list.items() if stream.feature
-        }
-        labels = sorted(
-            (n for n in found if re.fullmatch(r"labels\d*", n)), key=lambda n: (len(n), n)
-        )
+        lists = feature_lists(next(records_of(path))[0], path)
+        found = {name: frames for name, frames in lists.items() if frames}
+        labels = label_streams(found)
         if "inputs" not in found or not labels:
             raise InputError(
                 f"The first record of {path} needs the feature lists inputs and labels1."
@@ -173,7 +122,7 @@ class _Scanner:
         rows, digest, unpacked = [], hashlib.sha256(), _Unpacked()
         for path in paths:
             offset = 0
-            for record, is_compressed in _records(path):
+            for record, is_compressed in records_of(path):
                 digest.update(record)
                 name = Path(path).stem + (f"@{offset}" if offset else "")
                 row = Row(name, name, "", None, offset, self._add(record, path), path)

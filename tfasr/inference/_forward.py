@@ -1,6 +1,7 @@
 """A network's outputs for each frame, for other programs to decode."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,10 +11,9 @@ from tfasr._errors import Failures, InputError
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.config import JobConfig
-from tfasr.formats import read_table
 from tfasr.formats.audio.reading import Audio
 
-Inputs = str | Mapping[str, Audio] | Iterable[tuple[str, np.ndarray]]
+Inputs = PathLike | Mapping[str, Audio] | Iterable[tuple[str, np.ndarray]]
 
 
 def forward(
@@ -32,7 +32,8 @@ def forward(
 
     Args:
         model: A model directory.
-        inputs: For a DNN, an rspecifier or `(id, frames)` pairs. For other models, audio by id.
+        inputs: For a DNN: an rspecifier, the path of a list of record files as for `train_dnn`, or
+            `(id, frames)` pairs. For other models, audio by id.
         head: By default the first. A softmax head gives log posteriors.
         priors: A file from `tfasr_priors`, or `model` for those of the training data. The outputs
             are then `log posterior - prior_scale * log prior`.
@@ -41,15 +42,17 @@ def forward(
         job: This process's share: every `num_jobs`-th utterance.
     """
     require_tensorflow("Writing a network's outputs")
-    from tfasr.inference._keras_forward import head_function
+    from tfasr.inference._keras_forward import head_function, read_features
 
     outputs, log_prior = head_function(model, head, priors, is_audio=isinstance(inputs, Mapping))
     offset, job = np.float32(prior_scale) * log_prior, job or JobConfig()
     pairs: Iterable[tuple[str, Any]]
     if isinstance(inputs, Mapping):
         pairs = inputs.items()
+    elif isinstance(inputs, str | os.PathLike):
+        pairs = read_features(os.fspath(inputs), allow_pipes=allow_pipes)
     else:
-        pairs = read_table(inputs, allow_pipes=allow_pipes) if isinstance(inputs, str) else inputs
+        pairs = inputs
     share = itertools.islice(pairs, job.job - 1, None, job.num_jobs)
     return _each(share, lambda key, values: outputs(key, values) - offset)
 

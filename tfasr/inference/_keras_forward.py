@@ -1,6 +1,7 @@
 """Runs any Keras model for `forward`. This loads TensorFlow."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import tensorflow as tf
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
+from tfasr.data.record_lists import read_inputs
 from tfasr.formats.kaldi.priors import read_log_prior
-from tfasr.formats.kaldi.tables import as_matrix
+from tfasr.formats.kaldi.tables import as_matrix, read_table
 from tfasr.inference.loading import keras_network
 from tfasr.inference.network import Network
 from tfasr.models import load_model
@@ -36,6 +38,13 @@ def head_function(
     if network.info().heads[name].transducer:
         raise InputError(f"The {name} head is a transducer, which has no outputs for each frame.")
     return _audio_outputs(keras_network(network), name), _log_prior(heads[name], name, priors)
+
+
+def read_features(source: str, *, allow_pipes: bool) -> Iterator[tuple[str, np.ndarray]]:
+    """Each utterance's id and frames, from a list of record files or from an rspecifier."""
+    if os.path.isfile(source):  # noqa: PTH113  Path.is_file raises for a very long command.
+        return read_inputs(source)
+    return read_table(source, allow_pipes=allow_pipes)
 
 
 def _log_prior(head: Any, name: str, priors: PathLike | None) -> np.ndarray:

@@ -49,6 +49,11 @@ def verdict(results: Mapping[str, Any], *, unspaced: bool) -> str:
         f"On the {results['scored_set']} set, the {name} went from "
         f"{results[f'{rate}_before']:.2f}% to {results[rate]:.2f}%."
     )
+    if not_run := results.get("utterances_not_run_before"):
+        sentence += (
+            f" The initial model lacks the script of {not_run} utterances, and counts as having "
+            "written nothing for them."
+        )
     interval = results[f"{rate}_change_interval"]
     if interval is None or results[f"{rate}_change"] == 0:
         return sentence

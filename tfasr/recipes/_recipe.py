@@ -9,13 +9,14 @@ from typing import Any
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, is_remote, protecting_inputs
 from tfasr.config import AdaptationConfig, RecipeConfig, recipe_defaults
-from tfasr.config.recipe import fields_of, with_changes
+from tfasr.config.recipe import fields_of, settings_of, with_changes
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._initial_model import check_can_fit_search, check_is_not_replaced
 from tfasr.recipes._recognition import recognition_recipe
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._workdir import DEMO_CORPUS, working_in
 from tfasr.training.adaptation import can_adapt
+from tfasr.training.schedules import NO_EPOCHS
 
 _LOG = logging.getLogger(__name__)
 
@@ -43,8 +44,8 @@ def run_recipe(
         noise: A folder of noise recordings; by default synthetic noise.
         config: All settings, or changes to `recipe_defaults` by the names of their flags.
         lm_text: In place of `lm`: plain text, a sentence on each line, to make one from.
-        init_model: For `ctc`: a model directory to fine-tune. With the change `{"epochs": 0}`, its
-            weights stay, and only its language model, search and confidences are fitted.
+        init_model: For `ctc`: a model directory to fine-tune. With 0 epochs, its weights stay, and
+            only its language model, search and confidences are fitted.
     """
     recipe_defaults(task)  # It refuses an unknown task.
     if is_remote(workdir):
@@ -60,8 +61,10 @@ def run_recipe(
         raise InputError("Give --lm or --lm_text, not both.")
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
-    config = _checked(config or {}, task, {"noise_dir": str(noise)} if noise else {})
+    config = _checked(config or {}, task, noise)
     settings = Settings(Path(workdir), task, config, demo=corpus is None, init_model=init_model)
+    if not (settings.trains or init_model):
+        raise InputError(NO_EPOCHS)
     distribute = settings.before_preparing().run.distribute
     if os.environ.get("TF_CONFIG") and distribute in ("auto", "multi_worker"):
         raise InputError(
@@ -73,7 +76,8 @@ def run_recipe(
     is_adapted = init_model and can_adapt(init_model)
     if not is_adapted and settings.before_preparing().adaptation != AdaptationConfig():
         raise InputError(
-            "--new_units, --lora_rank and --update_share need a Parakeet model as --init_model."
+            "--new_units, --lora_rank, --varied_copies and --update_share need a Parakeet model "
+            "as --init_model."
         )
     if init_model:
         check_is_not_replaced(init_model, Path(workdir))
@@ -92,10 +96,16 @@ def run_recipe(
 
 
 def _checked(
-    config: RecipeConfig | Mapping[str, Any], task: str, more: Mapping[str, Any]
+    config: RecipeConfig | Mapping[str, Any], task: str, noise: PathLike | None
 ) -> RecipeConfig | Mapping[str, Any]:
-    if isinstance(config, RecipeConfig):
-        return with_changes(config, task, more)
-    if unknown := sorted(set(config) - set(fields_of(task))):
+    """The user's settings, with any folder of noise among them."""
+    given = settings_of(config, task) if isinstance(config, RecipeConfig) else config
+    if unknown := sorted(set(given) - set(fields_of(task))):
         raise InputError(f"The task {task} has no setting {unknown[0]}.")
-    return {**config, **more}
+    if not noise or task == "enhance":
+        return config
+    if given.get("noise_dir") and Path(given["noise_dir"]) != Path(noise):
+        raise InputError("--noise and --noise_dir name different folders. Give one of them.")
+    if isinstance(config, RecipeConfig):
+        return with_changes(config, task, {"noise_dir": str(noise)})
+    return {**config, "noise_dir": str(noise)}

@@ -29,7 +29,9 @@ from tfasr.recipes._scoring_rule import scoring_rule
 from tfasr.recipes._settings import Settings
 from tfasr.recipes._shipping import export
 from tfasr.recipes._stages import train_stages
+from tfasr.recipes._unspelled import initial_model_on_test
 from tfasr.recipes._workdir import corpus_title, note_search_only, prepared, withdraw_results
+from tfasr.training.initial_lexicon import use_initial_lexicon
 
 _LOG = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ def recognition_recipe(
         deque(read_arpa(lm), maxlen=0)  # A fault in it should show before preparing.
     sentences = read_sentences(lm_text) if lm_text else ()
     dataset, config, scored_set, test = prepared(workdir, corpus, lexicon, settings)
+    if settings.init_model and settings.trains:
+        use_initial_lexicon(dataset, settings.init_model, workdir / "ctc")
     train_neural_lm = None
     if config.neural_lm.neural_lm_epochs:
         if not dataset.dev:
@@ -136,4 +140,7 @@ def _outcome(
         copy_model(candidate, model)
     _LOG.info("%s is ready.", model)
     test = evaluator.on_test(model, with_simpler=True)
-    return Outcome(test, on_dev, evaluator.on_test(initial) if initial else None, dev_before)
+    if not initial:
+        return Outcome(test, on_dev, None, None)
+    test_before, num_not_run = initial_model_on_test(evaluator, initial)
+    return Outcome(test, on_dev, test_before, dev_before, num_not_run=num_not_run)

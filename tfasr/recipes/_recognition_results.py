@@ -26,6 +26,8 @@ class Outcome:
 
     Attributes:
         dev_rejected: That of a result which was worse, and so is not in `model/`.
+        num_not_run: The test utterances that the initial model was not run on, since it lacks their
+            script.
     """
 
     test: Evaluation
@@ -33,6 +35,7 @@ class Outcome:
     test_before: Evaluation | None
     dev_before: Score | None
     dev_rejected: Score | None = None
+    num_not_run: int = 0
 
 
 def write_outcome(
@@ -102,6 +105,7 @@ def _add_comparison(results: dict[str, Any], evaluator: Evaluator, outcome: Outc
     before, after = outcome.test_before, outcome.test
     assert before
     results["kept_initial_model"] = outcome.dev_rejected is not None
+    results["utterances_not_run_before"] = outcome.num_not_run
     if rejected := outcome.dev_rejected:
         results |= {"dev_wer_rejected": rejected.wer, "dev_cer_rejected": rejected.cer}
     results |= comparison_results(before.score, after.score)

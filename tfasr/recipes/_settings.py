@@ -8,7 +8,8 @@ from typing import Any
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
 from tfasr.config import RecipeConfig, recipe_defaults
-from tfasr.config.recipe import TASK_STAGES, plain_defaults, with_changes
+from tfasr.config.recipe import TASK_STAGES, plain_defaults, settings_of, with_changes
+from tfasr.config.unused import warn_of_unused
 from tfasr.training import fine_tuning_defaults
 from tfasr.training.adaptation import adaptation_defaults, can_adapt
 
@@ -42,10 +43,8 @@ class Settings:
 
     @property
     def trains(self) -> bool:
-        """Whether any weights learn. In a whole `RecipeConfig`, 0 epochs are only the default."""
-        if not self.init_model or isinstance(self._config, RecipeConfig):
-            return True
-        return self._config.get("epochs") != 0
+        """Whether any weights learn."""
+        return self._changed(RecipeConfig()).train.epochs != 0
 
     def before_preparing(self) -> RecipeConfig:
         """Only the front end and the preparation are final."""
@@ -60,7 +59,16 @@ class Settings:
                 defaults = with_changes(defaults, self._task, {"speaker_units": 0})
             stages = {k: dataclasses.asdict(getattr(defaults, k)) for k in TASK_STAGES[self._task]}
             storage.write(self._path, storage.encode_document("recipe", {"stages": stages}))
+        self._warn_of_unused(defaults or RecipeConfig())
         return self._changed(defaults or RecipeConfig())
+
+    def _warn_of_unused(self, defaults: RecipeConfig) -> None:
+        """A whole `RecipeConfig` does not tell which of its values the user chose."""
+        if not isinstance(self._config, RecipeConfig):
+            usual = settings_of(defaults, self._task)
+            settings = settings_of(self._changed(defaults), self._task)
+            changed = [name for name in self._config if settings[name] != usual[name]]
+            warn_of_unused(changed, {**settings, "task": self._task, "init_model": self.init_model})
 
     def _defaults(self, hours: float | None) -> RecipeConfig:
         data = self._workdir / "data" if hours and self.trains else None
@@ -79,6 +87,8 @@ class Settings:
             return defaults
         stages = storage.read_document("recipe", self._path)["stages"]
         stages["prepare"].pop("allow_pipes", None)  # Only the user can allow commands, not a file.
+        if "train" in stages:  # Older files have 0 for an automatic number.
+            stages["train"]["epochs"] = stages["train"]["epochs"] or None
         kept = {k: dataclasses.replace(getattr(defaults, k), **v) for k, v in stages.items()}
         return dataclasses.replace(defaults, **kept)
 

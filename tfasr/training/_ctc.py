@@ -26,6 +26,7 @@ from tfasr.training._fine_tuning import fine_tuning_defaults, start_from
 from tfasr.training._loop import TrainResult
 from tfasr.training._sequence_task import fit_speech_model
 from tfasr.training.dependencies import INITIAL_MODEL, weights_digest
+from tfasr.training.initial_lexicon import use_initial_lexicon
 
 
 def train_ctc(
@@ -56,7 +57,7 @@ def train_ctc(
         model: In place of `encoder` and `ctc`: a whole model, or a function that makes one.
             Here too, only a function takes the run's seed, precision and distribution.
         init_model: In place of `encoder`: a model directory to fine-tune. Settings that are left
-            out then follow that model and this machine.
+            out then follow that model and this machine. Its lexicon serves if the data has none.
         fine_tune: Which of its layers stay, and which learn.
     """
     if init_model and (model is not None or encoder is not None):
@@ -68,6 +69,8 @@ def train_ctc(
     strategy = strategy_for((run or RunConfig()).distribute)
     dataset = Dataset(data)
     defaults = fine_tuning_defaults(init_model, data) if init_model else RecipeConfig()
+    if init_model:
+        use_initial_lexicon(dataset, init_model, save_dir)
     run, ctc, fine_tuning = run or defaults.run, ctc or defaults.ctc, None
     settings = {
         "criterion": "ctc and mmi" if ctc.mmi else "ctc",

@@ -79,10 +79,16 @@ def start_from(
 ) -> tuple[SpeechModel, FineTuning]:
     """A model with heads for this data, and with all of `initial`'s weights that suit it."""
     dataset.check_serves(initial.frontend)
+    config = dataclasses.replace(config, new_layers=config.new_layers or 0)
     encoder, frozen = _encoder(initial, dataset, config)
     old_phones = initial.heads.get("phones")
     old_word_ends = old_phones.units.get_config().get("word_ends", ()) if old_phones else ()
     heads = chosen_heads(dataset, None, ctc, None, old_word_ends)
+    if old_phones and "phones" not in heads and ctc.heads == ("auto",):
+        _LOG.warning(
+            "The phone head is dropped, since no lexicon has this data's words. To keep it, give "
+            "--lexicon."
+        )
     if "text" in heads and initial.heads:
         heads["text"] = _with_old_letters(heads["text"], initial, dataset)
     model = SpeechModel(

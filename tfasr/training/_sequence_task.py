@@ -28,7 +28,7 @@ from tfasr.training._frozen_layers import FrozenCache, announce_time
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
 from tfasr.training._task import Sums, Task
-from tfasr.training.schedules import WarmupDecay, default_epochs
+from tfasr.training.schedules import NO_EPOCHS, WarmupDecay, default_epochs
 from tfasr.units.pronouncing import log_guesses
 
 _LOG = logging.getLogger(__name__)
@@ -158,6 +158,8 @@ def fit_speech_model(
     fine_tuning: FineTuning | None = None,
 ) -> TrainResult:
     """Runs the loop. `settings` is what else must not change when the run resumes."""
+    if config.epochs == 0:
+        raise InputError(NO_EPOCHS)
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
     dev = dataset.dev and speech_batches(model, dataset, "dev", config, None, None, run.jit_compile)
     if model.lexicon:
@@ -176,6 +178,13 @@ def fit_speech_model(
     if frozen := fine_tuning.frozen_layers if fine_tuning else 0:
         cache = FrozenCache(model, frozen, directory, strategy)
         train, dev = cache.batches(train, "train"), dev and cache.batches(dev, "dev")
+    if (augment.noise_dir or augment.impulse_dir) and not train.frontend.takes_audio:
+        _LOG.warning(
+            "The folders of noise and impulse responses are not used, since %s.",
+            "frozen layers run only once; give --frozen_layers=0"
+            if frozen
+            else "the data has features, and no audio",
+        )
     task = SequenceTask(
         model,
         train,

@@ -14,6 +14,7 @@ import numpy as np
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
+from tfasr._storage import PathLike
 from tfasr.models import version_1
 from tfasr.models.model import Model
 from tfasr.models.weight_names import named_variables
@@ -150,6 +151,14 @@ def read_newest(folder: str) -> Checkpoint | None:
     if names:
         raise InputError(f"All checkpoints in {folder} are damaged. Delete them to start afresh.")
     return None
+
+
+def identity_of_run(save_dir: PathLike) -> dict[str, Any]:
+    """What the run in a directory depends on; empty unless it has taken a step."""
+    checkpoint = read_newest(storage.join(save_dir, "checkpoints"))
+    if checkpoint is None or checkpoint.progress.total_steps == 0:
+        return {}
+    return checkpoint.dependencies.identity
 
 
 def names_in(folder: str) -> list[str]:

@@ -6,6 +6,11 @@ from typing import ClassVar
 
 from tfasr.config import TrainConfig
 
+NO_EPOCHS = (
+    "--epochs=0 trains nothing, which is of use only to tfasr_recipe with an --init_model. "
+    "To have the number chosen, leave it out or give --epochs=auto (in Python, None)."
+)
+
 
 @dataclass(frozen=True)
 class WarmupDecay:

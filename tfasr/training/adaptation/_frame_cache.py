@@ -15,7 +15,7 @@ _TOKENS = "heard"
 
 
 class FrameCache:
-    """For each utterance, the frames after `depth` blocks in half precision, and the model's tokens.
+    """For each utterance, the frames after `depth` blocks in half precision, and the tokens.
 
     Files are named by a hash of the samples and of the model's weights. So they still serve after
     transcripts have been corrected, or utterances added.

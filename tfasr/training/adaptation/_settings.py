@@ -29,8 +29,10 @@ def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> Rec
     """The settings, with a value in place of each that asks for an automatic choice."""
     defaults = adaptation_defaults(init_model, dataset.directory, config.adaptation.new_units)
     depth = encoder_sizes(StoredModel(init_model).description)["num_layers"]
-    kept, frozen = config.fine_tune.keep_layers or depth, config.fine_tune.frozen_layers
-    frozen = kept if frozen < 0 else frozen
+    kept, frozen = config.fine_tune.keep_layers, config.fine_tune.frozen_layers
+    if frozen < 0:
+        kept = frozen = kept or defaults.fine_tune.keep_layers or depth
+    kept = kept or depth
     if not frozen <= kept <= depth:
         raise InputError(f"The encoder has {depth} layers: cannot keep {kept} and freeze {frozen}.")
     if defaults.adaptation.new_units == "no" and not frozen < kept == depth:
@@ -40,9 +42,11 @@ def settled(config: RecipeConfig, init_model: PathLike, dataset: Dataset) -> Rec
         )
     if defaults.adaptation.new_units == "no" and config.fine_tune.new_layers:
         raise InputError("--new_layers go under a new head. Give --new_units=yes too.")
+    if defaults.adaptation.new_units == "yes" and config.fine_tune.new_layers == 0:
+        raise InputError("A new head needs one or more --new_layers. Leave the flag out.")
     _warn_of_unused_settings(config, defaults, blocks_learn=frozen < kept)
     changes = {
-        "new_layers": config.fine_tune.new_layers or defaults.fine_tune.new_layers,
+        "new_layers": config.fine_tune.new_layers or defaults.fine_tune.new_layers or 0,
         "keep_layers": kept,
         "frozen_layers": frozen,
         "new_units": defaults.adaptation.new_units,
@@ -67,7 +71,8 @@ def _warn_of_unused_settings(
     config: RecipeConfig, defaults: RecipeConfig, *, blocks_learn: bool
 ) -> None:
     used = {*_FIXED_SETTINGS, *_SCHEDULE_SETTINGS, *_OTHER_USED_SETTINGS}
-    used |= {*vars(config.frontend), *vars(config.prepare)}
+    # These belong to the recipe's other stages.
+    used |= {*vars(config.frontend), *vars(config.prepare), *vars(config.neural_lm)}
     if config.adaptation.varied_copies:
         used |= set(COPY_SETTINGS)
     if not blocks_learn:

@@ -1,0 +1,73 @@
+"""Which settings have no effect, given the value of another one."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from tfasr.config._data import AugmentConfig, FrontendConfig
+from tfasr.config._training import AdaptationConfig, CtcConfig, FineTuneConfig, TrainConfig
+
+_LOG = logging.getLogger(__name__)
+
+
+class _Rule(NamedTuple):
+    """The settings in `unused` have no effect if the value of `cause` passes `test`."""
+
+    cause: str
+    test: Callable[[Any], bool]
+    unused: tuple[str, ...]
+
+
+def _names_in(*kinds: type, but: str) -> tuple[str, ...]:
+    return tuple(field.name for kind in kinds for field in fields(kind) if field.name != but)
+
+
+_FEATURES = _names_in(FrontendConfig, but="sample_rate")
+_TRAINING = _names_in(
+    TrainConfig, AugmentConfig, CtcConfig, FineTuneConfig, AdaptationConfig, but="epochs"
+)
+_RULES = (
+    _Rule("init_model", bool, _FEATURES),
+    _Rule("task", lambda task: task == "enhance", _FEATURES),
+    _Rule("feature_type", lambda kind: kind != "mfcc", ("num_ceps",)),
+    _Rule("feature_type", lambda kind: kind == "spectrogram", ("num_mel_bins",)),
+    _Rule("encoder", lambda kind: kind == "gru", ("input_layers", "input_channels", "kernel_size")),
+    _Rule("encoder", lambda kind: kind != "conv", ("speaker_units",)),
+    _Rule("causal", bool, ("speaker_units",)),
+    _Rule("epochs", lambda epochs: epochs == 0, _TRAINING),
+    _Rule("epochs", bool, ("epoch_scale",)),
+    _Rule("batch_seconds", bool, ("batch_size",)),
+    _Rule("units", lambda units: units != "subwords", ("num_subwords",)),
+    _Rule("heads", lambda heads: heads == ("text",), ("mmi", "word_ends", "phone_weight")),
+    _Rule("heads", lambda heads: heads == ("phones",), ("units", "num_subwords", "phone_weight")),
+    _Rule("mmi", lambda mmi: not mmi, ("denominator_order",)),
+    _Rule("criterion", lambda name: name != "mmi", ("denominator_order", "denominator_histories")),
+    _Rule("topology", lambda topology: topology == "ctc", ("hmm_states",)),
+    _Rule("frequency_masks", lambda masks: not masks, ("frequency_mask_share",)),
+    _Rule("time_masks_per_second", lambda masks: not masks, ("time_mask_frames",)),
+    _Rule("silence_share", lambda share: not share, ("max_silence_seconds",)),
+    _Rule("noise_share", lambda share: not share, ("least_snr_db",)),
+    _Rule("schedule", lambda schedule: schedule != "halving", ("halving_factor",)),
+    _Rule("neural_lm_epochs", lambda epochs: not epochs, ("neural_lm_units",)),
+)
+
+
+def warn_of_unused(given: Iterable[str], settings: Mapping[str, Any]) -> None:
+    """Warns of each setting that the user has `given` and that has no effect, with the cause.
+
+    Args:
+        given: Names of settings.
+        settings: All values of the job by name, the defaults included.
+    """
+    rules = [rule for rule in _RULES if rule.cause in settings and rule.test(settings[rule.cause])]
+    for name in given:
+        if cause := next((rule.cause for rule in rules if name in rule.unused), None):
+            _LOG.warning("--%s has no effect with --%s=%s.", name, cause, _shown(settings[cause]))
+
+
+def _shown(value: object) -> str:
+    """A value as it is written in a flag."""
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
