@@ -79,6 +79,7 @@ def start_from(
 ) -> tuple[SpeechModel, FineTuning]:
     """A model with heads for this data, and with all of `initial`'s weights that suit it."""
     dataset.check_serves(initial.frontend)
+    # Checkpoints record the number of new layers, so `auto` must not reach them.
     config = dataclasses.replace(config, new_layers=config.new_layers or 0)
     encoder, frozen = _encoder(initial, dataset, config)
     old_phones = initial.heads.get("phones")
@@ -134,7 +135,7 @@ def _encoder(initial: SpeechModel, dataset: Dataset, config: FineTuneConfig) -> 
     if isinstance(old, PretrainedEncoder):
         mask_share = 0.0 if frozen else config.mask_share
         encoder = old.for_fine_tuning(
-            num_layers=keep, new_layers=config.new_layers, mask_share=mask_share
+            num_layers=keep, new_layers=config.new_layers or 0, mask_share=mask_share
         )
         return encoder, frozen
 

@@ -58,6 +58,7 @@ def adapt(
     stored = StoredModel(init_model)
     dataset.check_serves(frontend_from(stored.description["frontend"]))
     config = settled(config, init_model, dataset)
+    assert config.train.epochs
     dependencies = dependencies_of(dataset, Path(stored.path_of(WEIGHTS)).name, config)
     with storage.output_folder(directory, _HISTORY) as folder, dataset.train.in_use():
         folder.check(_HISTORY)

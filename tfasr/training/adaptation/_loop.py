@@ -41,6 +41,7 @@ class Loop:
         dependencies: Dependencies,
     ) -> None:
         config = recipe.train
+        assert config.epochs
         self._directory, self._config, self._run = directory, config, recipe.run
         self._dependencies, self._frame_seconds = dependencies, model.frame_seconds
         optimizer = AdamW(
@@ -69,7 +70,7 @@ class Loop:
         self, train: Sequence[Example], dev: Sequence[Example], finish: Callable[[], None]
     ) -> None:
         """Trains to the last epoch. `finish` is called before the checkpoint that says so."""
-        progress, epochs = self.progress, self._config.epochs
+        progress, epochs = self.progress, self._schedule.epochs
         self._steps_in_epoch = len(self._batches(train))
         self._clock = time.monotonic() - progress.seconds
         self._saved_at = time.monotonic()
@@ -102,7 +103,7 @@ class Loop:
 
     def _done(self) -> float:
         progress = self.progress
-        return (progress.epoch + progress.step / self._steps_in_epoch) / self._config.epochs
+        return (progress.epoch + progress.step / self._steps_in_epoch) / self._schedule.epochs
 
     def _step(self, examples: Sequence[Example]) -> None:
         progress = self.progress
