@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -26,6 +27,7 @@ def serving(cache, monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv("TFASR_CACHE", f"{cache}-tfasr")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr("time.sleep", lambda seconds: None)  # The waits between retries.
         yield server
@@ -39,6 +41,7 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits, self.revisions, self.statuses = {}, {}, {}
+        self.downloads = []
 
     def commit(self, revision, files):
         """Points a revision at a new commit of these files, and returns its hash."""
@@ -51,6 +54,8 @@ class MockHub(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub = self.server
+        if self.path.startswith(f"/api/models/{NAME}"):
+            return self.answer(200, {}, json.dumps(self.described()).encode())
         repository, _, rest = self.path[1:].partition("/resolve/")
         revision, _, name = map(unquote, rest.partition("/"))
         commit = hub.revisions.get(revision, revision)
@@ -63,11 +68,24 @@ class Handler(BaseHTTPRequestHandler):
         if name not in hub.commits[commit]:
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         content = hub.commits[commit][name]
+        if self.command == "GET":
+            hub.downloads.append(name)
         etag = hashlib.sha1(content).hexdigest()
         return self.answer(200, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}, content)
 
     def do_GET(self):
         self.do_HEAD()
+
+    def described(self):
+        """The API's answer about the main branch: its commit, or its files."""
+        commit = self.server.revisions["main"]
+        files = self.server.commits[commit]
+        if "/tree/" not in self.path:
+            return {"id": NAME, "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+        return [
+            {"type": "file", "path": n, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
+            for n, c in files.items()
+        ]
 
     def answer(self, status, headers, content=b""):
         self.send_response(status)

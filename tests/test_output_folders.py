@@ -116,6 +116,7 @@ def test_a_killed_transcription_goes_on_and_keeps_nothing_stale(tmp_path, monkey
     (output / "a.txt").write_text("a corrected\n")
     soundfile.write(tmp_path / "b.wav", speak("ab"), RATE)
     assert transcribed() == "b"
+    assert (output / "b.txt.~1~").read_text() == "b cd\n"
     texts = [(output / f"{name}.txt").read_text() for name in "abc"]
     assert texts == ["a corrected\n", "b ab\n", "c bad\n"]
     assert transcribed("--nbest=2", status=1) == ""

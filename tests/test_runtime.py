@@ -128,16 +128,16 @@ def test_a_network_of_other_weights_is_never_used(compiled, tmp_path):
     assert Recognizer(folder, config=DecodeConfig(search="greedy")).transcribe(speak("ab")) == ""
 
 
-def test_a_damaged_network_gives_way_to_keras_or_to_a_message(compiled, bundle, tmp_path, caplog):
+def test_a_damaged_network_is_an_error_unless_keras_is_asked_for(compiled, bundle, tmp_path):
     whole, small = (shutil.copytree(f, tmp_path / f.name) for f in (compiled, bundle))
     for path in tmp_path.glob("*/*.tflite"):
         content = bytearray(path.read_bytes())
         content[len(content) // 2] ^= 1
         path.write_bytes(content)
-    assert Recognizer(whole).transcribe(speak("ab")) == "ab"
-    assert "Keras runs the model in its place" in caplog.text
-    with pytest.raises(InputError, match="does not match its checksum"):
-        Recognizer(small)
+    assert Recognizer(whole, engine="keras").transcribe(speak("ab")) == "ab"
+    for model in (whole, small):
+        with pytest.raises(InputError, match="does not match its checksum"):
+            Recognizer(model)
 
 
 def test_a_bundle_names_no_file_outside_itself(bundle, tmp_path):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak
+from tests.support import NO_AUGMENTATION, RATE, TINY, run, speak, write_manifest
 from tests.test_graph_search import ARPA
 from tfasr import InputError
 from tfasr._errors import Interrupted
@@ -136,6 +136,27 @@ def test_failed_commands_are_tried_again_and_changed_audio_is_noticed(
     assert prepared() == [4320, 4320]
     soundfile.write("a.wav", speak("bad"), RATE)
     assert prepared() == [5280, 4320]
+
+
+@pytest.mark.parametrize("swapped", ["{}/clip.wav", "{}"])
+def test_clips_of_one_size_and_date_that_swap_names_are_read_again(tmp_path, swapped):
+    for name, text in (("a", "ab"), ("b", "cd")):
+        (tmp_path / name).mkdir()
+        soundfile.write(tmp_path / name / "clip.wav", speak(text), RATE)
+        os.utime(tmp_path / name / "clip.wav", (1e9, 1e9))
+    write_manifest(tmp_path / "train.jsonl", [{"key": f"{n}/clip.wav", "text": "ab"} for n in "ab"])
+
+    def prepared():
+        config = PrepareConfig(dev_fraction=0)
+        prepare_corpus(tmp_path / "train.jsonl", tmp_path / "data", config=config)
+        return [read_waveform(row) for row in Dataset(tmp_path / "data").train.rows]
+
+    before = prepared()
+    first, second = (tmp_path / swapped.format(name) for name in "ab")
+    first.rename(tmp_path / "aside")
+    second.rename(first)
+    (tmp_path / "aside").rename(second)
+    np.testing.assert_array_equal(prepared(), before[::-1])
 
 
 def test_each_piped_recording_runs_once_in_any_order_of_its_segments(tmp_path):

@@ -29,14 +29,16 @@ from tfasr._storage._files import (
     size,
     write,
 )
+from tfasr._storage._ledger import Origin
 from tfasr._storage._locks import locked, taking_turns
-from tfasr._storage._output_folders import OutputFolder, model_folder, output_folder, reading
+from tfasr._storage._output_folders import OutputFolder, output_folder, reading
 from tfasr._storage._overwriting import check_output, claim, note_input, protecting_inputs
 from tfasr._storage._paths import PathLike, is_remote, safe_file_name
 from tfasr._storage._remote import read_ranges
 
 __all__ = [
     "FORMAT_VERSIONS",
+    "Origin",
     "OutputFolder",
     "PathLike",
     "check_output",
@@ -52,7 +54,6 @@ __all__ = [
     "join",
     "local_copy",
     "locked",
-    "model_folder",
     "move",
     "names",
     "note_input",

@@ -1,11 +1,12 @@
 """JSON files that state their kind and format version."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage._files import exists, join, read
-from tfasr._storage._paths import PathLike
+from tfasr._storage._paths import PathLike, is_remote
 
 # Raising one of these needs a migration for the versions below it, and an example in tests/stored.
 FORMAT_VERSIONS = {
@@ -13,7 +14,7 @@ FORMAT_VERSIONS = {
     "shard index": 1,
     "statistics": 1,
     "model": 2,
-    "compiled network": 1,
+    "compiled network": 2,
     "decoder": 1,
     "graph": 2,
     "neural language model": 1,
@@ -52,19 +53,23 @@ def read_document(kind: str, path: str) -> dict[str, Any]:
 
 def is_document(kind: str, path: str) -> bool:
     """Whether tfasr wrote this file, in any version, even if its end is damaged."""
-    try:
-        return read(path).startswith(f'{{"format": "tfasr {kind}"'.encode())
-    except InputError:
-        return False
+    is_file = exists(path) and not Path(path).is_dir()
+    return is_file and read(path).startswith(f'{{"format": "tfasr {kind}"'.encode())
 
 
 def find_model(directory: PathLike) -> str:
     """The path of a model directory's description."""
-    if not exists(path := join(directory, "model.json")):
-        inner = exists(join(directory, "model", "model.json"))
-        advice = f"Try {join(directory, 'model')}." if inner else "Name a --save_dir."
-        raise InputError(f"{directory} is not a model directory: it has no model.json. {advice}")
-    return path
+    if exists(path := join(directory, "model.json")):
+        return path
+    if not (is_remote(directory) or exists(join(directory))):
+        problem = "there is no such folder. Check the path."
+    elif exists(join(directory, "model", "model.json")):
+        problem = f"it has no model.json. Try {join(directory, 'model')}."
+    elif exists(join(directory, "config.json")):
+        problem = "it has no model.json. If it is from transformers, tfasr_import converts it."
+    else:
+        problem = "it has no model.json. Name a --save_dir, a bundle or an imported model."
+    raise InputError(f"{directory} is not a model directory: {problem}")
 
 
 def find_data(directory: PathLike) -> str:

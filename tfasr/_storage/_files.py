@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfasr._errors import InputError
 from tfasr._storage import _remote as remote
-from tfasr._storage._atomic import write_file
+from tfasr._storage._atomic import replacing, write_file
 from tfasr._storage._overwriting import check_output, guard_of
 from tfasr._storage._paths import PathLike, is_remote
 
@@ -77,6 +77,12 @@ def digest(path: str) -> str:
 def write(path: str, content: bytes | str) -> None:
     """Writes a file, which appears whole or not at all."""
     write_file(path, content)
+
+
+def copy(source: str, path: str) -> None:
+    """Copies a file. The copy appears whole or not at all."""
+    with local_copy(source) as local, replacing(path) as partial:
+        shutil.copyfile(local, partial)
 
 
 def move(source: str, path: str) -> None:

@@ -1,25 +1,30 @@
-"""The guard on files whose names tfasr chooses: it replaces or deletes only its own, unedited.
+"""The guard on files whose names tfasr chooses.
 
-A job opens its folder with `output_folder`. From then on every write and removal in this package
-asks the guard first, whichever module calls it.
+A job replaces or deletes only a file that the same job wrote for the same input, and that has not
+been edited since. It opens its folder with `output_folder`. From then on every write and removal in
+this package asks the guard first, whichever module calls it.
 """
 
+import itertools
 import logging
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import _files as files
-from tfasr._storage._documents import is_document
-from tfasr._storage._ledger import LEDGER_NAME, Ledger
+from tfasr._storage._ledger import LEDGER_NAME, Entry, Ledger, Origin
 from tfasr._storage._locks import locked, locked_for_reading
-from tfasr._storage._overwriting import GUARDS, not_written_by_tfasr
+from tfasr._storage._overwriting import NOT_WRITTEN_BY_TFASR, guarding, refusal
 from tfasr._storage._paths import PathLike, is_remote
 
 _LOG = logging.getLogger(__name__)
-_MODEL_DOCUMENTS = {"model.json": "model", "decoder.json": "decoder"}
+_BACKUP_NAME = re.compile(r".*\.~\d+~", re.DOTALL)
+_LOCKED_BY_THIS_JOB: ContextVar[tuple[str, ...]] = ContextVar("locked_by_this_job", default=())
 Names = Callable[[], Iterable[str]]
 
 
@@ -27,22 +32,21 @@ class OutputFolder:
     """Get one from `output_folder`. Names are relative to the folder.
 
     Attributes:
-        sources: For a file that is about to be written, a digest of all that it is made of.
-        is_locked: Whether it was this opening that took the folder's lock.
+        origins: The input of each file that this job is to write for a single input.
     """
 
-    def __init__(self, path: PathLike, patterns: Sequence[str], earlier: Names) -> None:
+    def __init__(self, path: PathLike, patterns: Sequence[str], job: str, earlier: Names) -> None:
         self.path = path
-        self.sources: dict[str, str] = {}
-        self.is_locked = False
-        self._patterns = patterns
+        self.origins: dict[str, Origin] = {}
+        self._patterns, self._job = patterns, job
         self._prefix = _absolute(path) + "/"
         self._ledger = Ledger(path)
         self._written: dict[str, str] = {}
+        self._backups: list[str] = []
         if not self.was_used():
             for name in earlier():
                 if digest := self._digest(name):
-                    self._ledger.note(name, digest)
+                    self._ledger.note(name, digest, Entry(job, Origin()))
 
     def was_used(self) -> bool:
         """Whether tfasr has written any of the guarded names here."""
@@ -50,31 +54,34 @@ class OutputFolder:
 
     def check(self, names: Iterable[str]) -> None:
         """Refuses now, before the long work, if any of these files could not be replaced."""
-        kept = [name for name in names if not self.may_replace(name)]
-        if unknown := [name for name in kept if not self.has_written(name)]:
-            raise not_written_by_tfasr(self.path, unknown)
-        if kept:
-            raise InputError(
-                f"{self.path} holds {some_of(kept)}, which changed after tfasr wrote it and would "
-                "be replaced. Move it away, or name another output."
-            )
+        kept: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            if reason := self._why_kept(name):
+                kept[reason].append(name)
+        for reason, same_kind in kept.items():
+            raise refusal(self.path, same_kind, reason)
 
     def may_replace(self, name: str) -> bool:
-        """Whether the file is missing, or is as tfasr wrote it."""
-        digest = self._digest(name)
-        return not digest or digest in self._ledger.versions.get(name, {})
+        """Whether the file is missing, or is as this job wrote it for this input."""
+        return not self._why_kept(name)
 
     def has_written(self, name: str) -> bool:
         """Whether tfasr has ever written a file of this name."""
         return name in self._ledger.versions
 
-    def is_made_of(self, name: str, source: str) -> bool:
-        """Whether the file is there and was made of `source`, even if it has been edited since."""
-        versions = self._ledger.versions.get(name)
-        if not (source and versions and (digest := self._digest(name))):
-            return False
-        newest_source = list(versions.values())[-1]
-        return versions.get(digest, newest_source) == source
+    def is_edited(self, name: str) -> bool:
+        """Whether the file differs from every version that tfasr wrote."""
+        return self._digest(name) not in self._ledger.versions.get(name, {})
+
+    def origin_of(self, name: str) -> Origin:
+        """The input of a file that this job wrote, even if edited since. Otherwise it is empty."""
+        entry = self._entry(name, self._digest(name))
+        return entry.origin if entry and entry.job == self._job else Origin()
+
+    def of_other_inputs(self) -> list[str]:
+        """The files here that this job wrote earlier for inputs that it does not have now."""
+        others = (name for name in self._ledger.versions if name not in self.origins)
+        return [name for name in others if self.origin_of(name).place]
 
     def guards(self, path: PathLike) -> bool:
         """Whether `path` is one of the guarded names in this folder."""
@@ -85,16 +92,19 @@ class OutputFolder:
         name = self._name(path)
         if self._digest(name) != digest:
             self.check([name])
-        self._ledger.note(name, digest, self.sources.get(name, ""))
+            self._back_up_if_input_changed(name)
+        self._ledger.note(name, digest, Entry(self._job, self.origins.get(name, Origin())))
         self._ledger.save()
         self._written[name] = digest
 
     def allows_removing(self, path: PathLike) -> bool:
-        """Whether the file is tfasr's to delete. If not, a warning says that it stays."""
-        if self.may_replace(self._name(path)):
-            return True
-        _LOG.warning("%s is not as tfasr wrote it, so it is left where it is.", path)
-        return False
+        """Whether the file is this job's to delete. If not, a warning says that it stays."""
+        name = self._name(path)
+        if reason := self._why_kept(name):
+            _LOG.warning("%s, %s, is left where it is.", path, reason)
+            return False
+        self._back_up_if_input_changed(name)
+        return True
 
     def forget_replaced_versions(self) -> None:
         """Keeps the ledger from growing with every run."""
@@ -102,11 +112,50 @@ class OutputFolder:
             with suppress(InputError):  # The longer ledger is as true.
                 self._ledger.shorten(self._written)
 
+    def report_backups(self) -> None:
+        """Says which results were kept under other names."""
+        if self._backups:
+            _LOG.warning(
+                "%s held results that may be of other audio. They are kept as %s.",
+                self.path,
+                some_of(self._backups),
+            )
+
+    def _why_kept(self, name: str) -> str:
+        """A clause for a message, or nothing if the file may be replaced."""
+        if not (digest := self._digest(name)):
+            return ""
+        if not (entry := self._entry(name, digest)):
+            return NOT_WRITTEN_BY_TFASR
+        if entry.job not in ("", self._job):
+            return f"which tfasr wrote for another job ({entry.job})"
+        old, new = entry.origin, self.origins.get(name, Origin())
+        if old.place and old.place != new.place and not old.has_content_of(new):
+            return "which tfasr wrote for another input"
+        if digest not in self._ledger.versions[name]:
+            return "which changed after tfasr wrote it"
+        return ""
+
+    def _back_up_if_input_changed(self, name: str) -> None:
+        """A path may hold a new recording, as on a memory card. The old result is then kept."""
+        new, path = self.origins.get(name), files.join(self.path, name)
+        if new and files.exists(path) and not self.origin_of(name).has_content_of(new):
+            number = next(n for n in itertools.count(1) if not files.exists(f"{path}.~{n}~"))
+            files.copy(path, f"{path}.~{number}~")
+            self._backups.append(f"{name}.~{number}~")
+
+    def _entry(self, name: str, digest: str) -> Entry | None:
+        """The entry for this content or, for a file that was edited, the newest."""
+        versions = self._ledger.versions.get(name)
+        if not (digest and versions):
+            return None
+        return versions.get(digest) or list(versions.values())[-1]
+
     def _name(self, path: PathLike) -> str:
         return _absolute(path).removeprefix(self._prefix)
 
     def _is_guarded(self, name: str) -> bool:
-        if LEDGER_NAME in name:
+        if LEDGER_NAME in name or _BACKUP_NAME.fullmatch(name):
             return False
         return any(fnmatchcase(name, pattern) for pattern in self._patterns)
 
@@ -116,40 +165,33 @@ class OutputFolder:
 
 @contextmanager
 def output_folder(
-    path: PathLike, patterns: Sequence[str] = ("*",), *, earlier: Names = tuple, lock: bool = True
+    path: PathLike,
+    patterns: Sequence[str] = ("*",),
+    *,
+    job: str = "",
+    earlier: Names = tuple,
+    lock: bool = True,
 ) -> Iterator[OutputFolder]:
     """Locks a folder for this job, and guards the files in it.
 
     Args:
         path: The folder. It is made if it is missing. A job may open it again inside the block.
         patterns: The names to guard, with the shell's wildcards. `*` also matches subfolders.
+        job: The kind of work, such as `transcription`. It is stored, so it must never change.
         earlier: Lists the files that a release without a ledger wrote here, if any.
         lock: False for a folder that other jobs may write other files into meanwhile.
     """
-    needs_lock = lock and not _is_locked_by_this_job(path)
-    with locked(path) if needs_lock else nullcontext():
-        folder = OutputFolder(path, patterns, earlier)
-        folder.is_locked = needs_lock
-        token = GUARDS.set((folder, *GUARDS.get()))
-        try:
+    with ExitStack() as stack:
+        if lock and not _is_locked_by_this_job(path):
+            stack.enter_context(locked(path))
+            token = _LOCKED_BY_THIS_JOB.set((os.path.realpath(path), *_LOCKED_BY_THIS_JOB.get()))
+            stack.callback(_LOCKED_BY_THIS_JOB.reset, token)
+        folder = OutputFolder(path, patterns, job, earlier)
+        stack.callback(folder.report_backups)
+        with guarding(folder):
             yield folder
-        finally:
-            GUARDS.reset(token)
         if lock:
             folder.forget_replaced_versions()
-
-
-@contextmanager
-def model_folder(path: PathLike) -> Iterator[None]:
-    """Opens a model directory for writing. Its other files are named by their content."""
-
-    def earlier() -> list[str]:
-        kinds = _MODEL_DOCUMENTS.items()
-        return [name for name, kind in kinds if is_document(kind, files.join(path, name))]
-
-    with output_folder(path, tuple(_MODEL_DOCUMENTS), earlier=earlier) as folder:
-        folder.check(_MODEL_DOCUMENTS)
-        yield
 
 
 def reading(path: PathLike) -> AbstractContextManager[None]:
@@ -158,8 +200,7 @@ def reading(path: PathLike) -> AbstractContextManager[None]:
 
 
 def _is_locked_by_this_job(path: PathLike) -> bool:
-    held = [os.path.realpath(folder.path) for folder in GUARDS.get() if folder.is_locked]
-    return os.path.realpath(path) in held
+    return os.path.realpath(path) in _LOCKED_BY_THIS_JOB.get()
 
 
 def _absolute(path: PathLike) -> str:

@@ -1,20 +1,33 @@
-"""What a job may overwrite: never a file that it reads, and in a folder only what tfasr wrote."""
+"""What a job may overwrite: never a file that it reads, and in a folder only what it wrote."""
 
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage._paths import PathLike
 
-if TYPE_CHECKING:
-    from tfasr._storage._output_folders import OutputFolder
+NOT_WRITTEN_BY_TFASR = "which tfasr did not write"
 
-# The output folders that this job has open, the last one first.
-GUARDS: ContextVar[tuple["OutputFolder", ...]] = ContextVar("guards", default=())
+
+class Guard(Protocol):
+    """Is asked before a file in an output folder is replaced or removed."""
+
+    def guards(self, path: PathLike) -> bool:
+        """Whether this guard decides about `path`."""
+
+    def before_replacing(self, path: PathLike, digest: str) -> None:
+        """Raises `InputError` if `path` must not get the content with this SHA-256."""
+
+    def allows_removing(self, path: PathLike) -> bool:
+        """Whether `path` may be deleted."""
+
+
+# Those of the output folders that this job has open, the last one first.
+_GUARDS: ContextVar[tuple[Guard, ...]] = ContextVar("guards", default=())
 # For each job under way, the files that it reads. Inodes, unlike paths, see through links.
 _INPUTS: list[set[tuple[int, int]]] = []
 
@@ -47,20 +60,30 @@ def check_output(path: PathLike) -> None:
 def claim(folder: PathLike, present: Iterable[str], outputs: Iterable[str]) -> None:
     """Refuses a folder that tfasr has not used, if names `present` in it are among `outputs`."""
     if taken := sorted(set(present) & set(outputs)):
-        raise not_written_by_tfasr(folder, taken)
+        raise refusal(folder, taken, NOT_WRITTEN_BY_TFASR)
 
 
-def not_written_by_tfasr(folder: PathLike, names: Collection[str]) -> InputError:
-    """The refusal to replace a user's files."""
+def refusal(folder: PathLike, names: Collection[str], reason: str) -> InputError:
+    """The refusal to replace some files. `reason` is a clause that begins with "which"."""
     return InputError(
-        f"{folder} holds {some_of(names)}, which tfasr did not write and would replace. "
+        f"{folder} holds {some_of(names)}, {reason} and which would be replaced. "
         "Move it away, or name another output."
     )
 
 
-def guard_of(path: PathLike) -> "OutputFolder | None":
-    """The open output folder that must be asked before `path` is replaced or removed."""
-    return next((folder for folder in GUARDS.get() if folder.guards(path)), None)
+@contextmanager
+def guarding(guard: Guard) -> Iterator[None]:
+    """While the block lasts, `guard_of` finds this guard."""
+    token = _GUARDS.set((guard, *_GUARDS.get()))
+    try:
+        yield
+    finally:
+        _GUARDS.reset(token)
+
+
+def guard_of(path: PathLike) -> Guard | None:
+    """The guard that must be asked before `path` is replaced or removed."""
+    return next((guard for guard in _GUARDS.get() if guard.guards(path)), None)
 
 
 def _inode(path: PathLike) -> tuple[int, int] | None:

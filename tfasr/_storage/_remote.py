@@ -6,6 +6,7 @@ import posixpath
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import Any
 
 from tfasr._errors import InputError
@@ -29,7 +30,8 @@ def size(url: str) -> int:
     with _opened("reach", url) as (system, path):
         try:
             return int(system.info(path)["size"] or 0)
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            _raise_if_request_failed(error)
             return -1
 
 
@@ -38,7 +40,8 @@ def names(url: str) -> list[str]:
     with _opened("list", url) as (system, path):
         try:
             entries = {entry.rstrip("/") for entry in system.ls(path, detail=False)}
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            _raise_if_request_failed(error)
             return []
     return sorted(posixpath.basename(entry) for entry in entries - {path.rstrip("/")})
 
@@ -92,6 +95,18 @@ def remove(url: str) -> None:
         system.rm_file(path)
 
 
+def _raise_if_request_failed(error: FileNotFoundError) -> None:
+    """fsspec's HTTP client reports every failure as a missing file, with the failure as its cause.
+
+    For a 404, that cause is an error with this status, or another `FileNotFoundError`.
+    """
+    cause = error.__cause__
+    is_from_http_client = type(cause).__module__.startswith("aiohttp")
+    has_failed = is_from_http_client and getattr(cause, "status", None) != HTTPStatus.NOT_FOUND
+    if cause and (has_failed or isinstance(cause, TimeoutError | ConnectionError)):
+        raise cause
+
+
 def _is_object_store(system: Any) -> bool:
     """It shows an object only once that is complete, and making a folder could make a bucket."""
     return bool(system.async_impl)
@@ -131,4 +146,6 @@ def _failure(verb: str, url: str, error: Exception) -> InputError:
     reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
     if isinstance(error, FileNotFoundError):
         reason = "there is no such file or bucket"
+    elif isinstance(status := getattr(error, "status", None), int):
+        reason = f"the server answered with status {status}"
     return InputError(f"Cannot {verb} {url}: {reason.rstrip('.')}.")

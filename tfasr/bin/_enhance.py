@@ -13,6 +13,7 @@ from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
+from tfasr.formats.audio.origins import origins_of
 from tfasr.formats.corpora.recordings import by_stem
 
 
@@ -40,17 +41,19 @@ def main() -> None:
         for output in outputs.values():
             with suppress(OSError):  # A name that is too long fails in its turn.
                 check.output_file(output)
-        with storage.output_folder(flags.output_dir) as folder:
+        sources = {key: chosen_audio(flags, source) for key, source in sources.items()}
+        with storage.output_folder(flags.output_dir, job="enhancement") as folder:
+            folder.origins = {names[key]: origin for key, origin in origins_of(sources).items()}
             folder.check(filter(folder.has_written, names.values()))
             enhancer, failures = tfasr.inference.Enhancer(flags.model), Failures()
             # A file that is not listed as tfasr's is accepted only if it comes out the same again.
             unlisted = {key for key in sources if not folder.may_replace(names[key])}
             for key in sorted(unlisted):
-                enhancer.enhance_file(chosen_audio(flags, sources[key]), outputs[key])
+                enhancer.enhance_file(sources[key], outputs[key])
             for key, source in sources.items():
                 with failures.attempt(key):
                     if key not in unlisted:
-                        enhancer.enhance_file(chosen_audio(flags, source), outputs[key])
+                        enhancer.enhance_file(source, outputs[key])
         failures.check()
 
     execute(__doc__, flags, action, positional=True)

@@ -22,7 +22,12 @@ _FORMATS = ("saved_model", "litert", "bundle")
 
 def main() -> None:
     flags = Flags()
-    flags.add("model", "A model directory.", required=True, check=check.model_directory)
+    flags.add(
+        "model",
+        "A model directory, or a name on the Hugging Face Hub.",
+        required=True,
+        check=check.model_directory,
+    )
     flags.add("output", "The directory to write, or LiteRT's file.", required=True)
     flags.add("format", "saved_model, bundle, or litert, for which auto is float32.", "saved_model")
     add_compiling_flags(flags)

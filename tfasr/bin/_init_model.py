@@ -9,7 +9,7 @@ def add_init_model(flags: Flags) -> None:
     """Adds --init_model."""
     flags.add(
         "init_model",
-        "A model directory to fine-tune, imported or trained here.",
+        "The model to fine-tune: a model directory, or a name on the Hugging Face Hub.",
         check=check.model_directory,
     )
 

@@ -7,6 +7,8 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr.formats.kaldi.tables import check_rspecifier
 from tfasr.formats.kaldi.writer import check_wspecifier
+from tfasr.model_store.files import WEIGHTS, StoredModel
+from tfasr.model_store.locating import is_hub_name
 
 Check = Callable[[str], None]
 
@@ -19,18 +21,18 @@ def existing(path: str) -> None:
 
 
 def model_directory(path: str) -> None:
-    """A model that the command reads."""
+    """A model that the command reads. A name on the Hub is left until the model is loaded."""
+    if is_hub_name(path):
+        return
+    stored = StoredModel(path)
+    stored.check_whole()
     storage.note_input(storage.find_model(path))
-    if not storage.is_remote(path):
-        for pattern in (
-            "decoder.json",
-            "compiled.json",
-            "*-weights.npz",
-            "*-lexicon.json",
-            "*-*coder.tflite",
-        ):
-            for file in Path(path).glob(pattern):
-                storage.note_input(file)
+    storage.note_input(stored.path_of(WEIGHTS))
+    for name in stored.file_names():
+        if not name.startswith("graphs/"):  # A damaged graph is built again in its place.
+            storage.note_input(storage.join(path, name))
+    for network in () if storage.is_remote(path) else Path(path).glob("*-*coder.tflite"):
+        storage.note_input(network)
 
 
 def data_directory(path: str) -> None:

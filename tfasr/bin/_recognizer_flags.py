@@ -3,15 +3,23 @@
 from typing import Any
 
 import tfasr
+from tfasr._storage import PathLike
 from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags
 from tfasr.config import DecodeConfig
 from tfasr.config.decoding import changed_search
+from tfasr.model_store.locating import locate_model
 
 
 def add_recognizer_flags(flags: Flags) -> None:
     """Adds --model, and the flags that give it other words."""
-    flags.add("model", "A model directory or a bundle.", required=True, check=check.model_directory)
+    flags.add(
+        "model",
+        "A model directory, a bundle, or a name on the Hugging Face Hub, such as "
+        "nvidia/parakeet-tdt-0.6b-v3.",
+        required=True,
+        check=check.model_directory,
+    )
     flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
@@ -19,16 +27,22 @@ def add_recognizer_flags(flags: Flags) -> None:
     flags.group("Words", "extra_lexicon", "lexicon", "lm")
 
 
+def chosen_model(flags: Flags) -> PathLike:
+    """The model's directory. A name on the Hub is imported, if this is its first use."""
+    return locate_model(flags.model, trainable=flags.engine == "keras")
+
+
 def chosen_recognizer(flags: Flags) -> Any:
     """Loads the model. The command must also have the flags of the search and of the engine."""
-    stored = tfasr.inference.stored_decode_config(flags.model)
+    model = chosen_model(flags)
+    stored = tfasr.inference.stored_decode_config(model)
     config = changed_search(
         stored,
         flags.changes(DecodeConfig),
         has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
     )
     return tfasr.inference.Recognizer(
-        flags.model,
+        model,
         config=config,
         lexicon=flags.lexicon,
         extra_lexicon=flags.extra_lexicon,

@@ -1,35 +1,44 @@
 """The files of `tfasr_transcribe --output_dir`. A rerun makes those that are not up to date."""
 
-import functools
 import hashlib
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+import tfasr
 from tfasr import _storage as storage
-from tfasr.formats.kaldi.streams import files_named, is_opaque
-from tfasr.formats.kaldi.tables import Table
+from tfasr._errors import InputError
+from tfasr.formats.audio.origins import digest_of
 
 _LOG = logging.getLogger(__name__)
 
 
 class ResultFiles(Mapping[str, Any]):
-    """Writes the results. As a mapping, it holds the inputs that are still to be recognised."""
+    """Writes the results. As a mapping, it holds the inputs that are still to be recognised.
+
+    Args:
+        folder: Receives the files.
+        suffix: That of each file's name.
+        inputs: The recordings or features, by id.
+        origins: Where each input lies and what it holds, by id.
+        settings: Identifies the model and all flags. If it is empty, nothing is reused.
+        speakers: The speaker of each id, for a model that normalises by speaker.
+    """
 
     def __init__(
         self,
         folder: storage.OutputFolder,
         suffix: str,
         inputs: Mapping[str, Any],
+        origins: Mapping[str, storage.Origin],
         settings: str,
         speakers: Mapping[str, str] | None,
     ) -> None:
-        """`settings` identifies the model and all flags. If it is empty, nothing is reused."""
         self._folder, self._inputs = folder, inputs
         self._names = {key: f"{storage.safe_file_name(key)}.{suffix}" for key in inputs}
-        self._file_digest = functools.cache(storage.digest)
         # A speaker's mean, and so each of their results, depends on all of their inputs.
         groups: dict[str, list[str]] = defaultdict(list)
         for key in inputs:
@@ -37,10 +46,11 @@ class ResultFiles(Mapping[str, Any]):
         self._done: set[str] = set()
         needed: set[str] = set()
         for keys in groups.values():
-            parts = [settings, *map(self._signature, keys)]
-            source = hashlib.sha256(json.dumps(parts).encode()).hexdigest() if all(parts) else ""
-            folder.sources.update({self._names[key]: source for key in keys})
-            self._done.update(key for key in keys if folder.is_made_of(self._names[key], source))
+            parts = [settings, *(origins[key].content for key in keys)]
+            made_with = f"{digest_of(*parts)} {tfasr.__version__}" if all(parts) else ""
+            for key in keys:
+                folder.origins[self._names[key]] = origins[key]._replace(settings=made_with)
+            self._done.update(key for key in keys if self._is_up_to_date(self._names[key]))
             if not self._done.issuperset(keys):
                 needed.update(keys)
         to_write = [name for key, name in self._names.items() if key not in self._done]
@@ -71,17 +81,26 @@ class ResultFiles(Mapping[str, Any]):
     def remove_stale(self) -> None:
         """Removes the results that are out of date, so that a failure or a kill leaves none."""
         for key, name in self._names.items():
-            is_readable = bool(self._folder.sources[name])  # The result of a missing file stays.
-            if key not in self._done and is_readable and self._folder.has_written(name):
+            is_readable = bool(self._folder.origins[name].content)  # A missing file's result stays.
+            if key not in self._done and is_readable and self._folder.origin_of(name).content:
                 storage.remove(storage.join(self._folder.path, name))
 
-    def _signature(self, key: str) -> str:
-        """Changes when the input does. It is empty if that cannot be known, as for a pipe."""
-        if isinstance(self._inputs, Table):
-            return "" if self._inputs.is_opaque(key) else self._inputs.signature(key)
-        audio = self._inputs[key]
-        paths = files_named(audio.location) if audio.extended else [audio.location]
-        digests = [self._file_digest(str(path)) for path in paths]
-        if not any(digests) or (audio.is_command and is_opaque(audio.location)):
-            return ""
-        return f"{audio!r} {digests}"
+    def _is_up_to_date(self, name: str) -> bool:
+        """A new release makes a result again, unless the user has corrected it."""
+        old, new = self._folder.origin_of(name).settings, self._folder.origins[name].settings
+        if not (old and new):
+            return False
+        differs_only_in_release = old.split()[0] == new.split()[0]
+        return old == new or (differs_only_in_release and self._folder.is_edited(name))
+
+
+def feature_origins(rspecifier: str, table: Any) -> dict[str, storage.Origin]:
+    """The origin of each matrix in a `Table`, by id. A command is not run to find its content."""
+    place = digest_of(Path(rspecifier.partition(":")[2]).absolute())
+    origins = dict.fromkeys(table, storage.Origin(place=place))
+    for key in table:
+        with suppress(InputError):  # It is reported when the matrix's turn comes.
+            if not table.is_opaque(key):
+                content = hashlib.sha256(table[key].tobytes()).hexdigest()
+                origins[key] = storage.Origin(place=place, content=content)
+    return origins

@@ -1,6 +1,6 @@
 """Recognises audio files, or all audio in folders. A file's id is its stem.
 
-Usage: tfasr_transcribe --model=DIR [--format=NAME] AUDIO...
+Usage: tfasr_transcribe --model=MODEL [--format=NAME] AUDIO...
 
 `-` reads audio from standard input as it arrives. Search flags that are left out take the values
 stored with the model, if it has any.
@@ -12,7 +12,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import tfasr
 from tfasr import _storage as storage
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
@@ -20,13 +19,15 @@ from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import KALDI_TOPIC
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live, progress_bar
-from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_recognizer
-from tfasr.bin._result_files import ResultFiles
+from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_model, chosen_recognizer
+from tfasr.bin._result_files import ResultFiles, feature_origins
 from tfasr.config import DecodeConfig
+from tfasr.formats.audio.origins import origins_of
 from tfasr.formats.audio.reading import AudioSource, live_blocks
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.text import read_keyed
 from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines
+from tfasr.model_store.files import COMPILED, DECODER, StoredModel
 
 
 def main() -> None:
@@ -64,8 +65,8 @@ def main() -> None:
             if _is_live(flags, paths):
                 _listen(flags, inputs["stdin"])
             elif flags.output_dir:
-                folder = stack.enter_context(storage.output_folder(flags.output_dir))
-                _write_files(flags, folder, inputs, speakers)
+                with storage.output_folder(flags.output_dir, job="transcription") as folder:
+                    _write_files(flags, folder, inputs, speakers)
             else:
                 for _, content in _results(flags, chosen_recognizer(flags), inputs, speakers):
                     print(content, end="", flush=True)
@@ -94,7 +95,8 @@ def _write_files(
     speakers: Mapping[str, str] | None,
 ) -> None:
     suffix = "txt" if flags.format == "text" else flags.format
-    files = ResultFiles(folder, suffix, inputs, _settings(flags), speakers)
+    origins = feature_origins(flags.features, inputs) if flags.features else origins_of(inputs)
+    files = ResultFiles(folder, suffix, inputs, origins, _settings(flags), speakers)
     if files:
         recognizer = chosen_recognizer(flags)
         files.remove_stale()
@@ -127,10 +129,11 @@ def _settings(flags: Flags) -> str:
     digests = [path and storage.digest(path) for path in named]
     if "" in digests:
         return ""
-    for name in ("model.json", "decoder.json", "compiled.json"):  # They name the other files.
-        digests.append(storage.digest(storage.join(flags.model, name)))
+    stored = StoredModel(chosen_model(flags))
+    parts = filter(None, map(stored.part, (DECODER, COMPILED)))  # They name the other files.
+    digests += [stored.digest, *map(storage.digest, parts)]
     search = flags.changes(DecodeConfig)
-    return repr([tfasr.__version__, digests, search, flags.nbest, flags.engine])
+    return repr([digests, search, flags.nbest, flags.engine])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,20 +10,12 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.compiling.compiler import check_weights, compiling
-from tfasr.model_store.compiled import (
-    CompiledNetwork,
-    check_network_file,
-    read_compiled,
-    write_compiled,
-)
-from tfasr.model_store.files import (
-    CREDITS,
-    WEIGHTS,
-    StoredModel,
-    replace_description,
-    scratch_folder,
-)
-from tfasr.model_store.graphs import copy_decoder
+from tfasr.model_store.compiled import CompiledNetwork, read_compiled, read_network_file
+from tfasr.model_store.copying import finish_copy
+from tfasr.model_store.credit import guarding_credits
+from tfasr.model_store.files import CREDITS, StoredModel
+from tfasr.model_store.locating import locate_model
+from tfasr.model_store.writing import model_folder, scratch_folder
 
 _LOG = logging.getLogger(__name__)
 
@@ -39,36 +30,37 @@ def export_bundle(
     """Copies all that recognition and alignment need. They then run without TensorFlow.
 
     Args:
-        model: A model directory, or another bundle.
+        model: A model directory, another bundle, or a name on the Hugging Face Hub.
         output: The directory to write. A bundle in it is replaced, but no other model.
         weights: `int8` or `float32`. `auto` keeps the network that the model has or, if it has
             none, takes int8 where that keeps the model's words.
         check_audio: A recording or a folder of them, to calibrate and check a new int8 network on.
     """
     check_weights(weights)
-    stored = StoredModel(model)
-    with storage.model_folder(output):
+    stored = StoredModel(locate_model(model))
+    if not _serving_network(stored, weights, check_audio):
+        stored = StoredModel(locate_model(model, trainable=True))
+    stored.check_whole()
+    paths = {name: storage.join(stored.directory, name) for name in CREDITS}
+    credits = {name: path for name, path in paths.items() if storage.exists(path)}
+    with model_folder(output), guarding_credits(output) as folder:
         _check_replaceable(stored, output)
+        # Other credit files would pass for the bundle's own.
+        folder.check(name for name in CREDITS if _differ(paths[name], storage.join(output, name)))
         with _network(stored, output, weights, check_audio) as compiled:
-            stored.texts()  # A damaged file must not be passed on.
-            for name in stored.description["files"].keys() - {WEIGHTS}:
-                _copy(model, output, Path(stored.path_of(name)).name)
-            replace_description(output, storage.read(storage.find_model(model)))
-            write_compiled(output, compiled)
-        copy_decoder(model, output)
-        for name in CREDITS:
-            if storage.exists(storage.join(model, name)):
-                _copy(model, output, name)
-            else:
-                storage.remove(storage.join(output, name))
+            for name in CREDITS:
+                if name in credits:
+                    storage.write(storage.join(output, name), storage.read(credits[name]))
+                else:
+                    storage.remove(storage.join(output, name))
+            finish_copy(stored, output, compiled, credits)
     _LOG.info("Wrote a bundle with %s weights to %s.", compiled.weights, output)
 
 
 def _check_replaceable(stored: StoredModel, output: PathLike) -> None:
     if not storage.exists(storage.join(output, "model.json")):
         return
-    old = StoredModel(output)
-    if storage.exists(old.path_of(WEIGHTS)):
+    if StoredModel(output).has_weights:
         raise InputError(
             f"{output} holds a model that can be trained, which a bundle cannot. Name another "
             "directory."
@@ -82,19 +74,24 @@ def _network(
     stored: StoredModel, output: PathLike, weights: str, check_audio: PathLike | None
 ) -> Iterator[CompiledNetwork]:
     """Gives the model's network if that serves, or else a new one, in files that may be moved."""
-    compiled = read_compiled(stored)
-    if not compiled or check_audio or weights not in ("auto", compiled.weights):
+    if not (compiled := _serving_network(stored, weights, check_audio)):
         with compiling(stored, output, weights, check_audio) as compiled:
             yield compiled
         return
     with scratch_folder(output) as folder:
         copies = {part: str(folder / part) for part in compiled.files}
         for part, path in compiled.files.items():
-            with storage.local_copy(path) as local:
-                check_network_file(path, local)
-                shutil.copyfile(local, copies[part])
+            Path(copies[part]).write_bytes(read_network_file(path).content)
         yield dataclasses.replace(compiled, files=copies)
 
 
-def _copy(source: PathLike, target: PathLike, name: str) -> None:
-    storage.write(storage.join(target, name), storage.read(storage.join(source, name)))
+def _serving_network(
+    stored: StoredModel, weights: str, check_audio: PathLike | None
+) -> CompiledNetwork | None:
+    """The model's own network, unless a new one is asked for."""
+    compiled = None if check_audio else read_compiled(stored)
+    return compiled if compiled and weights in ("auto", compiled.weights) else None
+
+
+def _differ(first: str, second: str) -> bool:
+    return storage.digest(first) != storage.digest(second)

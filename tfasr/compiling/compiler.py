@@ -18,8 +18,9 @@ from tfasr.inference.loading import compiled_network
 from tfasr.inference.network import Network
 from tfasr.inference.searchers import greedy_text
 from tfasr.model_store.compiled import CompiledNetwork, write_compiled
-from tfasr.model_store.files import StoredModel, scratch_folder
+from tfasr.model_store.files import StoredModel
 from tfasr.model_store.heads import BUILT_IN_UNITS
+from tfasr.model_store.writing import scratch_folder
 
 _LOG = logging.getLogger(__name__)
 

@@ -65,7 +65,8 @@ def prepare_tables(
             signature = " ".join(table.signature(key) for table in tables.values())
             is_opaque = any(table.is_opaque(key) for table in tables.values())
             load = functools.partial(_load, key, speaker, tables, widths, config)
-            entries[key] = Entry(key, speaker, signature, load, is_opaque)
+            stamp = " ".join(table.stamp(key) for table in tables.values())
+            entries[key] = Entry(key, speaker, signature, load, is_opaque, stamp)
         joined = {key for key in keys if all(key in table for table in tables.values())}
         splits = hold_out([entries[key] for key in keys if key in joined], config.dev_fraction)
         splits["train"] += [entries[key] for key in keys if key not in joined]

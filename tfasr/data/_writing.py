@@ -143,7 +143,9 @@ def _guarded(output: PathLike) -> AbstractContextManager[storage.OutputFolder]:
         has_statistics = storage.is_document("statistics", storage.join(output, "statistics.json"))
         return list(_TEXT_FILES) if has_statistics else []
 
-    return storage.output_folder(output, _TEXT_FILES, earlier=earlier, lock=False)
+    return storage.output_folder(
+        output, _TEXT_FILES, job="preparation", earlier=earlier, lock=False
+    )
 
 
 def _check_shard_names(output: PathLike, shards: _Shards) -> None:

@@ -24,7 +24,12 @@ from tfasr.data.shards import Entry, Loaded, Unusable
 from tfasr.formats import read_audio, read_lexicon
 from tfasr.formats.audio.reading import AudioSource, forget_recordings, native_rate
 from tfasr.formats.corpora import Utterance, check_sets_apart, read_corpus
-from tfasr.formats.kaldi.streams import check_command, is_opaque, source_signature
+from tfasr.formats.kaldi.streams import (
+    check_command,
+    is_opaque,
+    portable_signature,
+    source_signature,
+)
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.formats.lexicon import Lexicon, encode_lexicon
 from tfasr.formats.words import in_case, is_unspaced, spoken, without_punctuation
@@ -177,7 +182,7 @@ def _signature(utterance: Utterance) -> str:
     return (
         f"Utterance(id={utterance.id!r}, speaker={utterance.speaker!r}, text={utterance.text!r}, "
         f"audio=AudioSource({source}), phones={utterance.phones!r}) "
-        f"{source_signature(audio.location)}"
+        f"{portable_signature(audio.location)}"
     )
 
 
@@ -228,6 +233,7 @@ class _Loader:
                 _signature(utterance),
                 functools.partial(self._load, utterance, split),
                 is_opaque(utterance.audio.location),
+                source_signature(utterance.audio.location),
             )
             for utterance in utterances
         ]

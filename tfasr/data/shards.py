@@ -41,13 +41,20 @@ _Prepared = tuple[Loaded, bytes, dict[str, Moments]]
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An utterance still to be read. `signature` changes with its source, unless `is_opaque`."""
+    """An utterance still to be read.
+
+    Attributes:
+        signature: Describes its source alike on every machine, so that jobs agree on their shards.
+        is_opaque: Whether only reading it shows a change, as for a command that names no file.
+        stamp: Tells its files from others of the same size and date, on this machine.
+    """
 
     id: str
     speaker: str
     signature: str
     load: Callable[[], Loaded]
     is_opaque: bool = False
+    stamp: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ class Shard:
     def is_current(self) -> bool:
         """Whether writing it again would change nothing. Skipped utterances get another try."""
         if not (index := self.finished_index()) or any(e.is_opaque for e in self.entries):
+            return False
+        if index.get("stamp") != self._stamp():
             return False
         skipped = {key for key, action, _ in index["notes"] if action == "skipped"}
         for entry in self.entries:
@@ -123,6 +132,7 @@ class Shard:
                     speakers[record.speaker] += entry_moments["inputs"]
         index = {
             "source": self.source(),
+            "stamp": self._stamp(),
             "digest": digest.hexdigest(),
             "bytes": offset,
             "utterances": rows,
@@ -139,6 +149,9 @@ class Shard:
         """A digest of all that the shard is made of."""
         parts = [self.settings, *(f"{e.id} {e.speaker} {e.signature}" for e in self.entries)]
         return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()
+
+    def _stamp(self) -> str:
+        return hashlib.sha256("\n".join(e.stamp for e in self.entries).encode()).hexdigest()
 
 
 def _ahead(entries: Sequence[Entry]) -> Iterator[tuple[Entry, Future[_Prepared]]]:

@@ -17,6 +17,7 @@ from tfasr.export._dnn import enhancer_litert_signatures
 from tfasr.export._recognizer import recognizer_litert_signatures
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.heads import transducer_of
+from tfasr.model_store.locating import locate_model
 from tfasr.models import load_model
 
 _FILE_IDENTIFIER = b"TFL3"
@@ -35,14 +36,23 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
-    _refuse_transducer(model)
+    _refuse_transducer(locate_model(model))
     path = storage.join(output)
     _check_replaceable(path)
     parent, metadata_name = posixpath.split(f"{path}.json")
     earlier = functools.partial(_earlier_metadata, path)
-    patterns = [glob.escape(metadata_name)]
-    with storage.output_folder(parent or ".", patterns, earlier=earlier, lock=False) as folder:
+    with storage.output_folder(
+        parent or ".",
+        [glob.escape(metadata_name)],
+        job="LiteRT export",
+        earlier=earlier,
+        lock=False,
+    ) as folder:
         folder.check([metadata_name])
+        if storage.exists(f"{path}.json") and not earlier():  # An older ledger names no jobs.
+            raise InputError(
+                f"{path}.json would be replaced, and is not of a LiteRT file. Name another output."
+            )
         network = load_model(model)
         if reason := _why_not(network):
             raise InputError(f"{model} has no LiteRT form: {reason}. Use --format=saved_model.")

@@ -1,5 +1,6 @@
 """SavedModels that load in plain TensorFlow."""
 
+import functools
 import tempfile
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -16,6 +17,7 @@ from tfasr.export._dnn import dnn_signatures, enhancer_signatures
 from tfasr.export._recognizer import output_name, recognizer_signatures
 from tfasr.export._text import stored_transcriber
 from tfasr.model_store.files import NOTICE
+from tfasr.model_store.locating import locate_model
 from tfasr.models import load_model
 
 _GRAPH = "saved_model.pb"
@@ -34,9 +36,10 @@ def export_saved_model(model: PathLike, output: PathLike) -> None:
     It is first run and compared with the model. Other files in that directory stay. The
     signatures are described in docs/deployment.md.
     """
-    target = storage.join(output)
+    model, target = locate_model(model, trainable=True), storage.join(output)
     names = (*_FILES, _NOTICE)
-    with storage.output_folder(target, names, earlier=lambda: _earlier_files(target)) as folder:
+    earlier = functools.partial(_earlier_files, target)
+    with storage.output_folder(target, names, job="SavedModel export", earlier=earlier) as folder:
         notice = storage.join(model, NOTICE)
         has_notice = storage.exists(notice)
         folder.check(names if has_notice else _FILES)

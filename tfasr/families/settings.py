@@ -9,8 +9,12 @@ from tfasr.families.source import Source
 
 def preprocessor_config(source: Source) -> dict[str, Any]:
     """The front end's settings, which transformers has kept in two files over time."""
-    if config := source.document("preprocessor_config.json"):
-        return config
+    if source.is_at_hand("processor_config.json") and (config := _in_processor_config(source)):
+        return config  # The other file need not be asked for, which matters offline.
+    return source.document("preprocessor_config.json") or _in_processor_config(source)
+
+
+def _in_processor_config(source: Source) -> dict[str, Any]:
     return dict(source.document("processor_config.json").get("feature_extractor", {}))
 
 

@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 import shlex
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +10,15 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, note_input
+from tfasr.families.hub import Repository
 
+_WEIGHTS = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
 _CONVERSION = (
     "import sys, transformers as t; d = sys.argv[1]; "
     "getattr(t, t.AutoConfig.from_pretrained(d).architectures[0]).from_pretrained(d)"
     ".save_pretrained(d)"
 )
-_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[^\s@]*))?")
 
 
 class Source:
@@ -35,8 +35,9 @@ class Source:
         self.name = self.origin = os.fspath(name)
         self.hub_name = ""
         self._repository = None
+        self._weight_files: list[Path] = []
         if not Path(name).exists():
-            self._repository = _Repository(self.name)
+            self._repository = Repository(self.name)
             self.hub_name = self._repository.name
             self.origin = f"{self._repository.name}@{self._repository.commit}"
         self.config = self.document("config.json")
@@ -52,6 +53,10 @@ class Source:
         except (ValueError, TypeError, OSError) as error:
             raise InputError(f"Cannot read {path} as a JSON object: {error}.") from None
 
+    def is_at_hand(self, name: str) -> bool:
+        """Whether the model has this file, and it can be read without a request."""
+        return self._repository.is_cached(name) if self._repository else bool(self._file(name))
+
     def licence(self) -> str:
         """The name of the licence in the model's card, such as `cc-by-4.0`, if it states one."""
         from huggingface_hub import metadata_load
@@ -62,12 +67,20 @@ class Source:
         except Exception as error:  # It passes on the errors of its YAML parser.
             raise InputError(f"Cannot read the model's card, {card}: {error}") from None
 
-    def weight_files(self) -> list[Path]:
-        """The safetensors files. Pickled weights are never opened."""
-        if whole := self._file("model.safetensors"):
+    def weight_files(self, downloads: Path | None = None) -> list[Path]:
+        """The safetensors files, which the first call fetches. Pickled weights are never opened.
+
+        Those that the Hub's cache lacks go to that cache or, if it is given, to `downloads`.
+        """
+        self._weight_files = self._weight_files or self._fetch_weights(downloads)
+        return self._weight_files
+
+    def _fetch_weights(self, downloads: Path | None) -> list[Path]:
+        is_sharded = self.is_at_hand(_INDEX) and not self.is_at_hand(_WEIGHTS)
+        if not is_sharded and (whole := self._file(_WEIGHTS, downloads)):
             return [whole]
-        shards = self.document("model.safetensors.index.json").get("weight_map", {}).values()
-        paths = {name: self._file(Path(name).name) for name in sorted(set(shards))}
+        shards = self.document(_INDEX).get("weight_map", {}).values()
+        paths = {name: self._file(Path(name).name, downloads) for name in sorted(set(shards))}
         if missing := [name for name, path in paths.items() if not path]:
             raise InputError(f"{self.name} lacks {missing[0]}, which its index names.")
         if not paths:
@@ -95,71 +108,8 @@ class Source:
                 raise InputError(f"{path} is damaged ({error}). Download it again.") from None
         return {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
 
-    def _file(self, name: str) -> Path | None:
+    def _file(self, name: str, downloads: Path | None = None) -> Path | None:
         if self._repository:
-            return self._repository.file(name)
+            return self._repository.file(name, downloads)
         note_input(path := Path(self.name, name))
         return path if path.is_file() else None
-
-
-class _Repository:
-    """One commit of a model on the Hub, read through huggingface_hub's cache."""
-
-    def __init__(self, name: str) -> None:
-        parts = _HUB_NAME.fullmatch(name)
-        if not parts or ".." in name:
-            raise InputError(
-                f"There is no folder {name}, and it is no name of the form owner/model or "
-                "owner/model@revision."
-            )
-        self.name = parts["repository"]
-        config = self._download("config.json", parts["revision"] or "main")
-        if not config:
-            raise InputError(
-                f"There is no folder {name}, and its config.json cannot be downloaded: the Hub has "
-                "no such file. Name a model in transformers' layout."
-            )
-        self.commit = config.parent.name  # The cache keeps files in `snapshots/COMMIT/`.
-
-    def file(self, name: str) -> Path | None:
-        """None only if the Hub has said, now or earlier, that the commit has no such file."""
-        import huggingface_hub
-
-        cached = huggingface_hub.try_to_load_from_cache(self.name, name, revision=self.commit)
-        if cached is huggingface_hub._CACHED_NO_EXIST:  # The library documents and exports it.
-            return None
-        return self._download(name, self.commit)
-
-    def _download(self, name: str, revision: str) -> Path | None:
-        import huggingface_hub
-        from huggingface_hub import errors
-
-        try:
-            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=revision))
-        except errors.RevisionNotFoundError:
-            raise InputError(
-                f"{self.name} has no revision {revision}. Name a branch, a tag, a commit or "
-                "refs/pr/N."
-            ) from None
-        except errors.RepositoryNotFoundError:
-            raise InputError(
-                f"There is no folder {self.name}, and its {name} cannot be downloaded: the Hub "
-                "has no such model, or it is private or gated. Check the name, or set HF_TOKEN."
-            ) from None
-        except Exception as error:  # Its HTTP client, and so the kind of error, varies by version.
-            cause = error if hasattr(error, "response") else error.__cause__ or error
-            status = getattr(getattr(cause, "response", None), "status_code", None)
-            if status == HTTPStatus.NOT_FOUND:
-                return None
-            if name == "config.json" and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-                raise InputError(
-                    f"There is no such folder, and {name} of {self.name} cannot be downloaded: the "
-                    f"Hub answered with status {status}. Check the name, or set HF_TOKEN."
-                ) from None
-            reason = str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
-            if status:
-                reason = f"the Hub answered with status {status}"
-            raise InputError(
-                f"{name} of {self.name} cannot be downloaded: {reason}. Try again later, or "
-                "import a folder that holds the model."
-            ) from None

@@ -18,6 +18,7 @@ from tfasr.inference._segments import recording_log_probs
 from tfasr.inference.frame_searcher import graph_scores
 from tfasr.inference.loading import load_network
 from tfasr.model_store.graphs import read_decoder
+from tfasr.model_store.locating import locate_model
 from tfasr.units.pronouncing import log_guesses
 
 _LOG = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Aligner:
     Recordings may last hours, and their transcripts may be as written, and wrong in places.
 
     Args:
-        model: A model directory or a bundle.
+        model: A model directory, a bundle, or a name on the Hugging Face Hub.
         lexicon: Pronunciations, in place of those that the model was trained with.
         max_seconds: Longer recordings are refused.
         extra_lexicon: More words and variants, beside those of the lexicon.
@@ -55,6 +56,7 @@ class Aligner:
         engine: str = "auto",
         threads: int = 0,
     ) -> None:
+        model = locate_model(model, trainable=engine == "keras")
         self._network = load_network(model, engine=engine, threads=threads)
         self._model = self._network.model
         self._max_seconds = max_seconds
@@ -116,7 +118,8 @@ class Aligner:
     ) -> Failures:
         failures, count = Failures(), 0
         differing, without_labels = [], []
-        with writing_alignments(folder) as writer:
+        utterances = list(utterances)
+        with writing_alignments(folder, {key: audio for key, audio, _ in utterances}) as writer:
             for key, audio, text in utterances:
                 with failures.attempt(key):
                     alignment = self.align(audio, text)

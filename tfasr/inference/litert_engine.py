@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from tfasr.inference.engine import Outputs
-from tfasr.litert.runner import Runner
+from tfasr.litert.runner import NetworkFile, Runner
 from tfasr.model_store.compiled import output_name
 from tfasr.model_store.info import ModelInfo, TransducerInfo
 
 
 class LiteRtEngine:
-    """An `Engine` for local LiteRT files: the `encoder` and, for a transducer, the `decoder`."""
+    """An `Engine` for LiteRT files: the `encoder` and, for a transducer, the `decoder`."""
 
-    def __init__(self, model: ModelInfo, files: Mapping[str, str], threads: int) -> None:
+    def __init__(self, model: ModelInfo, files: Mapping[str, NetworkFile], threads: int) -> None:
         self._model = model
-        self._runners = {part: Runner(path, threads) for part, path in files.items()}
+        self._runners = {part: Runner(file, threads) for part, file in files.items()}
         self.runs_at_once = self._runners["encoder"].runs_at_once
 
     def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:

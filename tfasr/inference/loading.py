@@ -1,14 +1,10 @@
 """Opens a model directory under the engine that suits it."""
 
-import dataclasses
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
@@ -16,18 +12,16 @@ from tfasr.inference.engine import Cleaning
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.network import Network
 from tfasr.litert.processor import available_cores
-from tfasr.litert.runner import Runner
-from tfasr.model_store.compiled import CompiledNetwork, check_network_file, read_compiled
-from tfasr.model_store.files import WEIGHTS, StoredModel
+from tfasr.litert.runner import NetworkFile, Runner
+from tfasr.model_store.compiled import CompiledNetwork, read_compiled, read_network_file
+from tfasr.model_store.files import StoredModel
 from tfasr.model_store.info import Inputs
 
 if TYPE_CHECKING:
     from tfasr.models import SpeechModel
 
-_LOG = logging.getLogger(__name__)
-
 ENGINES = ("auto", "litert", "keras")
-Loaded = TypeVar("Loaded")
+Files = Mapping[str, NetworkFile]
 
 
 def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0) -> Network:
@@ -44,9 +38,8 @@ def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0)
         raise InputError(
             f"{directory} holds a frame-level DNN. Use tfasr_forward or tfasr_enhance with it."
         )
-    network = _under_litert(stored, engine, lambda found: compiled_network(stored, found, threads))
-    if network:
-        return network
+    if compiled := _network_to_run(stored, engine):
+        return compiled_network(stored, compiled, threads, files=_in_memory(compiled))
     from tfasr.models.directory import load_speech_model
 
     return keras_network(load_speech_model(directory), threads)
@@ -59,17 +52,18 @@ def load_enhancer(directory: PathLike) -> tuple[Inputs, Cleaning]:
         raise InputError(
             f"{directory} does not enhance. Train one with tfasr_recipe --task=enhance."
         )
-    enhancer = _under_litert(stored, "auto", compiled_enhancer)
-    if enhancer:
-        return enhancer
+    if compiled := _network_to_run(stored, "auto"):
+        return compiled_enhancer(compiled, files=_in_memory(compiled))
     from tfasr.inference.keras_engine import keras_enhancer
 
     return keras_enhancer(directory)
 
 
-def compiled_enhancer(compiled: CompiledNetwork) -> tuple[Inputs, Cleaning]:
-    """As `load_enhancer`, for a local LiteRT file."""
-    runner = Runner(compiled.files["encoder"], available_cores())
+def compiled_enhancer(
+    compiled: CompiledNetwork, *, files: Files | None = None
+) -> tuple[Inputs, Cleaning]:
+    """What a compiled enhancer takes, and its function. Without `files`, its own are mapped."""
+    runner = Runner((files or compiled.files)["encoder"], available_cores())
 
     def clean(samples: np.ndarray) -> np.ndarray:
         return runner.run("enhance", signal=samples)["waveform"] if len(samples) else samples
@@ -77,10 +71,12 @@ def compiled_enhancer(compiled: CompiledNetwork) -> tuple[Inputs, Cleaning]:
     return compiled.inputs, clean
 
 
-def compiled_network(stored: StoredModel, compiled: CompiledNetwork, threads: int = 0) -> Network:
-    """The network in local LiteRT files, which need not be in the model's directory."""
+def compiled_network(
+    stored: StoredModel, compiled: CompiledNetwork, threads: int = 0, *, files: Files | None = None
+) -> Network:
+    """A compiled network of the model, wherever it lies. Without `files`, its own are mapped."""
     model, threads = compiled.model_info(stored), threads or available_cores()
-    return Network(model, LiteRtEngine(model, compiled.files, threads), threads)
+    return Network(model, LiteRtEngine(model, files or compiled.files, threads), threads)
 
 
 def keras_network(model: "SpeechModel", threads: int = 0) -> Network:
@@ -90,18 +86,11 @@ def keras_network(model: "SpeechModel", threads: int = 0) -> Network:
     return Network(model.info(), KerasEngine(model), threads or available_cores())
 
 
-def _under_litert(
-    stored: StoredModel, engine: str, load: Callable[[CompiledNetwork], Loaded]
-) -> Loaded | None:
-    """Loads the directory's compiled network. Where Keras must serve, it loads TensorFlow."""
-    try:
-        if engine != "keras" and (compiled := read_compiled(stored)):
-            with _checked_local_files(compiled) as files:
-                return load(dataclasses.replace(compiled, files=files))
-    except InputError as error:
-        if engine == "litert" or not storage.exists(stored.path_of(WEIGHTS)):
-            raise
-        _LOG.warning("%s Keras runs the model in its place.", error)
+def _network_to_run(stored: StoredModel, engine: str) -> CompiledNetwork | None:
+    """The directory's compiled network. Where Keras must serve, it loads TensorFlow."""
+    stored.check_whole()
+    if engine != "keras" and (compiled := read_compiled(stored)):
+        return compiled
     remedy = "tfasr_export --format=bundle makes one"
     if engine == "litert":
         raise InputError(f"{stored.directory} has no compiled network; {remedy}.")
@@ -109,11 +98,6 @@ def _under_litert(
     return None
 
 
-@contextmanager
-def _checked_local_files(compiled: CompiledNetwork) -> Iterator[dict[str, str]]:
-    with ExitStack() as copies:
-        files = {}
-        for part, path in compiled.files.items():
-            files[part] = copies.enter_context(storage.local_copy(path))
-            check_network_file(path, files[part])
-        yield files
+def _in_memory(compiled: CompiledNetwork) -> Files:
+    """The files are read, not mapped, so that the directory may be replaced while they run."""
+    return {part: read_network_file(path) for part, path in compiled.files.items()}

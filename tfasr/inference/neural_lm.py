@@ -1,12 +1,11 @@
 """Runs a compiled neural language model."""
 
-import os
-import tempfile
 from collections.abc import Iterable
 
 import numpy as np
 
-from tfasr.litert.runner import Runner
+from tfasr.litert.processor import available_cores
+from tfasr.litert.runner import NetworkContent, Runner
 from tfasr.lm.word_stream import UNKNOWN_NUMBER
 from tfasr.model_store.neural_lm import CompiledLm
 
@@ -17,10 +16,8 @@ class NeuralLm:
     def __init__(self, compiled: CompiledLm) -> None:
         self.state_width = compiled.state_width
         self._numbers = {word: number for number, word in enumerate(compiled.vocabulary)}
-        with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
-            file.write(compiled.network)
-            file.flush()
-            self._runner = Runner(file.name, os.cpu_count() or 1)
+        network = NetworkContent("the neural language model", compiled.network)
+        self._runner = Runner(network, available_cores())
 
     def knows(self, word: str) -> bool:
         return word in self._numbers

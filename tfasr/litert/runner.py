@@ -1,10 +1,8 @@
 """Runs the signatures of a LiteRT file for any number of threads."""
 
-import os
 import queue
-import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -20,8 +18,20 @@ _CORES_FOR_A_LARGE_NETWORK = 4
 Signatures = dict[str, Any]
 
 
+class NetworkContent(NamedTuple):
+    """A LiteRT file in memory. `name` is for messages."""
+
+    name: str
+    content: bytes
+
+
+# A file that is given by its path is mapped, and must stay as it is while the runner lasts.
+# The process would die of SIGBUS if it were copied over, so only scratch files are given so.
+NetworkFile = NetworkContent | str
+
+
 class Runner:
-    """A pool of interpreters that together use `threads` cores. The file is mapped, not read.
+    """A pool of interpreters that together use `threads` cores, and share one copy of the file.
 
     Attributes:
         runs_at_once: The number of interpreters. Further calls wait.
@@ -30,14 +40,16 @@ class Runner:
         InputError: if this LiteRT cannot load the file.
     """
 
-    def __init__(self, path: str, threads: int) -> None:
-        self._name = path
-        # Later interpreters must find the same file, even if it has been replaced or removed.
-        descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, descriptor)
-        self._path = f"/dev/fd/{descriptor}"
+    def __init__(self, file: NetworkFile, threads: int) -> None:
+        self._source: dict[str, str | bytes]
+        if isinstance(file, NetworkContent):
+            self._name, size = file.name, len(file.content)
+            self._source = {"model_content": file.content}
+        else:
+            self._name, size = file, Path(file).stat().st_size
+            self._source = {"model_path": file}
         count = threads
-        if Path(path).stat().st_size > _LARGE_FILE_BYTES:
+        if size > _LARGE_FILE_BYTES:
             count = max(threads // _CORES_FOR_A_LARGE_NETWORK, 1)
         self.runs_at_once = count
         self._threads_each = threads // count
@@ -59,7 +71,7 @@ class Runner:
 
     def _load(self) -> Signatures:
         try:
-            interpreter = Interpreter(self._path, num_threads=self._threads_each)
+            interpreter = Interpreter(**self._source, num_threads=self._threads_each)
             interpreter.allocate_tensors()
             names = interpreter.get_signature_list()
             return {name: interpreter.get_signature_runner(name) for name in names}

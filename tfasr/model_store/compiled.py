@@ -11,9 +11,11 @@ import numpy as np
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
+from tfasr.litert.runner import NetworkContent
 from tfasr.model_store.files import COMPILED, NETWORK_NAME, StoredModel
 from tfasr.model_store.heads import BUILT_IN_UNITS, transducer_of, units_config
 from tfasr.model_store.info import HeadInfo, Inputs, ModelInfo
+from tfasr.model_store.writing import list_part, model_folder
 
 _LOG = logging.getLogger(__name__)
 _CHUNK_BYTES = 1 << 20
@@ -54,12 +56,17 @@ def output_name(number: int) -> str:
 
 def read_compiled(stored: StoredModel) -> CompiledNetwork | None:
     """The directory's network; nothing if it has none, or one that was made from other weights."""
-    path = storage.join(stored.directory, COMPILED)
-    if not storage.exists(path):
+    if not (path := stored.part(COMPILED)):
         return None
     content = storage.read_document("compiled network", path)
-    if content.get("model") != stored.digest:
-        _LOG.info("%s was made from another model.json, and is not used.", path)
+    if content.get("model") not in (stored.digest, stored.file_digest):  # Version 1 has the latter.
+        problem = (
+            f"{storage.join(stored.directory, 'model.json')} has changed since {COMPILED} was "
+            "made from it."
+        )
+        if not stored.has_weights:
+            raise InputError(f"{problem} Copy or export the bundle again.")
+        _LOG.warning("%s The compiled network is not used.", problem)
         return None
     try:
         if not all(map(NETWORK_NAME.fullmatch, content["files"].values())):
@@ -73,31 +80,29 @@ def read_compiled(stored: StoredModel) -> CompiledNetwork | None:
 
 def write_compiled(directory: PathLike, compiled: CompiledNetwork) -> None:
     """Makes this the network of the model in `directory`. Its files must be local, and move."""
-    with storage.model_folder(directory):
-        names = {}
-        for part, path in compiled.files.items():
-            names[part] = f"{_checksum(path)}-{part}.tflite"
-            storage.move(path, storage.join(directory, names[part]))
-        content = {
-            **dataclasses.asdict(compiled),
-            "files": names,
-            "model": StoredModel(directory).digest,
-        }
-        document = storage.encode_document("compiled network", content)
-        storage.write(storage.join(directory, COMPILED), document)
-        for name in storage.names(storage.join(directory)):
-            if NETWORK_NAME.fullmatch(name) and name not in names.values():
-                storage.remove(storage.join(directory, name))
+    with model_folder(directory):
+        names = place_compiled(directory, compiled, StoredModel(directory).digest)
+        list_part(directory, COMPILED, names)
 
 
-def check_network_file(path: str, local_copy: str) -> None:
-    """Refuses a file whose content does not match the checksum in its name."""
-    try:
-        is_whole = Path(path).name.startswith(_checksum(local_copy))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Copy the model again.") from None
-    if not is_whole:
+def place_compiled(directory: PathLike, compiled: CompiledNetwork, model_digest: str) -> list[str]:
+    """Moves the local files in and writes `compiled.json`. Returns their names, to be listed."""
+    names = {}
+    for part, path in compiled.files.items():
+        names[part] = f"{_checksum(path)}-{part}.tflite"
+        storage.move(path, storage.join(directory, names[part]))
+    content = {**dataclasses.asdict(compiled), "files": names, "model": model_digest}
+    document = storage.encode_document("compiled network", content)
+    storage.write(storage.join(directory, COMPILED), document)
+    return list(names.values())
+
+
+def read_network_file(path: str) -> NetworkContent:
+    """A whole LiteRT file. It is refused if it does not match the checksum in its name."""
+    content = storage.read(path)
+    if not Path(path).name.startswith(f"{zlib.crc32(content):08x}"):
         raise InputError(f"{path} is damaged: it does not match its checksum. Copy it again.")
+    return NetworkContent(path, content)
 
 
 def _checksum(path: str) -> str:

@@ -3,22 +3,24 @@
 import dataclasses
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
-from tfasr.model_store.compiled import read_compiled, write_compiled
+from tfasr.model_store.compiled import CompiledNetwork, place_compiled, read_compiled
 from tfasr.model_store.credit import copy_credit
 from tfasr.model_store.files import (
     COMPILED,
+    DECODER,
     NETWORK_NAME,
     STORED_NAME,
     WEIGHTS,
+    Parts,
     StoredModel,
-    replace_description,
-    scratch_folder,
 )
-from tfasr.model_store.graphs import copy_decoder
+from tfasr.model_store.graphs import GraphStore, keys_in, place_decoder, read_decoder
+from tfasr.model_store.writing import model_folder, scratch_folder, write_description
 
 
 def copy_model(source: PathLike, target: PathLike) -> None:
@@ -27,26 +29,42 @@ def copy_model(source: PathLike, target: PathLike) -> None:
     Files that are named by their content never change, so on one disk the two share them.
     """
     stored = StoredModel(source)
-    stored.texts()  # A damaged file must not be passed on.
-    paths = [stored.path_of(name) for name in stored.description["files"].keys() - {WEIGHTS}]
+    stored.check_whole()
     compiled = read_compiled(stored)
-    if storage.exists(stored.path_of(WEIGHTS)):  # A bundle has none.
-        paths.append(stored.path_of(WEIGHTS))
-    with storage.model_folder(target), scratch_folder(target) as scratch:
-        links = [_linked(path, scratch) for path in paths]
+    with model_folder(target), scratch_folder(target) as scratch:
+        weights = _linked(stored.path_of(WEIGHTS), scratch) if stored.has_weights else None
         if compiled:
             files = {part: _linked(path, scratch) for part, path in compiled.files.items()}
             compiled = dataclasses.replace(compiled, files=files)
         _remove_shared_files(target)
-        for link in links:
-            storage.move(link, storage.join(target, Path(link).name))
-        replace_description(target, storage.read(storage.find_model(source)))
-        if compiled:
-            write_compiled(target, compiled)
-        else:
-            _remove_compiled_network(target)
-        copy_decoder(source, target)
-        copy_credit(source, target)
+        if weights:
+            storage.move(weights, storage.join(target, Path(weights).name))
+        finish_copy(stored, target, compiled, copy_credit(source, target))
+
+
+def finish_copy(
+    stored: StoredModel, target: PathLike, compiled: CompiledNetwork | None, credits: Iterable[str]
+) -> None:
+    """Copies the lexicon and the stored search, and then the description, which completes a copy.
+
+    Args:
+        stored: The model.
+        target: A directory that is open with `model_folder`.
+        compiled: The copy's network, in local files, which move.
+        credits: The names of the credit files that are already in `target`.
+    """
+    for name, text in stored.texts().items():
+        storage.write(storage.join(target, Path(stored.path_of(name)).name), text)
+    decoder, old_keys = read_decoder(stored.directory), keys_in(target)
+    for key in decoder.stored_keys:
+        GraphStore(stored.directory).copy(key, GraphStore(target))
+    parts: Parts = {name: [] for name in credits}
+    if compiled:  # It comes first: until model.json follows, an old bundle then refuses to open.
+        parts[COMPILED] = place_compiled(target, compiled, stored.digest)
+    parts[DECODER] = place_decoder(target, decoder)
+    write_description(target, stored.document, parts)
+    for key in old_keys - decoder.stored_keys:
+        GraphStore(target).remove(key)
 
 
 def _linked(path: str, folder: Path) -> str:
@@ -66,10 +84,3 @@ def _remove_shared_files(directory: PathLike) -> None:
         is_named_by_content = STORED_NAME.fullmatch(path.name) or NETWORK_NAME.fullmatch(path.name)
         if is_named_by_content and path.stat().st_nlink > 1:
             path.unlink()
-
-
-def _remove_compiled_network(directory: PathLike) -> None:
-    storage.remove(storage.join(directory, COMPILED))
-    for name in storage.names(storage.join(directory)):
-        if NETWORK_NAME.fullmatch(name):
-            storage.remove(storage.join(directory, name))

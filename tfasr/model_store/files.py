@@ -1,13 +1,14 @@
-"""The description, the weights and the lexicon in a model directory.
+"""Reads a model directory: its description, its weights, its lexicon and its list of files.
 
-`model.json` names the other files, whose names hold a hash of their content. Replacing `model.json`
-therefore replaces the whole model at once, on object stores too.
+`model.json` names the weights and the lexicon, whose names hold a hash of their content. Under
+`parts` it lists the optional files that the directory has, each with those that it needs.
 """
 
+import functools
 import hashlib
+import importlib
 import json
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,43 +17,90 @@ from typing import Any
 import numpy as np
 
 from tfasr import _storage as storage
-from tfasr._errors import InputError
+from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.formats.lexicon import Lexicon, decode_lexicon
 from tfasr.model_store.version_1 import upgrade_description
 
 Description = dict[str, Any]
+Parts = dict[str, list[str]]
 
 WEIGHTS = "weights.npz"  # Not Keras's HDF5, whose writer crashes the process on a full disk.
 LEXICON = "lexicon.json"
+DECODER = "decoder.json"
 COMPILED = "compiled.json"
 ORIGIN = "imported_from.txt"
 NOTICE = "NOTICE.txt"
 CREDITS = (ORIGIN, NOTICE)
 STORED_NAME = re.compile(r"[0-9a-f]{16}-(weights\.npz|lexicon\.json)")
 NETWORK_NAME = re.compile(r"[0-9a-f]{8}-(encoder|decoder)\.tflite")
+_LISTED_NAME = re.compile(r"(graphs/)?\w[\w.-]*")
 
 
 class StoredModel:
     """A model directory. Only its description is read at first.
 
     Attributes:
-        description: The content of `model.json`, in today's terms whatever its `version`.
-        digest: The hash of `model.json`, and so of the weights too.
+        document: The content of `model.json` as it is stored, but without its `parts`.
+        description: The same in today's terms, whatever its `version`.
+        file_digest: The SHA-256 of `model.json`, byte for byte.
     """
 
     def __init__(self, directory: PathLike) -> None:
         self.directory = directory
         self._path = storage.find_model(directory)
         content = storage.read(self._path)
-        self.digest = hashlib.sha256(content).hexdigest()
-        self.description = storage.decode_document("model", content, self._path)
-        if self.description["version"] == 1:
-            with self.reporting_damage():
-                self.description = upgrade_description(self.description)
+        self.file_digest = hashlib.sha256(content).hexdigest()
+        self.document = storage.decode_document("model", content, self._path)
+        self._listed_parts = self.document.pop("parts", None)
+        with self.reporting_damage():
+            self.description = in_todays_terms(self.document)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Identifies the description, and so the weights too."""
+        return digest_of_document(self.document)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        """The optional files that belong to the model, each with the files that it needs."""
+        if self._listed_parts is None:
+            return {name: [] for name in self._parts_of_an_earlier_release()}
+        with self.reporting_damage():
+            for part, needed in self._listed_parts.items():
+                if not all(map(_LISTED_NAME.fullmatch, [part, *needed])):
+                    raise ValueError(part)
+        return dict(self._listed_parts)
+
+    @property
+    def has_weights(self) -> bool:
+        """False for a bundle."""
+        return storage.exists(self.path_of(WEIGHTS))
+
+    def part(self, name: str) -> str | None:
+        """Where an optional file lies, or nothing if the model has no such part."""
+        if name not in self.parts:
+            return None
+        self._require([name])
+        return storage.join(self.directory, name)
+
+    def file_names(self) -> list[str]:
+        """All files that recognition or an export may read, beside `model.json` and the weights."""
+        with self.reporting_damage():
+            texts = self.description["files"].keys() - {WEIGHTS}
+        names = [Path(self.path_of(name)).name for name in texts]
+        for part, needed in self.parts.items():
+            names += [part, *needed]
+        return names
+
+    def check_whole(self) -> None:
+        """Refuses a directory that has lost a file."""
+        self._require(self.file_names())
+        if COMPILED not in self.parts:
+            self._require([Path(self.path_of(WEIGHTS)).name])
 
     def path_of(self, name: str) -> str:
-        """Where one of the files that `model.json` names lies."""
+        """Where the weights or the lexicon lie."""
         with self.reporting_damage():
             stored_name = self.description["files"][name]
             if not STORED_NAME.fullmatch(stored_name):
@@ -78,13 +126,12 @@ class StoredModel:
     def weights(self) -> Iterator[Mapping[str, np.ndarray]]:
         """Gives the arrays by name. Each is read when it is asked for."""
         path = self.path_of(WEIGHTS)
-        if not storage.exists(path):
-            if storage.exists(storage.join(self.directory, COMPILED)):
-                raise InputError(
-                    f"{self.directory} is a bundle, which can only recognise and align. Name the "
-                    "model directory that it was exported from."
-                )
-            raise InputError(f"Cannot read {path}: there is no such file. Copy the model again.")
+        if COMPILED in self.parts and not self.has_weights:
+            raise InputError(
+                f"{self.directory} is a bundle, which can only recognise and align. Name the "
+                "model directory that it was exported from."
+            )
+        self._require([Path(path).name])
         with storage.local_copy(path) as local:
             _check_hash(path, storage.digest(local))
             with np.load(local, allow_pickle=False) as archive:
@@ -100,51 +147,31 @@ class StoredModel:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{self._path} is damaged: {repr(error)[:200]}.") from None
 
+    def _require(self, names: list[str]) -> None:
+        if lost := [n for n in names if not storage.exists(storage.join(self.directory, n))]:
+            raise InputError(
+                f"{self.directory} is not whole: it has lost {some_of(lost)}. Copy the model again."
+            )
 
-def write_model(
-    directory: PathLike,
-    description: Description,
-    weights: Mapping[str, Any],
-    texts: Mapping[str, str],
-) -> None:
-    """Writes a model in place of any that is there. `weights` holds arrays or variables."""
-    with storage.model_folder(directory), scratch_folder(directory) as scratch:
-        np.savez(scratch / WEIGHTS, **weights)
-        for name, text in texts.items():
-            (scratch / name).write_bytes(text.encode())
-        files = {}
-        for name in (WEIGHTS, *texts):
-            local = str(scratch / name)
-            files[name] = f"{storage.digest(local)[:16]}-{name}"
-            storage.move(local, storage.join(directory, files[name]))
-        content = storage.encode_document("model", {**description, "files": files})
-        replace_description(directory, content.encode())
+    def _parts_of_an_earlier_release(self) -> list[str]:
+        """Those releases kept no list, but gave each bundle a network and a stored search."""
+        names = (DECODER, COMPILED, *CREDITS)
+        present = [name for name in names if storage.exists(storage.join(self.directory, name))]
+        is_bundle = (DECODER in present or COMPILED in present) and not self.has_weights
+        return list(dict.fromkeys([DECODER, COMPILED, *present])) if is_bundle else present
 
 
-def replace_description(directory: PathLike, content: bytes) -> None:
-    """Writes `model.json`, whose files must be in place, and removes what only the old one used."""
-    path = storage.join(directory, "model.json")
-    is_same = storage.exists(path) and storage.read(path) == content
-    new = storage.decode_document("model", content, path)
-    if not is_same:
-        _drop_unfit_decoder(directory, new)
-    storage.write(path, content)
-    for name in storage.names(storage.join(directory)):
-        is_old_file = STORED_NAME.fullmatch(name) and name not in new["files"].values()
-        is_old_network = not is_same and (name == COMPILED or NETWORK_NAME.fullmatch(name))
-        if is_old_file or is_old_network:
-            storage.remove(storage.join(directory, name))
+def in_todays_terms(document: Description) -> Description:
+    """The description in a `model.json` of any version."""
+    return upgrade_description(document) if document["version"] == 1 else document
 
 
-@contextmanager
-def scratch_folder(directory: PathLike) -> Iterator[Path]:
-    """An empty folder for large files. It is on the disk of `directory`, if that is local."""
-    if storage.is_remote(directory):
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder)
-    else:
-        with storage.staging_folder(Path(directory, "new files")) as staging:
-            yield staging
+def digest_of_document(document: Description) -> str:
+    """The SHA-256 of a `model.json` without `parts`, spaced as tfasr writes it.
+
+    An editor's or git's changes to spaces and line ends therefore do not count.
+    """
+    return hashlib.sha256(f"{json.dumps(document, ensure_ascii=False)}\n".encode()).hexdigest()
 
 
 def _check_hash(path: str, digest: str) -> None:
@@ -152,17 +179,8 @@ def _check_hash(path: str, digest: str) -> None:
         raise InputError(f"{path} is damaged: its content does not match its hash. Copy it again.")
 
 
-def _drop_unfit_decoder(directory: PathLike, new: Description) -> None:
-    """The stored search and graphs suit only the heads and the lexicon that they were made for."""
-    decoder = storage.join(directory, "decoder.json")
-    has_model = storage.exists(storage.join(directory, "model.json"))
-    if has_model and storage.is_document("decoder", decoder):
-        new = upgrade_description(new) if new["version"] == 1 else new
-        if _outputs(StoredModel(directory).description) != _outputs(new):
-            storage.remove(decoder)
-
-
-def _outputs(described: Description) -> str:
-    heads = described["heads"] if isinstance(described["heads"], dict) else {}
-    units = {name: {**head, "layer": None} for name, head in heads.items()}
-    return json.dumps([units, described["files"].get(LEXICON)], sort_keys=True)
+def __getattr__(name: str) -> Any:
+    """Adaptation still imports two functions of `writing` from here."""
+    if name not in ("scratch_folder", "write_model"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("tfasr.model_store.writing"), name)

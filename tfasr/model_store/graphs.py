@@ -23,6 +23,8 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding.fst_search import FstGraph, decode_fst_graph, require_libraries
 from tfasr.formats.arpa import ArpaFile, read_arpa, uniform_model, with_words
 from tfasr.formats.lexicon import Lexicon
+from tfasr.model_store.files import DECODER, StoredModel
+from tfasr.model_store.writing import list_part, model_folder
 from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
@@ -47,6 +49,11 @@ class Decoder(NamedTuple):
     lm: str | None = None
     calibration: list[float] | None = None
     neural_lm: str | None = None
+
+    @property
+    def stored_keys(self) -> set[str]:
+        """The keys of all that this search needs in `graphs/`."""
+        return set(filter(None, [*self.graphs.values(), self.lm, self.neural_lm]))
 
 
 class _DamagedGraph(InputError):
@@ -101,9 +108,12 @@ class GraphStore:
 
     def copy(self, key: str, target: "GraphStore") -> None:
         """Copies a graph or a language model as it is stored."""
-        for suffix in _SUFFIXES:
-            if storage.exists(path := self.path(key, suffix)):
-                storage.write(target.path(key, suffix), storage.read(path))
+        for suffix in self._stored_suffixes(key):
+            storage.write(target.path(key, suffix), storage.read(self.path(key, suffix)))
+
+    def file_names(self, key: str) -> list[str]:
+        """The files of a graph or a language model, relative to the model directory."""
+        return [f"graphs/{key}.{suffix}" for suffix in self._stored_suffixes(key)]
 
     def remove(self, key: str) -> None:
         """Removes a graph or a language model."""
@@ -122,9 +132,9 @@ class GraphStore:
         """Reads what `keep_lm` stored."""
         path = self.path(key, "arpa.gz")
         try:
-            content = storage.read(path)
+            content = _read_graph_file(path)
             gzip.decompress(content)  # This checks its CRC.
-        except (InputError, OSError, EOFError, zlib.error):
+        except (_DamagedGraph, OSError, EOFError, zlib.error):
             raise InputError(
                 f"The model's language model, {path}, is damaged or missing. Copy the model "
                 "again, or give --lm."
@@ -136,6 +146,9 @@ class GraphStore:
         if not re.fullmatch(r"[\w-]+", key):
             raise InputError(f"{key!r} is not the name of a graph.")
         return storage.join(self._directory, "graphs", f"{key}.{suffix}")
+
+    def _stored_suffixes(self, key: str) -> list[str]:
+        return [suffix for suffix in _SUFFIXES if storage.exists(self.path(key, suffix))]
 
     def _build(
         self,
@@ -160,13 +173,14 @@ class GraphStore:
 
     def _read(self, key: str) -> Graph:
         path = self.path(key, "json")
+        description = _read_graph_file(path)
         try:
-            described = storage.read_document("graph", path)
-            is_fst = described["version"] == 1
-            path = self.path(key, "fst" if is_fst else "npz")
-            content = storage.read(path)
+            described = storage.decode_document("graph", description, path)
         except InputError as error:
             raise _DamagedGraph(str(error)) from None
+        is_fst = described["version"] == 1
+        path = self.path(key, "fst" if is_fst else "npz")
+        content = _read_graph_file(path)
         if _digest(content) != described.get("digest") or "words" not in described:
             raise _DamagedGraph(f"The graph {path} is damaged.")
         if is_fst:
@@ -194,42 +208,51 @@ class GraphStore:
 
 def write_decoder(directory: PathLike, decoder: Decoder) -> None:
     """Makes this the way in which the model is decoded by default."""
+    with model_folder(directory):
+        list_part(directory, DECODER, place_decoder(directory, decoder))
+
+
+def place_decoder(directory: PathLike, decoder: Decoder) -> list[str]:
+    """Writes `decoder.json`. Returns the names of the files that it needs, to be listed."""
     settings = dataclasses.asdict(decoder.config)
     del settings["hotword_weight"]  # It is not chosen for a model, so the default holds.
     if not decoder.neural_lm:
         del settings["neural_lm_share"]
     content = {**decoder._asdict(), "config": settings}
-    with storage.model_folder(directory):
-        storage.write(
-            storage.join(directory, "decoder.json"), storage.encode_document("decoder", content)
-        )
+    storage.write(storage.join(directory, DECODER), storage.encode_document("decoder", content))
+    store = GraphStore(directory)
+    return [name for key in sorted(decoder.stored_keys) for name in store.file_names(key)]
 
 
 def read_decoder(directory: PathLike) -> Decoder:
-    """What `write_decoder` stored, or else the defaults and no keys."""
-    if not storage.exists(path := storage.join(directory, "decoder.json")):
-        return Decoder(DecodeConfig(), {})
+    """The model's stored search or, if it has none, the defaults and no keys."""
+    path = StoredModel(directory).part(DECODER)
+    return _decoder_at(path) if path else Decoder(DecodeConfig(), {})
+
+
+def keys_in(directory: PathLike) -> set[str]:
+    """The keys that a `decoder.json` names, in a directory that need not hold a whole model."""
+    path = storage.join(directory, DECODER)
+    return _decoder_at(path).stored_keys if storage.exists(path) else set()
+
+
+def _decoder_at(path: str) -> Decoder:
     content = storage.read_document("decoder", path)
-    settings = content["config"]
-    if settings.get("hotword_weight") == _UNCHOSEN_HOTWORD_WEIGHT:
-        del settings["hotword_weight"]
-    optional = {name: content.get(name) for name in ("lm", "calibration", "neural_lm")}
-    return Decoder(DecodeConfig(**settings), content["graphs"], **optional)
+    try:
+        settings = content["config"]
+        if settings.get("hotword_weight") == _UNCHOSEN_HOTWORD_WEIGHT:
+            del settings["hotword_weight"]
+        optional = {name: content.get(name) for name in ("lm", "calibration", "neural_lm")}
+        return Decoder(DecodeConfig(**settings), content["graphs"], **optional)
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged. Copy the model again.") from None
 
 
-def copy_decoder(source: PathLike, target: PathLike) -> None:
-    """Copies the stored search with its graphs, and the language model for other graphs."""
-    decoder = read_decoder(source)
-    old_keys, keys = _keys(read_decoder(target)), _keys(decoder)
-    for key in keys:
-        GraphStore(source).copy(key, GraphStore(target))
-    write_decoder(target, decoder)
-    for key in old_keys - keys:
-        GraphStore(target).remove(key)
-
-
-def _keys(decoder: Decoder) -> set[str]:
-    return set(filter(None, [*decoder.graphs.values(), decoder.lm, decoder.neural_lm]))
+def _read_graph_file(path: str) -> bytes:
+    """Only a file that is known to be absent counts as damage. A failed request stays an error."""
+    if not storage.exists(path):
+        raise _DamagedGraph(f"{path} is missing.")
+    return storage.read(path)
 
 
 def _digest(content: bytes) -> str:

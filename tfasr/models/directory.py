@@ -4,7 +4,9 @@ from typing import Any
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.model_store.files import StoredModel, write_model
+from tfasr.model_store.files import StoredModel
+from tfasr.model_store.locating import locate_model
+from tfasr.model_store.writing import write_model
 from tfasr.models import version_1
 from tfasr.models._speech_model import SpeechModel
 from tfasr.models.dnn import Dnn, MaskingDnn
@@ -31,7 +33,8 @@ def load_model(directory: PathLike) -> Any:
 
 def load_in_precision(directory: PathLike, policy: str) -> Any:
     """As `load_model`, under a Keras dtype policy."""
-    stored = StoredModel(directory)
+    stored = StoredModel(locate_model(directory, trainable=True))
+    stored.check_whole()
     description = stored.description
     with stored.reporting_damage(), stored.weights() as weights:
         with precision(policy):

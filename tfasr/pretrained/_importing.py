@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from pathlib import Path
 
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
@@ -9,9 +10,11 @@ from tfasr.compiling.compiler import check_weights, compile_model
 from tfasr.families import family_of_source
 from tfasr.families.family import Family
 from tfasr.families.source import Source
-from tfasr.model_store.files import NOTICE, ORIGIN, write_model
-from tfasr.model_store.graphs import Decoder, write_decoder
+from tfasr.model_store.credit import guarding_credits
+from tfasr.model_store.files import COMPILED, CREDITS, DECODER, NOTICE, ORIGIN
+from tfasr.model_store.graphs import Decoder, place_decoder
 from tfasr.model_store.heads import describe_head
+from tfasr.model_store.writing import model_folder, write_model
 from tfasr.pretrained._notice import notice_of
 
 _LOG = logging.getLogger(__name__)
@@ -38,16 +41,35 @@ def import_model(
     check_weights(weights)
     if not storage.exists(storage.join(output, ORIGIN)):
         present = storage.names(storage.join(output))
-        storage.claim(output, present, ("model.json", "decoder.json", "compiled.json", NOTICE))
+        storage.claim(output, present, ("model.json", DECODER, COMPILED, NOTICE))
     checkpoint = Source(source)
     family = family_of_source(checkpoint)
-    checkpoint.weight_files()  # They are downloaded before the directory is made.
-    with storage.model_folder(output):
-        if _write(checkpoint, family, output):
-            kind = compile_model(output, weights=weights, check_audio=check_audio)
-            _LOG.info("%s is ready, with its network in %s.", output, kind)
-        else:
-            _LOG.info("The model has no CTC head: fine-tune it with --init_model.")
+    if kind := import_source(checkpoint, family, output, weights=weights, check_audio=check_audio):
+        _LOG.info("%s is ready, with its network in %s.", output, kind)
+
+
+def import_source(
+    source: Source,
+    family: Family,
+    output: PathLike,
+    *,
+    weights: str = "auto",
+    check_audio: PathLike | None = None,
+    downloads: Path | None = None,
+) -> str | None:
+    """Writes the model directory. Returns its network's kind of weights, if it has a network.
+
+    `downloads` takes the weights that the Hub's cache lacks, in place of that cache.
+    """
+    if source.hub_name:
+        _LOG.info("Fetching the weights of %s.", source.hub_name)
+    source.weight_files(downloads)  # They are fetched before the directory is made.
+    with model_folder(output), guarding_credits(output) as folder:
+        folder.check(CREDITS)
+        if _write(source, family, output):
+            return compile_model(output, weights=weights, check_audio=check_audio)
+    _LOG.info("The model has no CTC head: fine-tune it with --init_model.")
+    return None
 
 
 def _write(source: Source, family: Family, output: PathLike) -> bool:
@@ -66,8 +88,8 @@ def _write(source: Source, family: Family, output: PathLike) -> bool:
     }
     storage.write(storage.join(output, ORIGIN), f"{source.origin}\n")
     storage.write(storage.join(output, NOTICE), notice)
-    write_model(output, description, converted.weights, {})
-    write_decoder(output, Decoder(converted.search, {}))
+    parts = {DECODER: place_decoder(output, Decoder(converted.search, {})), ORIGIN: [], NOTICE: []}
+    write_model(output, description, converted.weights, {}, parts)
     count = sum(array.size for array in converted.weights.values())
-    _LOG.info("Wrote %s weights to %s.", f"{count:,}", output)
+    _LOG.info("Converted %s weights.", f"{count:,}")
     return bool(heads)

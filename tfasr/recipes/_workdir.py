@@ -14,6 +14,7 @@ from tfasr.config import JobConfig, RecipeConfig
 from tfasr.data.contents import Contents
 from tfasr.data.dataset import Dataset, Split
 from tfasr.data.prepare import prepare_if_accepted
+from tfasr.model_store.writing import model_folder
 from tfasr.recipes._resuming import check_runs_can_resume
 from tfasr.recipes._settings import Settings, has_begun
 
@@ -35,7 +36,9 @@ def working_in(workdir: Path) -> Iterator[None]:
         names = tuple(name for name in _RESULTS if name != "hyp_before.txt")
         return names if has_begun(workdir) and (is_scored or is_exported) else ()
 
-    with storage.output_folder(workdir, _RESULTS, earlier=earlier) as folder, ExitStack() as stack:
+    with ExitStack() as stack:
+        guarded = storage.output_folder(workdir, _RESULTS, job="recipe", earlier=earlier)
+        folder = stack.enter_context(guarded)
         folder.check(_RESULTS)
         if not has_begun(workdir):
             present = [name for name in storage.names(str(workdir)) if _has_content(workdir / name)]
@@ -43,7 +46,7 @@ def working_in(workdir: Path) -> Iterator[None]:
                 present = [name for name in present if name != "model"]
             storage.claim(workdir, present, ("model", "saved_model"))
         if (workdir / "model").is_dir():
-            with storage.model_folder(workdir / "model"):  # It refuses an edited model at once.
+            with model_folder(workdir / "model"):  # It refuses an edited model at once.
                 pass
         stack.callback(_UNTIL_THE_RECIPE_ENDS.reset, _UNTIL_THE_RECIPE_ENDS.set(stack))
         yield

@@ -97,9 +97,19 @@ def files_named(location: str) -> list[Path]:
     return [Path(name) for name in dict.fromkeys(found) if file_signature(name)]
 
 
-def source_signature(location: str) -> str:
-    """Changes when a file that `location` names does."""
+def portable_signature(location: str) -> str:
+    """The sizes and dates of the files that `location` names, which copies of them share."""
     return " ".join(file_signature(str(path)) for path in files_named(location))
+
+
+def source_signature(location: str) -> str:
+    """Changes when a file that `location` names does, or when another file takes its name."""
+    signatures = []
+    for path in files_named(location):
+        with suppress(OSError, ValueError):
+            status = path.stat()
+            signatures.append(f"{status.st_ino} {status.st_size} {status.st_ctime_ns}")
+    return " ".join(signatures)
 
 
 def is_opaque(location: str) -> bool:

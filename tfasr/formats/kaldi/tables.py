@@ -20,6 +20,7 @@ from tfasr.formats.kaldi.streams import (
     files_named,
     is_opaque,
     open_source,
+    portable_signature,
     source_signature,
     split_offset,
 )
@@ -125,10 +126,15 @@ class Table(Mapping[str, np.ndarray]):
             return np.asarray(np.load(self._spool, allow_pickle=False))
 
     def signature(self, key: str) -> str:
-        """Changes when the entry does. It is empty for a key that is missing."""
+        """The entry, with the size and date of its file. It is empty for a missing key."""
         if isinstance(entry := self._entries.get(key, ""), str):
-            return entry and entry + source_signature(_without_range(entry))
+            return entry and entry + portable_signature(_without_range(entry))
         return str(entry[1])
+
+    def stamp(self, key: str) -> str:
+        """Changes when the entry's file does, or when another file takes its name."""
+        entry = self._entries.get(key)
+        return source_signature(_without_range(entry)) if isinstance(entry, str) else ""
 
     def is_opaque(self, key: str) -> bool:
         """Whether the entry can change while its signature does not."""

@@ -1,11 +1,14 @@
 """The folder of alignments that `tfasr_align` writes."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tfasr import _storage as storage
+from tfasr._errors import InputError, some_of
+from tfasr.formats.audio.origins import origins_of
 from tfasr.formats.audio.reading import Audio, AudioSource
 from tfasr.formats.transcripts._times import ctm_line, textgrid
 from tfasr.formats.transcripts._training_cuts import training_cuts
@@ -29,7 +32,9 @@ class AlignmentWriter:
         """Writes one utterance in every form. Kaldi's labels cannot have gaps, so need a match."""
         tiers = {name: getattr(alignment, name) for name in _TIERS}
         marked = {"unmatched": alignment.unmatched} if alignment.unmatched else {}
-        storage.write_file(self._textgrid(key), textgrid(tiers | marked, alignment.seconds))
+        storage.write_file(
+            self._folder / _textgrid_name(key), textgrid(tiers | marked, alignment.seconds)
+        )
         texts = [_ctm(key, intervals) for intervals in tiers.values()]
         labels = f"{key} {' '.join(map(str, alignment.labels))} \n"
         texts.append(labels if alignment.is_whole else "")
@@ -51,23 +56,35 @@ class AlignmentWriter:
             else:
                 storage.remove(str(self._folder / name))
         for key in failures:
-            storage.remove(str(self._textgrid(key)))
+            storage.remove(str(self._folder / _textgrid_name(key)))
         numbered = "".join(f"{name} {k}\n" for k, name in enumerate(class_names))
         storage.write_file(self._folder / "classes.txt", numbered)
         reasons = "".join(f"{key}: {reason}\n" for key, reason in failures.items())
         storage.write_file(self._folder / "failed.txt", reasons)
 
-    def _textgrid(self, key: str) -> Path:
-        return self._folder / "textgrids" / f"{storage.safe_file_name(key)}.TextGrid"
-
 
 @contextmanager
-def writing_alignments(folder: Path) -> Iterator[AlignmentWriter]:
-    """The CTM files and the labels appear if the block ends without an error."""
-    with storage.output_folder(folder, earlier=lambda: _earlier_files(folder)) as output:
-        output.check(_FIXED_NAMES)
+def writing_alignments(folder: Path, recordings: Mapping[str, Audio]) -> Iterator[AlignmentWriter]:
+    """Opens the folder for these recordings, by id. Those of an earlier run must be among them.
+
+    The CTM files and the labels appear if the block ends without an error.
+    """
+    earlier = functools.partial(_earlier_files, folder)
+    with storage.output_folder(folder, job="alignment", earlier=earlier) as output:
+        origins = origins_of(recordings)
+        output.origins = {_textgrid_name(key): origin for key, origin in origins.items()}
+        output.check([*_FIXED_NAMES, *filter(output.has_written, output.origins)])
+        if others := output.of_other_inputs():
+            raise InputError(
+                f"{folder} holds the alignments of other recordings, which words.ctm and the "
+                f"files beside it would lose. Name another output, or delete {some_of(others)}."
+            )
         with ExitStack() as stack:
             yield AlignmentWriter(folder, stack)
+
+
+def _textgrid_name(key: str) -> str:
+    return f"textgrids/{storage.safe_file_name(key)}.TextGrid"
 
 
 def _earlier_files(folder: Path) -> list[str]:
@@ -76,7 +93,7 @@ def _earlier_files(folder: Path) -> list[str]:
         return []
     with (folder / "labels.ark").open(encoding="utf-8", errors="surrogateescape") as labels:
         keys = [line.partition(" ")[0] for line in labels]
-    return [*_FIXED_NAMES, *(f"textgrids/{storage.safe_file_name(key)}.TextGrid" for key in keys)]
+    return [*_FIXED_NAMES, *map(_textgrid_name, keys)]
 
 
 def _manifest(key: str, audio: Audio, alignment: Alignment) -> str:
