@@ -2,15 +2,18 @@
 
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
+import webvtt
 
 from tests.support import RATE, run, speak
 from tfasr import InputError
 from tfasr.formats.audio.channels import ChannelSurvey
 from tfasr.formats.transcripts.channel_results import merged
+from tfasr.formats.transcripts.turns import without_channel_labels
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
 
 FIRST, SECOND = "ab bad ab ab", "cd cd bad"
@@ -84,9 +87,29 @@ def test_overlapping_phrases_stay_whole_in_text_alternatives_and_subtitles():
     ]
     assert both.text == "how are you fine thanks good"
     assert both.formatted("srt", "a").startswith(
-        "1\n00:00:00,000 --> 00:00:01,700\nhow are you\n\n"
-        "2\n00:00:00,700 --> 00:00:01,900\nfine thanks\n\n"
+        "1\n00:00:00,000 --> 00:00:01,700\n[channel 0] how are you\n\n"
+        "2\n00:00:00,700 --> 00:00:01,900\n[channel 1] fine thanks\n\n"
     )
+    assert replace(both, alternatives=[]).formatted("text", "a") == (
+        "a [channel 0] how are you [channel 1] fine thanks [channel 0] good\n"
+    )
+    assert without_channel_labels(both.labelled_text()) == both.text
+    captions = webvtt.from_buffer(io.StringIO(both.formatted("vtt", "a")))
+    assert [(caption.voice, caption.text) for caption in captions] == [
+        ("Channel 0", "how are you"),
+        ("Channel 1", "fine thanks"),
+        ("Channel 0", "good"),
+    ]
+
+
+def test_a_label_counts_in_the_width_of_a_subtitle_and_one_speaker_needs_none():
+    words = [Word("word", 0.2 * n, 0.2 * n + 0.2, 1.0) for n in range(33)]
+    text = " ".join(word.word for word in words)
+    two = Transcript(text, words, channels=[0] * 16 + [1] * 17).formatted("srt", "a")
+    assert max(map(len, two.splitlines())) <= 42 and two.count("word") == 33
+    for format in ("text", "srt", "vtt"):
+        one = Transcript(text, words, channels=[1] * 33).formatted(format, "a")
+        assert one == Transcript(text, words).formatted(format, "a")
 
 
 def test_a_call_is_recognised_apart_and_each_word_has_its_channel(trained, tmp_path):

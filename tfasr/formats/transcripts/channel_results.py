@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word, main_language
+from tfasr.formats.transcripts.turns import phrase_numbers
 
-_PAUSE_SECONDS = 0.7
-_TURN_SECONDS = 0.3  # A pause of this length ends a phrase if another speaker begins in it.
-
-_Phrases = dict[int, list[str]]  # The words of some phrases, by each phrase's place in the text.
+_Phrases = dict[int, list[str]]  # The words of some phrases, by the number of the phrase.
 
 
 def merged(
@@ -32,16 +30,17 @@ def merged(
     )
     words = [word for _, _, _, word in spoken]
     channels = [channel for _, channel, _, _ in spoken]
-    places: dict[int, list[int | None]] = {
+    phrase_of_word: dict[int, list[int | None]] = {
         channel: [None] * len(result.words) for channel, result in results.items()
     }
     best: _Phrases = defaultdict(list)
-    for (_, channel, index, word), place in zip(spoken, _places(words, channels), strict=True):
-        places[channel][index] = place
-        best[place].append(word.word)
+    numbers = phrase_numbers([(word.start, word.end) for word in words], channels)
+    for (_, channel, index, word), number in zip(spoken, numbers, strict=True):
+        phrase_of_word[channel][index] = number
+        best[number].append(word.word)
 
     def text(phrases: _Phrases) -> str:
-        return space.join(word for place in sorted(phrases) for word in phrases[place])
+        return space.join(word for number in sorted(phrases) for word in phrases[number])
 
     # Each choice is a score, and for some channels the text that replaces their best one.
     choices: list[tuple[float, dict[int, str]]] = [(0.0, {})]
@@ -57,34 +56,17 @@ def merged(
     for score, texts in choices if nbest > 1 else ():
         phrases = dict(best)
         for channel, other_text in texts.items():
-            last_place = len(best) + channel
-            phrases |= _rephrased(results[channel], places[channel], other_text, space, last_place)
+            spare_number = len(best) + channel
+            phrases |= _rephrased(
+                results[channel], phrase_of_word[channel], other_text, space, spare_number
+            )
         scores.setdefault(text(phrases), round(score, 3))
     alternatives = [Alternative(*pair) for pair in scores.items()]
     return Transcript(text(best), words, alternatives, channels, main_language(results.values()))
 
 
-def _places(words: list[Word], channels: list[int]) -> list[int]:
-    """Numbers each word's phrase. Phrases are numbered in the order in which they begin."""
-    places = []
-    count = 0
-    latest_start = 0.0
-    open_phrases: dict[int, tuple[int, float]] = {}  # By channel: the place, and the end so far.
-    for word, channel in zip(words, channels, strict=True):
-        place, end = open_phrases.get(channel, (None, 0.0))
-        was_answered = place != count - 1 and end <= latest_start
-        least_pause = _TURN_SECONDS if was_answered else _PAUSE_SECONDS
-        if place is None or word.start - end >= least_pause:
-            place = count
-            count += 1
-            latest_start = word.start
-        open_phrases[channel] = (place, word.end)
-        places.append(place)
-    return places
-
-
 def _rephrased(
-    result: Transcript, places: list[int | None], text: str, space: str, last_place: int
+    result: Transcript, numbers: list[int | None], text: str, space: str, spare_number: int
 ) -> _Phrases:
     """Shares out an alternative, which has no times, among the phrases of its channel's result."""
 
@@ -92,16 +74,16 @@ def _rephrased(
         return text.split() if space else list(text)
 
     own = [token for word in result.words for token in tokens(word.word)]
-    owners = [p for word, p in zip(result.words, places, strict=True) for _ in tokens(word.word)]
+    owners = [n for word, n in zip(result.words, numbers, strict=True) for _ in tokens(word.word)]
     other = tokens(text)
     if not own:
-        return {last_place: other}
-    phrases: _Phrases = {place: [] for place in places if place is not None}
+        return {spare_number: other}
+    phrases: _Phrases = {number: [] for number in numbers if number is not None}
     for _, start, end, other_start, other_end in difflib.SequenceMatcher(
         None, own, other
     ).get_opcodes():
         for step, token in enumerate(other[other_start:other_end]):
-            place = owners[max(0, min(start + step, end - 1))]
-            if place is not None:
-                phrases[place].append(token)
+            number = owners[max(0, min(start + step, end - 1))]
+            if number is not None:
+                phrases[number].append(token)
     return phrases

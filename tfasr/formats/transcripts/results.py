@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tfasr._errors import InputError
 from tfasr.formats.transcripts._times import Interval
 from tfasr.formats.transcripts.subtitles import VTT_HEADER, Subtitles
+from tfasr.formats.transcripts.turns import channel_label, phrase_numbers
 
 FORMATS = ("text", "json", "ctm", "srt", "vtt")
 
@@ -47,6 +48,18 @@ class Transcript:
     channels: list[int] = field(default_factory=list)
     language: str | None = None
 
+    def labelled_text(self) -> str:
+        """Returns `text`, with the channel before each turn if more than one channel has words."""
+        if len(set(self.channels)) < 2:
+            return self.text
+        numbers = phrase_numbers([(word.start, word.end) for word in self.words], self.channels)
+        order = sorted(range(len(numbers)), key=numbers.__getitem__)
+        space = _space_of(self)
+        return " ".join(
+            f"{channel_label(channel)} {space.join(self.words[n].word for n in turn)}"
+            for channel, turn in itertools.groupby(order, key=self.channels.__getitem__)
+        )
+
     def formatted(self, format: str, id: str) -> str:
         """What `tfasr_transcribe --format` prints for an input with this id."""
         if format not in FORMATS:
@@ -54,7 +67,8 @@ class Transcript:
         has_list = len(self.alternatives) > 0
         if format == "text":
             ranked = [(f"{id}-{n}", text) for n, (text, _) in enumerate(self.alternatives, 1)]
-            return "".join(f"{k} {v}".strip() + "\n" for k, v in ranked or [(id, self.text)])
+            lines = ranked or [(id, self.labelled_text())]
+            return "".join(f"{key} {text}".strip() + "\n" for key, text in lines)
         if format == "json":
             words = [word._asdict() for word in self.words]
             for word, channel in zip(words, self.channels, strict=False):
@@ -85,7 +99,12 @@ def subtitle_cues(result: Transcript, subtitles: Subtitles) -> str:
     by_channel: dict[int, list[Interval]] = {}
     for word, channel in itertools.zip_longest(result.words, result.channels):
         by_channel.setdefault(channel or 0, []).append(Interval(word.word, word.start, word.end))
-    return subtitles.cues(by_channel, " " if " " in result.text else "", result.language)
+    return subtitles.cues(by_channel, _space_of(result), result.language)
+
+
+def _space_of(result: Transcript) -> str:
+    """Returns what stands between two words, which is nothing in Chinese or Japanese."""
+    return " " if " " in result.text else ""
 
 
 def main_language(parts: Iterable[Transcript]) -> str | None:
@@ -119,4 +138,7 @@ def joined(parts: Iterable[Transcript], space: str, nbest: int) -> Transcript:
     for score, changes in mixes if nbest > 1 else ():
         scores.setdefault(text(changes), round(score, 3))
     alternatives = [Alternative(*pair) for pair in scores.items()]
-    return Transcript(text({}), words, alternatives, language=main_language(parts))
+    channels = [channel for part in parts for channel in part.channels]
+    if len(channels) < len(words):  # Some parts are of the mix.
+        channels = []
+    return Transcript(text({}), words, alternatives, channels, main_language(parts))

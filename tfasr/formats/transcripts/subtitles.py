@@ -1,7 +1,7 @@
 """SubRip and WebVTT cues, of at most two lines of 42 columns and seven seconds.
 
 A cue ends with its sentence or at a pause. Where a cue or a line is too long, it is split after a
-comma if it has one.
+comma if it has one. Once more than one channel has had words, each cue names its channel.
 """
 
 import html
@@ -9,6 +9,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from tfasr.formats.transcripts._times import Interval
 from tfasr.formats.transcripts.sentences import (
@@ -17,6 +18,7 @@ from tfasr.formats.transcripts.sentences import (
     is_trailing_punctuation,
     sentence_starts,
 )
+from tfasr.formats.transcripts.turns import channel_label
 
 VTT_HEADER = "WEBVTT\n\n"
 
@@ -29,6 +31,14 @@ _LEAST_CLAUSE_COLUMNS = 10
 _LINGER_SECONDS = 0.3
 _SHORTEST_SECONDS = 1.0
 _COLUMNS_A_SECOND = 17
+
+
+class _Layout(NamedTuple):
+    """How words are set in the lines of a cue."""
+
+    space: str
+    language: str | None
+    indent: int  # The columns that a channel's label takes in the first line.
 
 
 class Subtitles:
@@ -44,25 +54,29 @@ class Subtitles:
         self, words: Mapping[int, Sequence[Interval]], space: str, language: str | None
     ) -> str:
         """The cues of the next words of each channel. Those of different channels may overlap."""
-        timed = [
-            cue
-            for channel in words
-            for cue in self._timed(channel, words[channel], space, language)
-        ]
+        names_channels = len({*self._ends, *words}) > 1
+        timed = []
+        for channel in words:
+            label = self._label(channel) if names_channels else ""
+            layout = _Layout(space, language, indent=0 if self._is_vtt else len(label))
+            for start, end, lines in self._timed(channel, words[channel], layout):
+                timed.append((start, end, label + "\n".join(map(self._escaped, lines))))
         texts = []
-        for start, end, lines in sorted(timed):
+        for start, end, text in sorted(timed):
             self._count += 1
             self._latest_start = start
-            times = f"{self._time(start)} --> {self._time(end)}"
-            texts.append("\n".join([str(self._count), times, *map(self._escaped, lines), "\n"]))
+            texts.append(f"{self._count}\n{self._time(start)} --> {self._time(end)}\n{text}\n\n")
         return "".join(texts)
 
+    def _label(self, channel: int) -> str:
+        return f"<v Channel {channel}>" if self._is_vtt else f"{channel_label(channel)} "
+
     def _timed(
-        self, channel: int, words: Sequence[Interval], space: str, language: str | None
+        self, channel: int, words: Sequence[Interval], layout: _Layout
     ) -> Iterator[tuple[float, float, list[str]]]:
-        groups = list(_groups(_with_punctuation_attached(words, space), space, language))
+        groups = list(_groups(_with_punctuation_attached(words, layout.space), layout))
         for group, after in zip(groups, [*groups[1:], None], strict=False):
-            lines = _lines([word.label for word in group], space, language)
+            lines = _lines([word.label for word in group], layout)
             start = max(group[0].start, self._ends.get(channel, 0.0), self._latest_start)
             reading = _width("".join(lines)) / _COLUMNS_A_SECOND
             end = max(group[-1].end + _LINGER_SECONDS, start + max(reading, _SHORTEST_SECONDS))
@@ -96,65 +110,69 @@ def _with_punctuation_attached(words: Sequence[Interval], space: str) -> list[In
     return attached
 
 
-def _groups(
-    words: Sequence[Interval], space: str, language: str | None
-) -> Iterator[Sequence[Interval]]:
+def _groups(words: Sequence[Interval], layout: _Layout) -> Iterator[Sequence[Interval]]:
     """The words of each cue."""
     pauses = [n for n in range(1, len(words)) if _pause_before(words, n) >= _PAUSE_SECONDS]
-    sentences = sentence_starts([word.label for word in words], language)
+    sentences = sentence_starts([word.label for word in words], layout.language)
     cuts = sorted({0, *pauses, *sentences, len(words)})
     waiting = [words[start:end] for start, end in itertools.pairwise(cuts)]
     waiting.reverse()
     while waiting:
         group = waiting.pop()
-        if len(group) == 1 or _fits(group, space, language):
+        if len(group) == 1 or _fits(group, layout):
             yield group
         else:
-            cut = _best_cut(group, space, language)
+            cut = _best_cut(group, layout)
             waiting += [group[cut:], group[:cut]]
 
 
-def _fits(group: Sequence[Interval], space: str, language: str | None) -> bool:
+def _fits(group: Sequence[Interval], layout: _Layout) -> bool:
     if group[-1].end - group[0].start > _LONGEST_SECONDS or len(group) > 2 * _COLUMNS:
         return False
-    return max(map(_width, _lines([word.label for word in group], space, language))) <= _COLUMNS
+    lines = _lines([word.label for word in group], layout)
+    return max(layout.indent + _width(lines[0]), _width(lines[-1])) <= _COLUMNS
 
 
-def _best_cut(group: Sequence[Interval], space: str, language: str | None) -> int:
+def _best_cut(group: Sequence[Interval], layout: _Layout) -> int:
     """Of the preferred places, one with a long pause that is near the middle."""
 
     def merit(n: int) -> float:
         return (_pause_before(group, n) + 0.1) * min(n, len(group) - n, len(group) / 3)
 
     labels = [word.label for word in group]
-    return max(_preferred_cuts(labels, range(1, len(group)), space, language), key=merit)
+    return max(_preferred_cuts(labels, range(1, len(group)), layout), key=merit)
 
 
-def _lines(words: list[str], space: str, language: str | None) -> list[str]:
+def _lines(words: list[str], layout: _Layout) -> list[str]:
     """One line or, if that is too long, two. They break after a comma, or are alike in length."""
-    if len(words) == 1 or _width(space.join(words)) <= _COLUMNS:
+    space = layout.space
+    if len(words) == 1 or layout.indent + _width(space.join(words)) <= _COLUMNS:
         return [space.join(words)]
-    longer_width = {n: max(widths) for n, widths in _widths_at_cuts(words, space).items()}
+    longer_width = {n: max(widths) for n, widths in _widths_at_cuts(words, layout).items()}
     fitting = [n for n, width in longer_width.items() if width <= _COLUMNS]
-    cuts = _preferred_cuts(words, fitting or list(longer_width), space, language)
+    cuts = _preferred_cuts(words, fitting or list(longer_width), layout)
     cut = min(cuts, key=longer_width.__getitem__)
     return [space.join(words[:cut]), space.join(words[cut:])]
 
 
-def _preferred_cuts(
-    words: list[str], cuts: Sequence[int], space: str, language: str | None
-) -> Sequence[int]:
+def _preferred_cuts(words: list[str], cuts: Sequence[int], layout: _Layout) -> Sequence[int]:
     """The cuts after a clause or, if there are none, those that do not follow an abbreviation."""
-    widths = _widths_at_cuts(words, space)
+    widths = _widths_at_cuts(words, layout)
     after_clauses = [
         n for n in cuts if ends_clause(words[n - 1]) and min(widths[n]) >= _LEAST_CLAUSE_COLUMNS
     ]
-    return after_clauses or [n for n in cuts if not is_abbreviation(words, n - 1, language)] or cuts
+    return (
+        after_clauses
+        or [n for n in cuts if not is_abbreviation(words, n - 1, layout.language)]
+        or cuts
+    )
 
 
-def _widths_at_cuts(words: list[str], space: str) -> dict[int, tuple[int, int]]:
+def _widths_at_cuts(words: list[str], layout: _Layout) -> dict[int, tuple[int, int]]:
     """For a cut before each word but the first, the widths of the text before and after it."""
-    ends = list(itertools.accumulate(_width(word + space) for word in words))
+    space = layout.space
+    widths = (_width(word + space) for word in words)
+    ends = [layout.indent + end for end in itertools.accumulate(widths)]
     return {
         n: (end - len(space), ends[-1] - end - len(space)) for n, end in enumerate(ends[:-1], 1)
     }
