@@ -1,0 +1,1 @@
+"""Recordings as people really make them: dictation, calls, meetings, digits and other languages."""
