@@ -166,6 +166,34 @@ def test_words_that_cannot_be_spelled_span_what_lies_between(written, spoken, wo
     assert not alignment.is_whole and all(cut in spoken for cut in cuts(alignment))
 
 
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("быстрая рыжая лиса прыгает через 2 ленивых собак", SENTENCE),
+        ("быстрая рыжая лиса прыгает over через всех ленивых собак", SENTENCE),
+        ("привет", "the quick"),
+        ("敏捷的棕色狐狸跳过了懒狗", SENTENCE),
+    ],
+)
+def test_a_text_that_the_model_cannot_spell_matches_nothing(units, written, spoken):
+    alignment = aligned(said(spoken, units)[0], written, units)
+    assert not alignment.words and marks(alignment) == [("misread", written)]
+
+
+def test_a_foreign_name_is_timed_and_a_foreign_passage_is_marked():
+    scores, times = said(SENTENCE)
+    alignment = aligned(scores, "the quick Лев Толстой jumps over lazy dogs")
+    assert not alignment.unmatched and alignment.words[3].end == pytest.approx(times[3][1])
+    passage = "никто не видел кошку этим утром"
+    alignment = aligned(said(f"{SENTENCE} {OTHER}")[0], f"{SENTENCE} {passage}")
+    assert marks(alignment) == [("misread", passage)] and len(alignment.words) == 8
+
+
+def test_invisible_codes_hide_no_word(units):
+    text = SENTENCE.replace("quick", "qu\u00adick").replace("fox", "\u200efox\u2060")
+    assert aligned(said(SENTENCE, units)[0], text, units).is_whole
+
+
 def test_an_abbreviation_is_timed_beside_a_misread_name():
     scores, times = said("please ask mister holmes about it")
     alignment = aligned(scores, "Please ask Mr. Soames about it")

@@ -22,50 +22,11 @@ from tfasr.model_store.graphs import read_decoder, write_decoder
 from tfasr.models import load_model, save_model
 from tfasr.pretrained import import_model
 from tfasr.recipes import _recognition
-from tfasr.recipes._scoring_rule import scoring_rule
 from tfasr.training import TrainResult
-from tfasr.units import Characters, Tokens
-
-FORMATTING = Tokens(["a", "1", "."], "")
 
 
 def rows_of(*texts):
     return [Row(f"u{number}", "", text, None, 0, 1, "") for number, text in enumerate(texts)]
-
-
-def rule_for(training_text, units=FORMATTING):
-    train = SimpleNamespace(rows=rows_of(training_text))
-    description = SimpleNamespace(punctuation="keep", splits=["train"])
-    dataset = SimpleNamespace(train=train, description=description, split=lambda _: train)
-    return scoring_rule(dataset, units)
-
-
-ENGLISH = "it was the best of times and you know that"
-GERMAN = "es kamen zwei drei vier fünf sechs sieben acht neun zehn leute"
-POLISH = "to jest dom a tam jest las"
-
-
-@pytest.mark.parametrize(
-    ("language", "said", "found", "errors"),
-    [
-        (ENGLISH, "MISTER LEE HAS TWENTY ONE CATS", "Mr. Lee has 21 cats.", 0),
-        (ENGLISH, "MISTER LEE HAS TWENTY ONE CATS", "Mr. Lee has 22 cats.", 1),
-        (GERMAN, "er hat einundzwanzig katzen", "Er hat 21 Katzen.", 0),
-        (GERMAN, "er hat einundzwanzig katzen", "Er hat 22 Katzen.", 1),
-        (GERMAN, "vier sieben null", "470.", 0),
-        (POLISH, "ma dwadzieścia jeden kotów", "Ma 21 kotów.", 0),
-        (POLISH, "ma dwadzieścia jeden kotów", "Mam 21 psów.", 2),
-        (POLISH, "ma kota", "Ma 1 kota.", 1),
-        (POLISH, "ma bardzo wiele małych kotów", "1", 3),
-    ],
-)
-def test_a_model_is_not_charged_for_capitals_punctuation_or_digits(language, said, found, errors):
-    assert rule_for(language).score(rows_of(said), {"u0": found}).errors == errors
-
-
-def test_other_models_are_scored_as_tfasr_score_does():
-    rule = rule_for(ENGLISH, Characters("a1."))
-    assert rule.score(rows_of("one colour"), {"u0": "1 color"}).errors == 2
 
 
 def test_the_paired_interval_is_that_of_the_differences_of_the_utterances():

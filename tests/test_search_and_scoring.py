@@ -127,8 +127,8 @@ def test_punctuation_counts_only_if_the_references_have_it():
 
 
 def test_whispers_normalisers_apply_to_both_sides(tmp_path):
-    (tmp_path / "ref").write_text("a MISTER LEE'S COLOUR COSTS TWENTY FIVE DOLLARS\n")
-    (tmp_path / "hyp").write_text("a Mr. Lee's color, um, costs $25.\n")
+    (tmp_path / "ref").write_text("u1 MISTER LEE'S COLOUR COSTS TWENTY FIVE DOLLARS\n")
+    (tmp_path / "hyp").write_text("u1 Mr. Lee's color, um, costs $25.\n")
     arguments = "score", "--ref=ref", "--hyp=hyp"
     assert "[0 / 6," in run(*arguments, "--normalize=english", cwd=tmp_path).stdout
     assert "english or basic" in run(*arguments, "--normalize=x", cwd=tmp_path, status=1).stderr
@@ -137,3 +137,55 @@ def test_whispers_normalisers_apply_to_both_sides(tmp_path):
     assert score(*texts, normalize="basic").wer == 25
     with pytest.raises(InputError, match="alternatives"):
         score({"a": "{ a / b }"}, {"a": "a"}, normalize="basic")
+
+
+@pytest.mark.parametrize("normalize", [None, "basic", "english"])
+@pytest.mark.parametrize(
+    ("typeset", "typed"),
+    [
+        ("a hy\u00adphen\u00adated word", "a hyphenated word"),
+        ("\u200eone\u200b two\u2060 th\u200dree\ufeff", "one two three"),
+        ("می\u200cخواهم", "میخواهم"),  # noqa: RUF001
+        ("He said, \u201cdon\u2019t \u2018go\u2019.\u201d", "He said, \"don't 'go'.\""),
+        ("Quoi\u202f? «\u00a0Bien\u00a0!\u00a0» Il a 20 % ; oui", 'Quoi? "Bien!" Il a 20%; oui'),
+        ("Well\u2026 a well\u2011known one\u2014yes.", "Well... a well-known one - yes."),
+        ("It is \u22125, \u201ecold\u201c.", 'It is -5, "cold".'),
+    ],
+)
+def test_typography_is_no_error(typeset, typed, normalize):
+    for said, found in ((typeset, typed), (typed, typeset)):
+        result = score({"a": said}, {"a": found}, normalize=normalize)
+        assert result.wer == result.cer == 0
+
+
+def test_a_stray_mark_does_not_make_punctuation_count():
+    plain = "word " * 60
+    for found in (plain + "end", "Word, " * 60 + "end!"):
+        assert score({"a": plain + "end."}, {"a": found}).errors == 0
+    said = {"a": "yes.", "b": "no", "c": "stop", "d": "go"}
+    assert score(said, {key: f"{text.strip('.')}!" for key, text in said.items()}).errors == 0
+
+
+@pytest.mark.parametrize("punctuation", ["auto", "keep", "drop"])
+@pytest.mark.parametrize(
+    ("said", "found"),
+    [
+        ("-5", "5"),
+        (".5", "5"),
+        ("Maße", "Masse"),
+        ("10²", "102"),
+        ("K\u0131r", "kir"),
+        ("1.5", "15"),
+    ],
+)
+def test_no_rule_lets_a_different_word_pass(said, found, punctuation):
+    for pair in ((said, found), (found, said)):
+        assert (
+            score({"a": f"x {pair[0]}"}, {"a": f"x {pair[1]}"}, punctuation=punctuation).wer == 50
+        )
+
+
+@pytest.mark.parametrize(("said", "found"), [("किताब काम", "किताब कम"), ("ดี ป่า", "ดี ป้า")])
+def test_the_basic_normaliser_keeps_vowel_signs_and_tones(said, found):
+    result = score({"a": f"{said}!"}, {"a": found}, normalize="basic")
+    assert result.alignments["a"] == list(zip(said.split(), found.split(), strict=True))

@@ -4,6 +4,8 @@ Usage: tfasr_align --model=DIR --output_dir=DIR --corpus=DIR [--split=NAME]
        tfasr_align --model=DIR --output_dir=DIR --text=FILE AUDIO...
        tfasr_align --model=DIR --output_dir=DIR --transcript=FILE AUDIO
 
+AUDIO is a file, or a folder of them. A file's id is its stem, as for tfasr_transcribe.
+
 It writes words.ctm and phones.ctm with confidences, textgrids/, and for Kaldi labels.ark, with a
 class every 10 ms. unmatched.ctm lists the words that were skipped, added or misread. The output
 folder is also a corpus, of the speech that matches.
@@ -26,16 +28,27 @@ from tfasr.inference.aligner import align_all
 
 def main() -> None:
     flags = Flags()
-    flags.add("model", "A CTC or HMM model directory.", required=True, check=check.model_directory)
+    flags.add(
+        "model",
+        "A model directory, a bundle, or a name on the Hugging Face Hub.",
+        required=True,
+        check=check.model_directory,
+    )
     flags.add("output_dir", "Receives the alignments.", required=True, check=check.output_directory)
     flags.add(
         "corpus", "A corpus, one manifest, or one Kaldi data directory.", check=check.existing
     )
     flags.add("split", "train, dev or test; by default all that the corpus has.")
     flags.add(
-        "text", "Lines of `id words`, where the id is an audio file's stem.", check=check.existing
+        "text",
+        "Texts by id: lines of `id words`, a table, or another form that tfasr_score reads.",
+        check=check.existing,
     )
-    flags.add("transcript", "The whole text of one recording, as written.", check=check.existing)
+    flags.add(
+        "transcript",
+        "The whole text of one recording: as written, or in SRT or VTT.",
+        check=check.existing,
+    )
     flags.add("extra_lexicon", "More words and variants, beside the model's.", check=check.existing)
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("max_seconds", "Longer utterances are not aligned, but listed.", 36000.0)

@@ -33,6 +33,11 @@ _NAMES = {
     "split": "split set subset partition",
     "phones": "arpabet",
     "votes_against": "down_votes",
+    # Only tables of transcripts to score or align have these.
+    "reference": "reference ref reference_text ref_text ground_truth truth gold target",
+    "hypothesis": "hypothesis hyp hypothesis_text hyp_text prediction pred_text predicted_text "
+    "predicted pred",
+    "name": "utt utterance segment_id recording recording_id audio_id file_id clip name",
 }
 _TIME_ROLES = ("start", "end", "duration")
 _SECONDS_PER_UNIT = {"": 1.0, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 0.001}
@@ -41,6 +46,16 @@ _MAX_LINES_ABOVE_HEADER = 30
 _CONTROL_CODE = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff]")
 _QUOTED_TWICE = re.compile(r'"((?:[^"]|"")*""(?:[^"]|"")*)"')
 _FILE_NAME_ON_A_LATER_LINE = re.compile(r"\n.*\.(wav|flac|mp3|ogg|opus|m4a|sph)\b", re.IGNORECASE)
+
+
+class Needs(NamedTuple):
+    """A header must name one of the roles for the text, and one of those for a row's key."""
+
+    texts: tuple[str, ...] = ("text",)
+    keys: tuple[str, ...] = ("audio", "id")
+
+
+_CORPUS_NEEDS = Needs()
 
 
 class Header(NamedTuple):
@@ -125,13 +140,15 @@ class Row:
         return number
 
 
-def read_rows(path: PathLike, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
+def read_rows(
+    path: PathLike, lines: Iterable[Line], columns: Columns, needs: Needs = _CORPUS_NEEDS
+) -> Iterator[Row]:
     """The rows of a table with a header. Any lines above the header are passed over."""
     lines = iter(lines)
     first = list(itertools.islice(lines, _MAX_LINES_ABOVE_HEADER))
     if not first:
         return
-    header = find_header(first)
+    header = find_header(first, needs)
     if header is None:
         raise InputError(
             f"{path} has no header with a column named transcription, sentence or text, and one "
@@ -174,7 +191,7 @@ def json_object(where: str, line: str) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in entry.items()}
 
 
-def find_header(lines: Sequence[Line]) -> Header | None:
+def find_header(lines: Sequence[Line], needs: Needs = _CORPUS_NEEDS) -> Header | None:
     """The first line near the top with a cell that names the text, and one for the audio or id."""
     for position, (_, line) in enumerate(lines[:_MAX_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
@@ -182,16 +199,16 @@ def find_header(lines: Sequence[Line]) -> Header | None:
             while names and not names[-1]:
                 names.pop()
             roles = _names_by_role(tuple(names))
-            if "text" in roles and ("audio" in roles or "id" in roles):
+            if roles.keys() & needs.texts and roles.keys() & needs.keys:
                 # In Common Voice's TSV and in LJSpeech, a quote is only a character.
                 has_quoting = delimiter in ",;" or '"' in line
                 return Header(position, delimiter, tuple(names), has_quoting)
     return None
 
 
-def is_table(lines: Sequence[Line]) -> bool:
+def is_table(lines: Sequence[Line], needs: Needs = _CORPUS_NEEDS) -> bool:
     """Whether a header has rows below it. A sentence such as "Text, audio and more" has none."""
-    header = find_header(lines)
+    header = find_header(lines, needs)
     if header is None:
         return False
     below = [line for _, line in lines[header.position + 1 :]]

@@ -54,6 +54,12 @@ def read_unstripped_lines(path: PathLike) -> Iterator[Line]:
             yield where, visible
 
 
+def read_all_lines(path: PathLike) -> list[Line]:
+    """Returns every line with its outer spaces, for files in which a blank line has a meaning."""
+    lines = [(where, line.translate(_INVISIBLE)) for where, line in _decoded_lines(path, None)]
+    return lines if lines[-1][1] else lines[:-1]  # The last newline begins no line.
+
+
 def _decoded_lines(path: PathLike, content: bytes | None) -> Iterator[Line]:
     note_input(path)
     newlines = io.IncrementalNewlineDecoder(None, translate=True)

@@ -15,7 +15,22 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _SPOKEN_SIGNS = "#%&@§‰"  # Unicode counts them as punctuation.
-_APOSTROPHES = str.maketrans("\u2019\u2018\u02bc", "'''")
+# Soft hyphens, zero-width spaces, marks of writing direction and variation selectors.
+_LAYOUT_CODES = re.compile(
+    "[\u00ad\u034f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+)
+_PLAIN_MARKS = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u2039\u203a\u02bc\u00b4`", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb", '"')
+    | dict.fromkeys("\u2010\u2011\u2212", "-")
+    | dict.fromkeys("\u200c\u200d", "")  # These choose a letter's shape, as in Persian.
+    | {"\u2026": "..."}
+)
+_DASH = re.compile(r" ?(?:--+|[\u2012-\u2015]|(?<!\S)-(?!\S)) ?")
+_SPACE_BEFORE_MARKS = re.compile(r" (?=[.,;:!?%\u2026)\u00bb\u203a\u201d]+(?!\S))")
+_SPACE_AFTER_MARKS = re.compile(r"(?<!\S)([(\u00ab\u2039\u201e\u00bf\u00a1]+) ")
+_SPACES_INSIDE_QUOTES = re.compile(r'(?<!\S)" ([^"]*) "')
+_SIGN_OR_POINT = re.compile(r"(?<![-.])(-|-?\.)$")
 _WORD_BREAK = re.compile("--+|\\.\\.\\.+|[\u2013\u2014\u2026]")  # Dashes and ellipses.
 _CLUSTERED = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar and Khmer.
 _CLUSTERED_SCRIPTS = re.compile(f"[{_CLUSTERED}]")
@@ -41,9 +56,46 @@ def caseless(word: str) -> str:
     it serves where `fold` finds no match.
     """
     if word.isascii():
-        return word.lower()
-    capitals = unicodedata.normalize("NFKD", word).upper().casefold().replace("i\u0307", "i")
-    return unicodedata.normalize("NFC", capitals).translate(_APOSTROPHES)
+        return word.lower().replace("`", "'")
+    plain = _LAYOUT_CODES.sub("", word).translate(_PLAIN_MARKS)
+    capitals = unicodedata.normalize("NFKD", plain).upper().casefold().replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", capitals)
+
+
+def is_same_word(first: str, second: str) -> bool:
+    """Whether two spellings differ only in case, Unicode form, invisible codes or style of marks.
+
+    It keeps apart what `caseless` merges: "Maße" and "Masse", "10²" and "102", and the Turkish
+    letters with and without a dot.
+    """
+    if caseless(first) != caseless(second):
+        return False
+    if ("ß" in first + second) and first.count("ss") != second.count("ss"):
+        return False
+    if _special_digits(first) != _special_digits(second):
+        return False
+    letters = (re.findall("[iI\u0131\u0130]", word) for word in (first, second))
+    pairs = {"".join(sorted(pair)) for pair in zip(*letters, strict=False)}
+    in_capitals = (first + second).isupper()
+    return "i\u0131" not in pairs and not (in_capitals and "I\u0130" in pairs)
+
+
+def _special_digits(word: str) -> list[str]:
+    """Returns the superscripts, subscripts and fractions in a word."""
+    return [character for character in word if unicodedata.category(character) == "No"]
+
+
+def plain_typography(text: str) -> str:
+    """Returns the text with one style of quotes and dashes, and with no invisible codes.
+
+    A mark that stands alone, as in French, is joined to its word.
+    """
+    text = " ".join(_LAYOUT_CODES.sub("", text).split())
+    text = re.sub(r"(?<!\S)\u2013(?=\d)", "-", text)  # A minus sign.
+    text = _SPACE_BEFORE_MARKS.sub("", _SPACE_AFTER_MARKS.sub(r"\1", text))
+    text = _SPACES_INSIDE_QUOTES.sub(r'"\1"', text.translate(_PLAIN_MARKS))
+    text = _DASH.sub("\u2014 ", text).strip()
+    return re.sub("^\u2014 ", "\u2014", text)  # A dash that opens a line of dialogue.
 
 
 def is_marker(word: str) -> bool:
@@ -63,8 +115,14 @@ def is_punctuation(character: str) -> bool:
 
 
 def bare(word: str) -> str:
-    """`word` less the punctuation at its edges; empty if that is all there is."""
-    return word.strip("".join(filter(is_punctuation, word))).strip()
+    """Returns the word without the punctuation at its edges, which may leave nothing.
+
+    A number keeps its minus sign and its decimal point.
+    """
+    core = word.strip("".join(filter(is_punctuation, word))).strip()
+    if core[:1].isdigit() and (sign := _SIGN_OR_POINT.search(word[: word.index(core)])):
+        return sign[0] + core
+    return core
 
 
 def without_punctuation(text: str) -> str:
@@ -76,8 +134,11 @@ def without_punctuation(text: str) -> str:
 
 
 def spoken(text: str, punctuation: str = "keep") -> str:
-    """What is trained on and scored: no markers and, if `punctuation` is `drop`, none of that."""
-    text = without_markers(text)
+    """Returns the text to train on or score, without markers and invisible layout codes.
+
+    If `punctuation` is `drop`, that is removed too.
+    """
+    text = without_markers(_LAYOUT_CODES.sub("", text))
     return without_punctuation(text) if punctuation == "drop" else text
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tfasr.decoding.alignment._matching import Match
 from tfasr.decoding.alignment._written_words import WrittenWord
 
-# A run that fits well and has so many words and symbols is not chance.
+# A run that fits well is trusted if it has at least this many words and symbols.
 _SURE_RUN_WORDS = 3
 _SURE_RUN_SYMBOLS = 12
 _MOST_WORDS_IN_A_SLIP = 3  # As in "X the Y", where a reader gets two words wrong.
@@ -24,7 +24,7 @@ def chance_matches(
 
     Args:
         words: The transcript.
-        frames: Those of each word on the path, by position, in order.
+        frames: The frames of each word on the path, by its position, in order.
         path: The path through the whole recording.
     """
     found, sure_runs = set(), []
@@ -64,4 +64,6 @@ def _runs(frames: Mapping[int, np.ndarray], path: Match) -> list[list[int]]:
 
 
 def _symbols(words: Sequence[WrittenWord], positions: list[int]) -> int:
-    return sum(min(map(len, words[n].variants), default=0) for n in positions)
+    """Counts the symbols of some words, or the letters of those that the model cannot spell."""
+    chosen = (words[position] for position in positions)
+    return sum(min(map(len, word.variants), default=len(word.text)) for word in chosen)

@@ -17,7 +17,7 @@ from tfasr.decoding.alignment._anchors import pieces
 from tfasr.decoding.alignment._chance_matches import chance_matches
 from tfasr.decoding.alignment._matching import Costs, Match, match, pause_classes, softmax
 from tfasr.decoding.alignment._score_file import ScoreFile, stored_scores
-from tfasr.decoding.alignment._written_words import WrittenWord
+from tfasr.decoding.alignment._written_words import WrittenWord, without_foreign_wildcards
 from tfasr.decoding.forcing import force
 from tfasr.decoding.search import collapse
 from tfasr.formats.words import bare
@@ -29,13 +29,13 @@ _TRUSTING_COSTS = Costs(missing_word=1000.0, added_speech=1000.0)
 # The longest that a wildcard can take to say.
 _WILDCARD_SECONDS = 0.6
 _WILDCARD_SECONDS_PER_CHARACTER = 0.6
-# A longer mismatch is only marked, and not looked into.
+# A longer mismatch is reported without its recognised text and its forced words.
 _LONGEST_EXAMINED_SECONDS = 30.0
-_MOST_WORDS_SET_APART = 4
+_MOST_WORDS_IN_A_SPLIT_GAP = 4
 
 
 class FoundPhone(NamedTuple):
-    """Under CTC, the blanks within a word belong to the phone before them."""
+    """An aligned phone. Under CTC, the blanks within a word belong to the phone before them."""
 
     symbol: str
     frames: range
@@ -43,7 +43,7 @@ class FoundPhone(NamedTuple):
 
 
 class FoundWord(NamedTuple):
-    """`position` counts the transcript's words. A wildcard that was not spelled has no phones."""
+    """An aligned word, and its position in the transcript. A wildcard may have no phones."""
 
     position: int
     frames: range
@@ -69,7 +69,7 @@ class FoundMismatch(NamedTuple):
 
 @dataclass
 class FrameAlignment:
-    """`classes` has one entry for each frame; -1 where the speech is not known to match."""
+    """An alignment in frames. `classes` is -1 where the speech is not known to match."""
 
     classes: np.ndarray
     words: list[FoundWord] = field(default_factory=list)
@@ -84,7 +84,7 @@ def align_transcript(
     *,
     tolerant: bool = True,
 ) -> FrameAlignment:
-    """Each word of the transcript ends up either among the words or in one mismatch.
+    """Aligns a transcript. Each of its words ends up among the words found, or in one mismatch.
 
     Args:
         blocks: Consecutive `[time, classes]` log scores.
@@ -93,6 +93,8 @@ def align_transcript(
         frame_seconds: The time from one frame to the next.
         tolerant: If not, words are forced into place wherever they can be.
     """
+    if tolerant:
+        words = without_foreign_wildcards(words)
     with stored_scores(blocks, units.num_classes) as scores:
         path = _whole_path(scores, words, units, Costs() if tolerant else _TRUSTING_COSTS)
         frames = _frames_by_word(path.words)
@@ -100,13 +102,16 @@ def align_transcript(
             for position in chance_matches(words, frames, path):
                 path.is_other_speech[frames.pop(position)] = True
 
-        reader, result = _Reader(scores, words, units, frame_seconds), FrameAlignment(path.classes)
+        reader, result = (
+            _PathReader(scores, words, units, frame_seconds),
+            FrameAlignment(path.classes),
+        )
         next_word = next_frame = 0
         for position, own in [*frames.items(), (len(words), None)]:
             end = scores.num_frames if own is None else int(own[0])
             speech = next_frame + np.flatnonzero(path.is_other_speech[next_frame:end])
             gap = _Gap(range(next_word, position), range(next_frame, end), speech)
-            for part in reader.parts(gap) if frames else [gap]:
+            for part in reader.split_gap(gap) if frames else [gap]:
                 reader.add_gap(result, part)
             if own is not None:
                 result.words.append(
@@ -148,8 +153,8 @@ class _Gap(NamedTuple):
     speech: np.ndarray
 
 
-class _Reader:
-    """Describes the parts of a path by the scores under them."""
+class _PathReader:
+    """Turns the parts of a path into words and mismatches, with their confidences."""
 
     def __init__(
         self, scores: ScoreFile, words: Sequence[WrittenWord], units: Units, frame_seconds: float
@@ -165,7 +170,7 @@ class _Reader:
     def word(
         self, position: int, frames: np.ndarray, classes: np.ndarray, symbols: np.ndarray
     ) -> FoundWord:
-        """`classes` and `symbols` are the path's at `frames`, which leave out the blanks."""
+        """Returns a word, given its frames without blanks and the path's values at them."""
         firsts = np.flatnonzero(np.diff(symbols, prepend=-1))
         bounds = [*frames[firsts].tolist(), int(frames[-1]) + 1]
         numbers = (classes[firsts] - 1) // self._topology.num_states
@@ -178,11 +183,11 @@ class _Reader:
         mean_log = np.mean([math.log(max(phone.confidence, 1e-30)) for phone in phones])
         return FoundWord(position, range(bounds[0], bounds[-1]), math.exp(mean_log), phones)
 
-    def parts(self, gap: _Gap) -> list[_Gap]:
-        """Sets wildcards apart from a slip beside them, such as a misheard name after "Mr."."""
+    def split_gap(self, gap: _Gap) -> list[_Gap]:
+        """Separates wildcards from a misreading beside them, such as a name after "Mr."."""
         words = self._words[gap.words.start : gap.words.stop]
         spelled = [n for n, word in enumerate(words) if not word.is_wildcard]
-        if not 0 < len(spelled) < len(words) <= _MOST_WORDS_SET_APART:
+        if not 0 < len(spelled) < len(words) <= _MOST_WORDS_IN_A_SPLIT_GAP:
             return [gap]
         if not len(gap.speech) or not self._is_examined(gap.frames):
             return [gap]
@@ -216,11 +221,11 @@ class _Reader:
         span = range(int(speech[0]), int(speech[-1]) + 1)
         result.classes[span.start : span.stop] = -1
         if self._are_wildcards_for(words, speech):
-            result.words += self._spanned(words, speech)
+            result.words += self._wildcard_words(words, speech)
             return
         heard, forced = "", []
         if self._is_examined(span):
-            heard, forced = self._heard(span), self._forced(words, span)
+            heard, forced = self._greedy_text(span), self._forced(words, span)
         kind = "misread" if words else "added"
         result.mismatches.append(FoundMismatch(kind, words, span, heard, forced))
 
@@ -243,8 +248,8 @@ class _Reader:
         longest = _WILDCARD_SECONDS * len(words) + _WILDCARD_SECONDS_PER_CHARACTER * characters
         return bool((speech[-1] + 1 - speech[0]) * self._frame_seconds <= longest)
 
-    def _spanned(self, positions: range, speech: np.ndarray) -> Iterator[FoundWord]:
-        """Shares the speech by the words' lengths, and moves each border to a pause near it."""
+    def _wildcard_words(self, positions: range, speech: np.ndarray) -> Iterator[FoundWord]:
+        """Divides speech among wildcards by their lengths, with each border at a nearby pause."""
         lengths = np.array([len(bare(self._words[position].text)) for position in positions])
         share = len(speech) / len(positions)
         borders = [0]
@@ -257,7 +262,7 @@ class _Reader:
             span = range(int(frames[0]), int(frames[-1]) + 1)
             yield FoundWord(position, span, WILDCARD_CONFIDENCE, [])
 
-    def _heard(self, frames: range) -> str:
+    def _greedy_text(self, frames: range) -> str:
         best = self._scores.read(frames).argmax(axis=1)
         text = "".join(self._units.spellings[k] for k in collapse(best))
         return " ".join(text.split())

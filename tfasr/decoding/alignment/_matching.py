@@ -21,7 +21,7 @@ from tfasr.units import Units
 
 _FILLER = "<any speech>"
 _WILDCARD_COST = 1.0  # So that a word that is said as it is spelled keeps its letters.
-_EXPLAINED_LOSS_PER_NAT = 0.45  # Of entropy. The right words seldom lose more.
+_EXPLAINED_LOSS_PER_NAT = 0.45  # Right words seldom lose more for a nat of entropy.
 
 
 class Costs(NamedTuple):
@@ -32,7 +32,7 @@ class Costs(NamedTuple):
         added_speech: For other speech between two consecutive words.
         misreading: For other speech in the place of missing words.
         filler_frame: For each frame of other speech.
-        filler_entropy: The same, for each nat of the frame's entropy.
+        filler_entropy: For each nat of entropy in a frame of other speech.
         growth: The first two costs grow by this share for each nat of the speech's mean entropy.
     """
 
@@ -45,7 +45,7 @@ class Costs(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Each has an entry for each frame.
+    """A path through the frames. Each array has one entry for each frame.
 
     Attributes:
         classes: The class on the path; 0 outside the transcript's words and their separators.
@@ -100,7 +100,7 @@ def match(scores: np.ndarray, words: Sequence[WrittenWord], units: Units, costs:
 
 
 def pause_classes(units: Units) -> list[int]:
-    """The blank or silence, and the separator if there is one."""
+    """Returns the classes without speech: the blank or silence, and any word separator."""
     assert units.topology
     return [0, *units.topology.classes(units.separator)] if units.separator else [0]
 
@@ -112,7 +112,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def _graph(words: Sequence[WrittenWord], units: Units, costs: Costs) -> PhoneGraph:
-    """Before each word and at the end, the path may come from any earlier word, or a filler."""
+    """Builds a graph that reaches each word, and the end, from any earlier word or a filler."""
     assert units.topology
     graph, has_silence = PhoneGraph(), units.topology.kind == "hmm"
 

@@ -19,7 +19,7 @@ def timed_alignment(
     seconds: float,
     space: str,
 ) -> Alignment:
-    """All times fall on the steps at which the result has its labels.
+    """Returns the alignment in seconds, with all times on the steps of its labels.
 
     Args:
         found: The alignment in frames.
@@ -33,7 +33,7 @@ def timed_alignment(
     output_frames = np.minimum(output_frames, len(classes) - 1)
 
     def times(frames: range) -> tuple[float, float]:
-        """They are at least a step apart, even for a word that was skipped without a pause."""
+        """Returns a start and an end that are at least one step apart."""
         start, end = np.searchsorted(output_frames, [frames.start, frames.stop]).tolist()
         start = min(start, len(output_frames) - 1)
         return step_seconds * start, step_seconds * max(end, start + 1)

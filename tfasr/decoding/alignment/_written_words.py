@@ -1,10 +1,12 @@
 """Splits a transcript, as it was written, into the words that are aligned."""
 
 import functools
+import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfasr.formats.words import bare, is_unspaced, without_markers
+from tfasr.formats.words import bare, is_unspaced, spoken
 from tfasr.units import Units
 from tfasr.units.units import Variants
 
@@ -17,6 +19,7 @@ _OTHER_ABBREVIATIONS = re.compile(
     r"|rev|sen|vol|jan|feb|apr|aug|sept?|oct|nov|dec)\.",
     re.IGNORECASE,
 )
+_MOST_UNKNOWN_WORDS_IN_A_ROW = 3  # As many as a foreign name or phrase has.
 
 
 class WrittenWord(NamedTuple):
@@ -34,8 +37,11 @@ class WrittenWord(NamedTuple):
 
 
 def written_words(text: str, units: Units) -> list[WrittenWord]:
-    """Markers and lone punctuation are left out. In unspaced text, each character is a word."""
-    text = _DASH_BETWEEN_WORDS.sub(r"\1 ", without_markers(text))
+    """Returns the words to align, without markers and lone punctuation.
+
+    In text without spaces, each character is a word.
+    """
+    text = _DASH_BETWEEN_WORDS.sub(r"\1 ", spoken(text))
     if not units.spaced and is_unspaced([text]):
         text = re.sub(r"(?=\w)", " ", text)
 
@@ -46,6 +52,29 @@ def written_words(text: str, units: Units) -> list[WrittenWord]:
         return WrittenWord(word, variants, is_wildcard)
 
     return [described(word) for word in text.split() if bare(word)]
+
+
+def without_foreign_wildcards(words: Sequence[WrittenWord]) -> list[WrittenWord]:
+    """Returns the words, with no wildcards in passages that the model cannot spell at all.
+
+    A wildcard matches any speech, so only its neighbours show that it is in the right place. A
+    passage in another script or language has no such neighbours, and must not match.
+    """
+    result: list[WrittenWord] = []
+    for _, group in itertools.groupby(words, key=lambda word: bool(word.variants)):
+        passage = list(group)
+        unknown = sum(map(_is_unknown_word, passage))
+        has_neighbours = len(passage) < len(words)
+        if unknown > (_MOST_UNKNOWN_WORDS_IN_A_ROW if has_neighbours else 0):
+            passage = [word._replace(is_wildcard=False) for word in passage]
+        result += passage
+    return result
+
+
+def _is_unknown_word(word: WrittenWord) -> bool:
+    """Whether the model has no way to say this word, and it is no number or sign."""
+    has_letters = any(map(str.isalpha, word.text))
+    return not word.variants and has_letters and not any(map(str.isdigit, word.text))
 
 
 def _variants(word: str, units: Units) -> Variants:

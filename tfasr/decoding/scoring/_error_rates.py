@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,15 +10,24 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from tfasr._errors import InputError, some_of
-from tfasr.decoding.scoring._normalizing import normalized, punctuation_rule
+from tfasr.decoding.scoring._normalizing import is_punctuated, normalized, punctuation_rule
 from tfasr.decoding.scoring.word_alignment import (
     Pair,
     Slot,
     align,
+    best_choice,
     first_choice,
     parse_alternatives,
 )
-from tfasr.formats.words import caseless, fold, is_unspaced, spoken, without_markers
+from tfasr.formats.words import (
+    caseless,
+    fold,
+    is_same_word,
+    is_unspaced,
+    plain_typography,
+    spoken,
+    without_punctuation,
+)
 
 _LOG = logging.getLogger(__name__)
 _RESAMPLINGS = 2000
@@ -34,7 +43,8 @@ class Score:
         alignments: For each utterance, `(reference, hypothesis)` words, with "" for a gap.
         unspaced: Whether the references have no spaces between words. `cer` is then the figure
             that counts, and leaves spaces out.
-        cer_interval: Its interval in that case.
+        cer_interval: The 95% interval of `cer` if the text is unspaced, and otherwise NaN.
+        counts_punctuation: Whether the references are punctuated, and that counted.
     """
 
     wer: float
@@ -48,6 +58,7 @@ class Score:
     alignments: dict[str, list[Pair]]
     unspaced: bool = False
     cer_interval: tuple[float, float] = (math.nan, math.nan)
+    counts_punctuation: bool = False
 
 
 def score(
@@ -57,7 +68,10 @@ def score(
     punctuation: str = "auto",
     normalize: str | None = None,
 ) -> Score:
-    """Scores texts by utterance id, ignoring letter case, Unicode form and markers such as <unk>.
+    """Scores texts by utterance id.
+
+    Letter case, Unicode form, invisible codes, the style of quotes and dashes, and markers such as
+    <unk> make no difference.
 
     A missing hypothesis counts as empty, with a warning. One without a reference is an error.
 
@@ -77,6 +91,8 @@ def score(
     hypotheses = _by_reference_id(hypotheses, references)
     if missing := [key for key in references if key not in hypotheses]:
         _LOG.warning("No hypothesis, so all words count as deleted: %s.", some_of(missing))
+    references = {key: plain_typography(spoken(text)) for key, text in references.items()}
+    hypotheses = {key: plain_typography(spoken(text)) for key, text in hypotheses.items()}
     if normalize:
         references = normalized(references, normalize)
         hypotheses = normalized(hypotheses, normalize)
@@ -103,6 +119,9 @@ def score(
         alignments=alignments,
         unspaced=unspaced,
         cer_interval=_interval(character_errors, characters) if unspaced else (math.nan, math.nan),
+        counts_punctuation=punctuation == "keep"
+        and not normalize
+        and is_punctuated(references.values()),
     )
 
 
@@ -132,7 +151,7 @@ def character_counts(
 
 
 def resampled_rates(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """The rate of each bootstrap sample. Sets of one size are always resampled alike."""
+    """Returns the rate of each bootstrap sample. Sets of equal size get the same samples."""
     random = np.random.default_rng(0)
     samples = (random.integers(len(totals), size=len(totals)) for _ in range(_RESAMPLINGS))
     return np.array([_percent(errors[sample].sum(), totals[sample].sum()) for sample in samples])
@@ -191,36 +210,29 @@ def _by_reference_id(
 
 
 def _align_texts(reference: str, hypothesis: str, punctuation: str) -> list[Pair]:
-    """A word that differs from one of the reference's only in case takes that one's spelling."""
+    """Aligns two texts, after giving each hypothesis word the reference's spelling of it."""
     said, found = (_slots(text, punctuation) for text in (reference, hypothesis))
-    written = {word: fold(word) for slot in said for words in slot for word in words}
-    by_caseless = {caseless(word): word for word in reversed(written)}
-    folded = set(written.values())
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for word in dict.fromkeys(word for slot in said for words in slot for word in words):
+        spellings[caseless(word)].append(word)
 
     def respelled(word: str) -> str:
-        twin = by_caseless.get(caseless(word))
-        if fold(word) in folded or twin is None or _are_different_words(word, twin):
-            return fold(word)
-        return written[twin]
+        twins = [fold(twin) for twin in spellings[caseless(word)] if is_same_word(word, twin)]
+        return twins[0] if twins and fold(word) not in twins else fold(word)
 
     said = [tuple(tuple(map(fold, words)) for words in slot) for slot in said]
     found = [tuple(tuple(map(respelled, words)) for words in slot) for slot in found]
-    if any(slot[1:] for slot in found):
-        return align(said, [word for word, _ in align(found, first_choice(said)) if word])
-    return align(said, first_choice(found))
-
-
-def _are_different_words(first: str, second: str) -> bool:
-    """Whether they are in one case and yet differ in letters, as Turkish "kır" and "kir" do."""  # noqa: RUF002
-    one_case = (first + second).islower() or (first + second).isupper()
-    return one_case and any((mark in first) != (mark in second) for mark in "\u0131\u0130")
+    return align(said, best_choice(found, first_choice(said)))
 
 
 def _slots(text: str, punctuation: str) -> list[Slot]:
-    slots = parse_alternatives(without_markers(text))
+    slots = parse_alternatives(text)
     if punctuation == "keep":
         return slots
-    return [tuple(tuple(spoken(" ".join(w), punctuation).split()) for w in slot) for slot in slots]
+    return [
+        tuple(tuple(without_punctuation(" ".join(words)).split()) for words in slot)
+        for slot in slots
+    ]
 
 
 def _percent(errors: float, total: float) -> float:

@@ -15,7 +15,7 @@ from tfasr.decoding.scoring._error_rates import (
 
 
 class Change(NamedTuple):
-    """After minus before, in points.
+    """The change of an error rate in percentage points: after minus before.
 
     Attributes:
         interval: The 95% interval of a paired bootstrap over utterances; NaN for one utterance.
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 
 class WordChange(NamedTuple):
-    """A word's errors are the times that it was missed, or was inserted."""
+    """How often a word was said, and how often each recogniser missed or inserted it."""
 
     word: str
     times_said: int

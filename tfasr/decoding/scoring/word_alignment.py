@@ -49,6 +49,13 @@ def first_choice(slots: Sequence[Slot]) -> list[str]:
     return [word for slot in slots for word in slot[0]]
 
 
+def best_choice(slots: Sequence[Slot], other_words: Sequence[str]) -> list[str]:
+    """Returns the words of those alternatives that fit `other_words` best."""
+    if not any(slot[1:] for slot in slots):
+        return first_choice(slots)
+    return [word for word, _ in align(slots, other_words) if word]
+
+
 def align(reference: Sequence[Slot], hypothesis: Sequence[str]) -> list[Pair]:
     """The cheapest alignment.
 

@@ -9,8 +9,8 @@ from tfasr._errors import InputError, some_of
 from tfasr._storage import note_input
 from tfasr.formats.audio.reading import AudioSource, audio_files, native_rate
 from tfasr.formats.corpora import read_corpus
-from tfasr.formats.text import as_id, read_lines
-from tfasr.formats.transcripts.reading import read_transcripts
+from tfasr.formats.text import as_id
+from tfasr.formats.transcripts.reading import read_transcripts, read_whole_transcript
 
 Transcribed = list[tuple[str, AudioSource, str]]  # Id, audio and text.
 
@@ -59,14 +59,20 @@ def with_folders(paths: Sequence[str]) -> dict[str, AudioSource]:
 
 
 def transcribed_recording(path: str, transcript: str) -> Transcribed:
-    """One audio file, and a file that holds nothing but its text."""
-    ((key, audio),) = by_stem([path]).items()
-    return [(key, audio, " ".join(line for _, line in read_lines(transcript)))]
+    """Joins one recording with a file that holds nothing but its text."""
+    recordings = with_folders([path])
+    if len(recordings) > 1:
+        raise InputError(
+            f"--transcript is the text of one recording, but {path} has {len(recordings)}. "
+            "Give lines of `id words` as --text."
+        )
+    ((key, audio),) = recordings.items()
+    return [(key, audio, read_whole_transcript(transcript))]
 
 
 def transcribed_files(paths: Sequence[str], transcripts: str) -> Transcribed:
-    """Joins audio files with their lines in a file of transcripts."""
-    recordings, texts = by_stem(paths), read_transcripts(transcripts)
+    """Joins audio files, or the audio in folders, with their lines in a file of transcripts."""
+    recordings, texts = with_folders(paths), read_transcripts(transcripts)
     if missing := [key for key in recordings if key not in texts]:
         raise InputError(
             f"{transcripts} has no line for {some_of(missing)}. "
