@@ -58,6 +58,7 @@ def test_one_table_can_hold_both_sides(counts):
         ("u1 4 8 7 9 2\nu2 1 2 3 4\n", 9),
         ("u1 very funny (laughs)\n", 3),
         ("interview Hello there\n", 2),
+        ("call [channel 0] Hello [channel 1] hi\n", 2),
         ("1 one\n2 two\n", 2),
         ("a one\nb two\n", 2),
         ("ann\tone two\nbob\tthree\n", 3),

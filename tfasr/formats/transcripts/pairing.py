@@ -11,7 +11,7 @@ from tfasr._storage import PathLike
 from tfasr.formats.text import check_separator
 from tfasr.formats.transcripts._nist import Segment
 from tfasr.formats.transcripts.reading import TranscriptFile, looks_like_id
-from tfasr.formats.words import caseless
+from tfasr.formats.words import caseless, without_markers
 
 Texts = dict[str, str]
 _Channel = tuple[str, str]  # A recording and one of its channels.
@@ -117,8 +117,14 @@ def _clear_ids(file: TranscriptFile) -> set[str]:
         or is_lettered
         or where in tabbed
         or looks_like_id(key)
-        or (key.islower() and text[:1].isupper() and text.split()[0] != "I")
+        or (key.islower() and _begins_as_a_sentence(text))
     }
+
+
+def _begins_as_a_sentence(text: str) -> bool:
+    """Whether the first word has a capital, unlike the second word of most sentences."""
+    words = without_markers(text)
+    return words[:1].isupper() and words.split()[0] != "I"
 
 
 def _may_be_header(fields: Sequence[tuple[str, str, str]]) -> bool:
