@@ -7,6 +7,7 @@
 #include "parallel.h"
 #include "softmax.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -98,3 +99,4 @@ void CellScoresGradient(const Cpu& cpu, const Cells& cells, const float* upstrea
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

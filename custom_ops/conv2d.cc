@@ -6,6 +6,7 @@
 #include "parallel.h"
 #include "tile.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -184,3 +185,4 @@ void Conv2dGradient(const Cpu& cpu, const Batch& inputs, const Conv2dKernel& ker
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

@@ -10,6 +10,17 @@
 #include <xmmintrin.h>
 #endif
 
+// These two enclose the functions that run inside Vectorized. A function gets the chosen instruction
+// set only by being inlined there. GCC's `flatten` inlines all calls, but Clang's only the outermost.
+#if defined(__clang__)
+#define TFASR_BEGIN_VECTOR_CODE \
+  _Pragma("clang attribute push(__attribute__((always_inline)), apply_to = function)")
+#define TFASR_END_VECTOR_CODE _Pragma("clang attribute pop")
+#else
+#define TFASR_BEGIN_VECTOR_CODE
+#define TFASR_END_VECTOR_CODE
+#endif
+
 namespace tfasr {
 
 // How one call may use the processor.
@@ -36,7 +47,11 @@ __attribute__((target("avx2,fma"), flatten)) void RunWithAvx2(const Body& body) 
 }
 
 template <typename Body>
+#if defined(__clang__)  // It ignores a whole target attribute that holds GCC's request for the width.
+__attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,fma"), min_vector_width(512), flatten))
+#else
 __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,fma,prefer-vector-width=512"), flatten))
+#endif
 void RunWithAvx512(const Body& body) {
   body();
 }

@@ -10,6 +10,7 @@
 #include "parallel.h"
 #include "rescaling.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -345,3 +346,4 @@ void CtcLoss(const Cpu& cpu, const Batch& logits, const LabelBatch& labels, int6
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

@@ -6,6 +6,7 @@
 
 #include "tile.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -135,3 +136,4 @@ void MelEnergies(const Cpu& cpu, const float* samples, int64_t count, const Filt
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

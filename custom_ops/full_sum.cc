@@ -12,6 +12,7 @@
 #include "rescaling.h"
 #include "shared_sum.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -217,3 +218,4 @@ void FullSumLoss(const Cpu& cpu, const Batch& scores, const AutomatonBatch& auto
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

@@ -6,6 +6,7 @@
 #include "parallel.h"
 #include "tile.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -147,3 +148,4 @@ void GruGradient(const Cpu& cpu, const Batch& states, const float* gates, const 
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

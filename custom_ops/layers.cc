@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -236,3 +237,4 @@ template struct Layers<float>;
 template struct Layers<Bfloat>;
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

@@ -24,6 +24,7 @@
 #include "cpu.h"
 #include "softmax.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 
 constexpr double kFloor = 1e-295;
@@ -98,5 +99,6 @@ inline double LoadEmissions(const std::vector<int32_t>& columns, const Frames& s
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE
 
 #endif  // TFASR_RESCALING_H_

@@ -9,6 +9,7 @@
 
 #include "rescaling.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -169,3 +170,4 @@ SharedSum::Losses SharedSum::SolveInLanes(const Batch& scores, int64_t first,
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE

@@ -10,8 +10,10 @@
 #include <cstring>
 #include <limits>
 
+#include "cpu.h"
 #include "tile.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 
 // exp(x) for -88 <= x <= 0, in fewer steps than Exp(). Its relative error is about 2e-7, and grows
@@ -114,5 +116,6 @@ double SumOfExps(const float* scores, int64_t size, float best, float* factors, 
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE
 
 #endif  // TFASR_SOFTMAX_H_

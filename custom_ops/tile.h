@@ -4,6 +4,9 @@
 
 #include <cstdint>
 
+#include "cpu.h"
+
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 
 constexpr int64_t kLanes = 8;
@@ -32,5 +35,6 @@ void MultiplyTile(const Left& left, const float* right, int64_t stride, int64_t 
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE
 
 #endif  // TFASR_TILE_H_

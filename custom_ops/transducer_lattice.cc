@@ -9,6 +9,7 @@
 #include "parallel.h"
 #include "softmax.h"
 
+TFASR_BEGIN_VECTOR_CODE
 namespace tfasr {
 namespace {
 
@@ -176,3 +177,4 @@ void SumTransducerPaths(const Cpu& cpu, const LatticeBatch& batch, float* losses
 }
 
 }  // namespace tfasr
+TFASR_END_VECTOR_CODE
