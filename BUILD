@@ -43,9 +43,23 @@ cc_binary(
 )
 
 cc_test(
-    name = "native_test",
+    name = "ops_test",
     size = "small",
-    srcs = ["custom_ops/tests/native_test.cc"],
+    srcs = [
+        "custom_ops/tests/ops_test.cc",
+        "custom_ops/tests/testing.h",
+    ],
+    copts = COPTS,
+    deps = [":algorithms"],
+)
+
+cc_test(
+    name = "search_test",
+    size = "small",
+    srcs = glob([
+        "custom_ops/search/*",
+        "custom_ops/tests/search_*",
+    ]) + ["custom_ops/tests/testing.h"],
     copts = COPTS,
     deps = [":algorithms"],
 )

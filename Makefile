@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard custom_ops/*.cc custom_ops/*.h custom_ops/search/* custom_ops/tensorflow/*)
 STRICT := -std=c++17 -Wall -Wextra -Werror -fopenmp-simd
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+SANITIZED := build/sanitized/$(notdir $(CXX))
+NATIVE_TESTS := $(SANITIZED)/ops_test $(SANITIZED)/search_test
+objects = $(patsubst custom_ops/%.cc,$(SANITIZED)/%.o,$(wildcard $(addprefix custom_ops/,$(1))))
 
 .PHONY: demo test test-slow test-parakeet native-test lint bench
 
@@ -18,8 +22,9 @@ test-slow: .venv/.test
 test-parakeet: .venv/.test
 	TFASR_TEST_HUB=1 $(BIN)/pytest -m parakeet
 
-native-test: build/native_test
-	build/native_test
+native-test: $(NATIVE_TESTS)
+	$(SANITIZED)/ops_test
+	$(SANITIZED)/search_test
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -32,10 +37,14 @@ lint: .venv/.test
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-build/native_test: custom_ops/tests/native_test.cc $(wildcard custom_ops/*.cc custom_ops/*.h)
-	mkdir -p build
-	$(CXX) $(STRICT) -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -pthread \
-		$(filter %.cc,$^) -o $@
+$(SANITIZED)/ops_test: $(call objects,tests/ops_test.cc *.cc)
+$(SANITIZED)/search_test: $(call objects,tests/search_*.cc search/*.cc automaton.cc parallel.cc viterbi.cc)
+$(NATIVE_TESTS):
+	$(CXX) $(SANITIZERS) -pthread $^ -o $@
+
+$(SANITIZED)/%.o: custom_ops/%.cc $(wildcard custom_ops/*.h custom_ops/*/*.h)
+	@mkdir -p $(@D)
+	$(CXX) $(STRICT) $(SANITIZERS) -O1 -g1 -c $< -o $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

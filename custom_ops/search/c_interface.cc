@@ -1,12 +1,9 @@
-// The word search and the Viterbi search for ctypes. This library needs no TensorFlow. No exception
-// leaves it: a call that fails returns nothing, and TfasrSearchError then says why.
+#include "c_interface.h"
+
 #include <exception>
 #include <string>
 
 #include "../viterbi.h"
-#include "word_search.h"
-
-#define TFASR_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace tfasr {
 namespace {
@@ -25,8 +22,7 @@ auto Guarded(const Body& body) -> decltype(body()) {
 
 using Sentences = std::vector<std::vector<int32_t>>;
 
-// The whole size, and then each sentence's entries followed by -1. It lasts until this thread's
-// next call.
+// Packs sentences as c_interface.h describes.
 const int32_t* Flat(const Sentences& sentences) {
   thread_local std::vector<int32_t> flat;
   flat.assign(1, 0);
@@ -40,39 +36,38 @@ const int32_t* Flat(const Sentences& sentences) {
 
 }  // namespace
 
-TFASR_EXPORT const char* TfasrSearchError() { return last_error.c_str(); }
+const char* TfasrSearchError() { return last_error.c_str(); }
 
-TFASR_EXPORT ExtendedGraph* TfasrNewGraph(const GraphArrays* arrays) {
+ExtendedGraph* TfasrNewGraph(const GraphArrays* arrays) {
   return Guarded([&] { return new ExtendedGraph(*arrays); });
 }
 
-TFASR_EXPORT ExtendedGraph* TfasrExtendGraph(const ExtendedGraph* graph, const GraphArrays* extra,
-                                             const int32_t* targets, int32_t first_fragment) {
+ExtendedGraph* TfasrExtendGraph(const ExtendedGraph* graph, const GraphArrays* extra,
+                                const int32_t* targets, int32_t first_fragment) {
   return Guarded([&] { return new ExtendedGraph(*graph, *extra, targets, first_fragment); });
 }
 
-TFASR_EXPORT void TfasrDeleteGraph(ExtendedGraph* graph) { delete graph; }
+void TfasrDeleteGraph(ExtendedGraph* graph) { delete graph; }
 
-TFASR_EXPORT WordSearch* TfasrNewSearch(const ExtendedGraph* graph, const SearchOptions* options) {
+WordSearch* TfasrNewSearch(const ExtendedGraph* graph, const SearchOptions* options) {
   return Guarded([&] { return new WordSearch(*graph, *options); });
 }
 
-TFASR_EXPORT void TfasrDeleteSearch(WordSearch* search) { delete search; }
+void TfasrDeleteSearch(WordSearch* search) { delete search; }
 
-// `scores` is [frames, classes].
-TFASR_EXPORT WordSearch* TfasrAdvance(WordSearch* search, const float* scores, int64_t frames,
-                                      int64_t classes) {
+WordSearch* TfasrAdvance(WordSearch* search, const float* scores, int64_t frames,
+                         int64_t classes) {
   return Guarded([&] {
-    for (int64_t t = 0; t < frames; ++t) search->Advance(scores + t * classes);
+    for (int64_t t = 0; t < frames; ++t) search->Advance(scores + t * classes, classes);
     return search;
   });
 }
 
-TFASR_EXPORT const int32_t* TfasrBest(WordSearch* search) {
+const int32_t* TfasrBest(WordSearch* search) {
   return Guarded([&] { return Flat({search->Best()}); });
 }
 
-TFASR_EXPORT const int32_t* TfasrRescored(WordSearch* search, const Weights* weights, int64_t count) {
+const int32_t* TfasrRescored(WordSearch* search, const Weights* weights, int64_t count) {
   return Guarded([&] {
     const Lattice lattice = search->Finished();
     Sentences found;
@@ -81,10 +76,10 @@ TFASR_EXPORT const int32_t* TfasrRescored(WordSearch* search, const Weights* wei
   });
 }
 
-// `words` is as for Lattice::NBest. `costs` has room for `count`.
-TFASR_EXPORT const int32_t* TfasrNBest(WordSearch* search, const int32_t* words, int64_t count,
-                                       double* costs) {
+const int32_t* TfasrNBest(WordSearch* search, const int32_t* words, int64_t count,
+                          double* costs) {
   return Guarded([&] {
+    Require(count >= 0, "The number of sentences must not be negative; got ", count, ".");
     const Lattice lattice = search->Finished();
     Sentences found;
     for (const Sentence& sentence : lattice.NBest(lattice.size() - 1, search->weights(), words, count)) {
@@ -95,17 +90,18 @@ TFASR_EXPORT const int32_t* TfasrNBest(WordSearch* search, const int32_t* words,
   });
 }
 
-TFASR_EXPORT const int32_t* TfasrSamples(WordSearch* search, float scale, int32_t count) {
+const int32_t* TfasrSamples(WordSearch* search, float scale, int32_t count) {
   return Guarded([&] {
+    Require(count >= 0, "The number of samples must not be negative; got ", count, ".");
     const Lattice lattice = search->Finished();
     return Flat(lattice.Samples(lattice.size() - 1, search->weights(), scale, count));
   });
 }
 
-// Writes the number of arcs to `count`. They last until this thread's next call.
-TFASR_EXPORT const WordArc* TfasrWordArcs(WordSearch* search, float beam, int64_t most_words,
-                                          int64_t* count) {
+const WordArc* TfasrWordArcs(WordSearch* search, float beam, int64_t most_words,
+                             int64_t* count) {
   return Guarded([&] {
+    Require(beam >= 0, "The beam must not be negative; got ", beam, ".");
     thread_local std::vector<WordArc> arcs;
     const Lattice lattice = search->Finished();
     arcs = lattice.WordArcs(lattice.size() - 1, search->weights(), beam, most_words);
@@ -114,10 +110,9 @@ TFASR_EXPORT const WordArc* TfasrWordArcs(WordSearch* search, float beam, int64_
   });
 }
 
-// `scores` is [frames, classes]. Writes and returns `path` [frames], as Viterbi does.
-TFASR_EXPORT int32_t* TfasrViterbi(const PackedAutomata* automaton, const float* scores,
-                                   int32_t frames, int64_t classes, int64_t max_active,
-                                   int64_t max_cells, int32_t* path) {
+int32_t* TfasrViterbi(const PackedAutomata* automaton, const float* scores,
+                      int32_t frames, int64_t classes, int64_t max_active,
+                      int64_t max_cells, int32_t* path) {
   return Guarded([&] {
     Require(automaton && scores && path, "The automaton, the scores and the path must be given.");
     Require(frames > 0 && classes > 0, "The scores have ", frames, " frames and ", classes,

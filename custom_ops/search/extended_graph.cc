@@ -31,6 +31,7 @@ ExtendedGraph::ExtendedGraph(const ExtendedGraph& other, const GraphArrays& extr
     Require(0 <= target && target <= inside_word_, "The graph has no state ", target, ".");
   }
   extra_nodes_.assign(extra.nodes + 1, extra.nodes + extra.num_nodes + 1);
+  extra_nodes_.back().end = 0;  // The closing node's is not used, and so was not checked.
   for (TreeNode& node : extra_nodes_) {
     node.end += first_extra_node_ - 1;
     node.first_entry += first_extra_entry_;

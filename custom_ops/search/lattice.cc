@@ -11,6 +11,9 @@
 #include <tuple>
 #include <utility>
 
+#include "../batch.h"
+#include "search_graph.h"
+
 namespace tfasr {
 namespace {
 
@@ -36,6 +39,11 @@ void KeepBest(std::vector<OpenArc>& arcs) {
 }
 
 }  // namespace
+
+void Weights::Check() const {
+  Require(IsInRange(lm_weight) && IsInRange(word_penalty), "lm_weight is ", lm_weight,
+          " and word_penalty is ", word_penalty, "; each must lie within ", kLargestValue, " of 0.");
+}
 
 template <typename Choice>
 std::vector<int32_t> Lattice::Trace(int32_t point, const Choice& choice) const {
@@ -69,6 +77,7 @@ std::vector<Lattice::Costs> Lattice::LeastCosts(int32_t point, const Weights& we
 }
 
 std::vector<int32_t> Lattice::Rescored(int32_t point, const Weights& weights) const {
+  weights.Check();
   const std::vector<Costs> costs = LeastCosts(point, weights);
   return Trace(point, [&](int32_t p) { return costs[p][1] < costs[p][0]; });
 }

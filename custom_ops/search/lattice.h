@@ -11,6 +11,9 @@ namespace tfasr {
 
 struct Weights {
   float lm_weight, word_penalty;
+
+  // Throws std::invalid_argument if either is not in range.
+  void Check() const;
 };
 
 // A way from an earlier point of the lattice, with the unweighted costs along it.

@@ -1,7 +1,6 @@
 #include "search_graph.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "../batch.h"
@@ -19,7 +18,8 @@ void CheckTree(const GraphArrays& g) {
   for (int64_t n = 0; n < g.num_nodes; ++n) {
     const TreeNode& node = g.nodes[n];
     Require(0 <= node.label && node.label < g.num_classes && n < node.end &&
-                node.end <= g.num_nodes && node.first_entry <= g.nodes[n + 1].first_entry,
+                node.end <= g.num_nodes && node.first_entry <= g.nodes[n + 1].first_entry &&
+                (n == 0 || node.first_entry < g.nodes[node.end].first_entry),
             "Node ", n, " of the tree is damaged.");
   }
 }
@@ -31,14 +31,14 @@ void CheckModel(const GraphArrays& g) {
           "The language model's first state is damaged.");
   for (int64_t s = 0; s < g.num_states; ++s) {
     const int64_t first = g.states[s].first_arc, end = g.states[s + 1].first_arc;
-    Require(first <= end && end <= g.num_arcs && std::isfinite(g.states[s].backoff_cost) &&
+    Require(first <= end && end <= g.num_arcs && IsInRange(g.states[s].backoff_cost) &&
                 (s == 0 || (0 <= g.states[s].backoff && g.states[s].backoff < s)),
             "State ", s, " of the language model is damaged.");
     for (int64_t a = first; a < end; ++a) {
       const LmArc& arc = g.arcs[a];
       Require((a == first ? 0 : int64_t{g.arcs[a - 1].entry} + 1) <= arc.entry &&
                   arc.entry < entries && 0 <= arc.target && arc.target < g.num_states &&
-                  std::isfinite(arc.cost),
+                  IsInRange(arc.cost),
               "Arc ", a, " of the language model is damaged.");
     }
   }

@@ -6,12 +6,18 @@
 #ifndef TFASR_SEARCH_SEARCH_GRAPH_H_
 #define TFASR_SEARCH_SEARCH_GRAPH_H_
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
 namespace tfasr {
 
-// Nodes are in depth-first order, and node 0 is the root.
+// The limit for each cost, score and weight. Below it, no sum of their products overflows a float.
+constexpr float kLargestValue = 1e9f;
+
+inline bool IsInRange(float value) { return std::abs(value) <= kLargestValue; }
+
+// Nodes are in depth-first order, and node 0 is the root. Each other node has an entry below it.
 struct TreeNode {
   int32_t label;        // The class that entering the node, and staying in it, emits.
   int32_t end;          // One past its last descendant, and so its next sibling.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "../batch.h"
+
 namespace tfasr {
 namespace {
 
@@ -42,6 +44,10 @@ int32_t& WordSearch::TokenSet::Slot(const Token& token) {
 
 WordSearch::WordSearch(const ExtendedGraph& graph, const SearchOptions& options)
     : graph_(graph), options_(options) {
+  options.weights.Check();
+  Require(options.beam >= 0 && options.lattice_beam >= 0 && options.max_active > 0,
+          "The beams must not be negative, and max_active must be positive; got ", options.beam, ", ",
+          options.lattice_beam, " and ", options.max_active, ".");
   current_.FindOrAdd({graph.start_state(), 0, 0, 0, 0, {}});
   if (Shortlist::IsNeeded(graph.base())) {
     shortlist_.emplace(graph.base(), options.weights.lm_weight, options.max_active);
@@ -52,7 +58,11 @@ WordSearch::WordSearch(const ExtendedGraph& graph, const SearchOptions& options)
   }
 }
 
-void WordSearch::Advance(const float* scores) {
+void WordSearch::Advance(const float* scores, int64_t classes) {
+  const int32_t wanted = graph_.base().arrays().num_classes;
+  Require(classes == wanted, "The graph is for ", wanted, " classes, but the scores have ", classes, ".");
+  Require(std::all_of(scores, scores + classes, IsInRange), "Each score must lie within ",
+          kLargestValue, " of 0.");
   scores_ = scores;
   for (auto& [cost, node] : first_nodes_) cost = -scores[graph_.node(node).label];
   std::sort(first_nodes_.begin(), first_nodes_.end());
@@ -70,6 +80,7 @@ void WordSearch::Advance(const float* scores) {
     }
   }
   BeginWords();
+  Require(!next_.tokens.empty(), "The graph is damaged: all its paths have come to a dead end.");
   std::swap(current_, next_);
   if (lattice_.size() > collect_at_) {
     std::vector<int32_t*> live;

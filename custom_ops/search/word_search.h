@@ -25,10 +25,12 @@ struct SearchOptions {
 
 class WordSearch {
  public:
+  // Throws std::invalid_argument if an option is out of range.
   WordSearch(const ExtendedGraph& graph, const SearchOptions& options);
 
-  // Takes one frame of finite log scores, one for each class.
-  void Advance(const float* scores);
+  // Takes one frame of log scores, one for each class. Throws std::invalid_argument if they are out
+  // of range or do not fit the graph.
+  void Advance(const float* scores, int64_t classes);
 
   // The entries of the best path that ends a sentence now.
   std::vector<int32_t> Best();

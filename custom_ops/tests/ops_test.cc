@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <cstdio>
 #include <functional>
-#include <limits>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -20,33 +18,14 @@
 #include "../softmax.h"
 #include "../transducer_lattice.h"
 #include "../viterbi.h"
+#include "testing.h"
 
 namespace tfasr {
 namespace {
 
 constexpr int64_t kCells = 1 << 20;
-constexpr double kInf = std::numeric_limits<double>::infinity();
-using Floats = std::vector<float>;
-using Ints = std::vector<int32_t>;
-
-std::mt19937 generator(1);
-
-int32_t Draw(int32_t least, int32_t most) {
-  return std::uniform_int_distribution<int32_t>(least, most)(generator);
-}
-
-Floats Noise(int64_t count, float scale = 1) {
-  Floats values(count);
-  for (float& value : values) value = scale * std::normal_distribution<float>()(generator);
-  return values;
-}
 
 Cpu AnyCpu() { return {Draw(1, 3), Draw(0, 1) == 1}; }
-
-void ExpectNear(double got, double wanted, double tolerance = 1e-4) {
-  Require(got == wanted || std::abs(got - wanted) <= tolerance * (1 + std::abs(wanted)), "got ",
-          got, ", wanted ", wanted);
-}
 
 bool Refuses(const std::function<void()>& call) {
   try {
@@ -366,30 +345,19 @@ void ExpIsAccurate() {
 }  // namespace
 }  // namespace tfasr
 
-#define TEST(name) {#name, tfasr::name}
-
 int main() {
-  const std::vector<std::pair<const char*, void (*)()>> tests{
-      TEST(CtcEqualsTheSumOverAllPaths),
-      TEST(SumsAndMaximaEqualThoseOverAllPaths),
-      TEST(ASharedAutomatonGivesEachSequenceItsOwnSum),
-      TEST(EveryIndexOutOfRangeIsRefused),
-      TEST(TransducerEqualsTheSumOverAllPaths),
-      TEST(TransducerSurvivesAnyLogitAndRefusesWrongIndices),
-      TEST(SoftmaxIsAccurateAtEveryWidth),
-      TEST(LayerGradientsMatchDifferences),
-      TEST(Conv2dGradientsMatchDifferences),
-      TEST(ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn),
-      TEST(ExpIsAccurate)};
-  size_t failed = 0;
-  for (const auto& [name, test] : tests) {
-    try {
-      for (int round = 0; round < 500; ++round) test();
-    } catch (const std::exception& error) {
-      std::printf("%s failed: %s\n", name, error.what());
-      ++failed;
-    }
-  }
-  std::printf("native: %zu passed, %zu failed\n", tests.size() - failed, failed);
-  return failed > 0;
+  using namespace tfasr;
+  return RunTests("ops", {
+      TEST(CtcEqualsTheSumOverAllPaths, 500),
+      TEST(SumsAndMaximaEqualThoseOverAllPaths, 500),
+      TEST(ASharedAutomatonGivesEachSequenceItsOwnSum, 500),
+      TEST(EveryIndexOutOfRangeIsRefused, 500),
+      TEST(TransducerEqualsTheSumOverAllPaths, 500),
+      TEST(TransducerSurvivesAnyLogitAndRefusesWrongIndices, 500),
+      TEST(SoftmaxIsAccurateAtEveryWidth, 500),
+      TEST(LayerGradientsMatchDifferences, 500),
+      TEST(Conv2dGradientsMatchDifferences, 500),
+      TEST(ConcurrentLoopsVisitEachItemOnceAndPassErrorsOn, 500),
+      TEST(ExpIsAccurate, 500),
+  });
 }
