@@ -79,7 +79,8 @@ class Served:
 @contextlib.contextmanager
 def serving(recognizer=None, api_key=None, **settings):
     """Runs a server in a thread, by default with the stored bundle."""
-    server = Server(ServeConfig(port=0, live_grace_seconds=0, **settings), api_key=api_key)
+    settings = {"live_grace_seconds": 0, "max_streams": 8, **settings}
+    server = Server(ServeConfig(port=0, **settings), api_key=api_key)
     recognizer = recognizer or Recognizer(BUNDLE, threads=1)
     thread = threading.Thread(target=server.run, args=[recognizer], daemon=True)
     thread.start()

@@ -1,4 +1,4 @@
-"""Both protocols give the words of tfasr_transcribe."""
+"""OpenAI's API for files and Vosk's protocol give the words of tfasr_transcribe."""
 
 import json
 
@@ -8,7 +8,10 @@ import pytest
 import srt
 import webvtt
 from openai.types.audio import Transcription, TranscriptionVerbose
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Opcode
+from websockets.uri import parse_uri
 
 from tests.serving import (
     BUNDLE,
@@ -25,6 +28,7 @@ from tests.serving import (
 from tests.support import LEXICON, RATE, run, speak
 from tfasr.config import DecodeConfig
 from tfasr.inference import Recognizer
+from tfasr.serving import _server
 from tfasr.serving._hotwords import terms_of
 
 TEXTS = ["ab cd", "bad", "cd bad ab"]
@@ -104,6 +108,32 @@ def test_a_streamed_reply_has_a_delta_for_each_segment(server, samples, count):
     assert "".join(event.delta for event in deltas) == done.text == server.transcribe(content).text
 
 
+def test_a_format_with_times_ignores_stream_as_whisper_does(server):
+    content = encoded(SPEECH)
+    for kind in ("verbose_json", "srt"):
+        streamed = server.post(form(content, response_format=kind, stream="true"))
+        assert streamed[0] == 200
+        assert streamed[2] == server.post(form(content, response_format=kind))[2]
+
+
+def test_logprobs_spell_the_text_and_give_the_words_confidences(server):
+    content = encoded(LONG_SPEECH)
+    assert server.transcribe(content).logprobs is None
+    result = server.transcribe(content, include=["logprobs"])
+    Transcription.model_validate(result.model_dump())
+    assert "".join(entry.token for entry in result.logprobs) == result.text
+    assert b"".join(bytes(map(int, each.bytes)) for each in result.logprobs) == result.text.encode()
+    confidences = [word.confidence for word in Recognizer(BUNDLE).recognize(content).words]
+    found = np.exp([entry.logprob for entry in result.logprobs])
+    np.testing.assert_allclose(found, confidences, atol=0.002)
+    with server.openai() as client:
+        *deltas, done = client.audio.transcriptions.create(
+            model="m", file=content, stream=True, include=["logprobs"]
+        )
+    tokens = [entry.token for delta in deltas for entry in delta.logprobs]
+    assert tokens == [entry.token for entry in done.logprobs] and "".join(tokens) == result.text
+
+
 def test_a_streamed_reply_reports_early_and_late_damage(server):
     with pytest.raises(openai.BadRequestError):
         server.transcribe(b"not audio", stream=True)
@@ -141,7 +171,7 @@ def test_models_health_and_metrics(server):
         ({"response_format": "diarized_json"}, "response_format"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities"),
         ({"timestamp_granularities": ["word"]}, "timestamp_granularities"),
-        ({"response_format": "srt", "stream": True}, "stream"),
+        ({"extra_body": {"stream": "maybe"}}, "stream"),
         ({"prompt": ", ".join(f"w{n}" for n in range(1001))}, "prompt"),
         ({"extra_body": {"keywords": ["a" * 201]}}, "keywords"),
         ({"extra_body": {"keywords": ["a " * 31]}}, "keywords"),
@@ -170,6 +200,10 @@ def test_a_clients_hotwords_serve_it_alone_and_beside_the_servers_own(monkeypatc
         assert server.transcribe(encoded(samples), prompt="We dab at it again.").text == plain
         with server.websocket() as websocket:
             replies = listen(websocket, pcm(samples), phrase_list=["dab", "[unk]"])
+        assert texts_of(replies) == ["dab cab cd"]
+        with server.websocket() as websocket:
+            vocabulary = " ".join(["dab", *(f"word{n}" for n in range(60))])
+            replies = listen(websocket, pcm(samples), phrase_list=[vocabulary, "[unk]"])
         assert texts_of(replies) == ["dab cab cd"]
 
 
@@ -238,15 +272,33 @@ def test_a_causal_model_gives_partial_results_and_the_words_of_the_file(trained)
 
 @pytest.mark.parametrize("rate", [11025, 48000.0])
 def test_live_audio_may_have_any_rate(server, rate):
-    with server.websocket("/asr/en") as websocket:
+    with server.websocket() as websocket:
         content = pcm(with_pauses(TEXTS, int(rate)))
         replies = listen(websocket, content, 16000, sample_rate=rate, words=0, model="/etc")
     assert texts_of(replies) == TEXTS and not any("result" in reply for reply in replies)
 
 
-def test_a_wav_header_states_the_rate_of_a_stream(server):
+@pytest.mark.parametrize(
+    ("rate", "subtype"),
+    [(16000, "PCM_16"), (RATE, "ULAW"), (16000, "FLOAT"), (44100, "PCM_24"), (96000, "PCM_16")],
+)
+def test_a_wav_header_states_the_rate_and_the_encoding_of_a_stream(server, rate, subtype):
+    content = encoded(with_pauses(TEXTS, rate), rate, subtype=subtype)
     with server.websocket() as websocket:
-        assert texts_of(listen(websocket, encoded(with_pauses(TEXTS, 16000), 16000))) == TEXTS
+        assert texts_of(listen(websocket, content, 16000)) == TEXTS
+
+
+def test_a_muted_speaker_gets_pings(monkeypatch):
+    monkeypatch.setattr(_server, "_PING_SECONDS", 0.05)
+    client = ClientProtocol(parse_uri("ws://localhost/"))
+    client.send_request(client.connect())
+    with serving() as server, server.socket() as connection:
+        connection.sendall(b"".join(client.data_to_send()))
+        events = []
+        while len(events) < 4:  # No ping is answered, as when the pong waits behind audio.
+            client.receive_data(connection.recv(1000))
+            events += client.events_received()
+    assert {frame.opcode for frame in events[1:]} == {Opcode.PING}
 
 
 def test_reset_and_new_settings_lose_no_audio_and_keep_the_times(server):
@@ -283,6 +335,7 @@ def test_alternatives_have_the_form_of_vosks(server):
         '{"config": {"phrase_list": "/etc/passwd"}}',
         json.dumps({"config": {"phrase_list": [f"w{n}" for n in range(1001)]}}),
         encoded(np.zeros((10, 2))),
+        encoded(SPEECH, format="MP3"),
     ],
     ids=lambda message: repr(message[:40]),
 )

@@ -1,23 +1,30 @@
 """Who may call the server, what an upload can make it do, and what it gives away."""
 
 import base64
+import contextlib
 import gc
 import gzip
+import http.client
 import json
 import logging
 import socket
 import tempfile
+import time
 import tracemalloc
+import types
 
 import numpy as np
 import openai
 import pytest
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.uri import parse_uri
 
 from tests.serving import (
     BUNDLE,
     FORM_TYPE,
     PATH,
+    PATIENCE_SECONDS,
     ask,
     encoded,
     error_code,
@@ -32,7 +39,7 @@ from tests.serving import (
 from tests.support import RATE, run, speak
 from tfasr.formats.audio.reading import read_blocks
 from tfasr.inference.litert_engine import LiteRtEngine
-from tfasr.serving import _upload
+from tfasr.serving import _connections, _upload
 from tfasr.serving._errors import ClientGone
 
 KEY = "a-key-for-tests"
@@ -82,7 +89,7 @@ def test_a_port_that_is_taken_is_named(server):
     assert f"port {port}" in run("serve", f"--model={BUNDLE}", f"--port={port}", status=1).stderr
 
 
-def test_the_key_is_checked_on_both_protocols():
+def test_the_key_is_checked_on_all_protocols():
     with serving(api_key=KEY) as server:
         assert server.transcribe(WAV).text == "ab cd"
         with server.openai(KEY[:-1]) as client, pytest.raises(openai.AuthenticationError):
@@ -93,11 +100,22 @@ def test_the_key_is_checked_on_both_protocols():
             assert server.request("GET", "/metrics", headers={"Authorization": value})[0] == 401
         assert server.request("GET", "/health", headers={"Host": "asr.example"})[0] == 200
 
-        for path in ("/", "/health", "/?api_key=wrong"):
+        for path in ("/", "/health", "/?api_key=wrong", "/v1/realtime"):
             assert handshake_status(server, path) == 401
         assert handshake_status(server, f"/?api_key={KEY}") == 101
         for value in (f"Bearer {KEY}", f"Basic {base64.b64encode(f'x:{KEY}'.encode()).decode()}"):
             assert handshake_status(server, additional_headers={"Authorization": value}) == 101
+
+        as_in_a_browser = ["realtime", f"openai-insecure-api-key.{KEY}"]
+        with server.websocket("/v1/realtime", subprotocols=as_in_a_browser) as websocket:
+            assert websocket.subprotocol == "realtime"
+        wrong_key = ["realtime", "openai-insecure-api-key.wrong"]
+        assert handshake_status(server, "/v1/realtime", subprotocols=wrong_key) == 401
+
+
+@pytest.mark.parametrize("path", ["/asr/en", "/v1/listen", "/v1/realtime/translations"])
+def test_a_websocket_of_another_protocol_is_not_found(server, path):
+    assert handshake_status(server, path) == 404
 
 
 @pytest.mark.parametrize("origin", ["https://other.example", "null", "http://localhost:1", ""])
@@ -106,6 +124,15 @@ def test_a_page_of_another_origin_is_refused(server, origin):
     assert error_code(reply) == (403, "origin_not_allowed")
     assert "Access-Control-Allow-Origin" not in reply[1]
     assert handshake_status(server, origin=origin) == 403
+    assert handshake_status(server, "/v1/realtime", origin=origin) == 403
+
+
+def test_a_page_that_is_opened_as_a_file_can_be_allowed():
+    with serving(allowed_origins=("null",)) as server:
+        status, headers, _ = server.post(form(WAV), Origin="null")
+        assert (status, headers["Access-Control-Allow-Origin"]) == (200, "null")
+        assert handshake_status(server, origin="null") == 101
+        assert handshake_status(server, origin=PAGE) == 403
 
 
 def test_an_allowed_page_and_a_library_that_names_the_server_are_served(server):
@@ -279,6 +306,55 @@ def test_a_client_that_reads_nothing_is_sent_away():
         with pytest.raises(ConnectionError):
             for _ in range(2000):
                 connection.sendall(request)
+
+
+def test_a_stream_that_pings_and_reads_nothing_is_sent_away(monkeypatch):
+    monkeypatch.setattr(_connections, "_MOST_UNREAD_WEBSOCKET_BYTES", 10_000)
+    client = ClientProtocol(parse_uri("ws://localhost/"))
+    client.send_request(client.connect())
+    with serving(idle_seconds=1000) as server, server.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.sendall(b"".join(client.data_to_send()))
+        client.receive_data(connection.recv(1000))
+        client.send_ping(bytes(125))
+        pings = b"".join(client.data_to_send()) * 100
+        with pytest.raises(ConnectionError):
+            for _ in range(5000):
+                connection.sendall(pings)
+
+
+def health_over(connection):
+    connection.request("GET", "/health")
+    reply = connection.getresponse()
+    reply.read()
+    return reply.status
+
+
+def test_an_idle_connection_outlasts_a_load_balancers_but_a_stalled_head_does_not(monkeypatch):
+    def set_clock_ahead(seconds):
+        server.request("GET", "/health")  # Its reply shows that the server has read all before it.
+        clock.monotonic = lambda: time.monotonic() + seconds
+
+    clock = types.SimpleNamespace(monotonic=time.monotonic)
+    monkeypatch.setattr(_connections, "time", clock)
+    with serving() as server, server.socket() as silent:
+        balancer = http.client.HTTPConnection(*server.address, timeout=PATIENCE_SECONDS)
+        with contextlib.closing(balancer):
+            assert health_over(balancer) == health_over(balancer) == 200
+            set_clock_ahead(600)
+            assert silent.recv(1) == b""
+            assert health_over(balancer) == 200
+            balancer.sock.sendall(b"GET /hea")
+            set_clock_ahead(640)
+            assert balancer.sock.recv(1) == b""
+
+
+def test_an_idle_connection_makes_room_for_a_new_one():
+    with serving(max_connections=1) as server:
+        idle = http.client.HTTPConnection(*server.address, timeout=PATIENCE_SECONDS)
+        with contextlib.closing(idle):
+            assert health_over(idle) == server.request("GET", "/health")[0] == 200
+            assert idle.sock.recv(1) == b""
 
 
 def test_connections_are_counted_before_they_send_anything():

@@ -1,14 +1,19 @@
 """The queue, fairness, clients that leave, and SIGTERM."""
 
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
+import openai
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
@@ -27,10 +32,14 @@ from tests.serving import (
     with_pauses,
 )
 from tests.support import speak
+from tfasr.config import ServeConfig
 from tfasr.inference import Recognizer
 from tfasr.inference.litert_engine import LiteRtEngine
+from tfasr.serving import _capacity, _transcriptions
 from tfasr.serving._errors import ClientGone
-from tfasr.serving._turns import Client, Turns
+from tfasr.serving._long_reply import LongReply
+from tfasr.serving._scheduler import Client, FairScheduler
+from tfasr.serving._upload import Upload
 
 SHORT = form(encoded(speak("bad")))
 LONG_TEXTS = ["ab cd ab cd"] * 20
@@ -104,6 +113,110 @@ def test_work_for_a_client_that_has_gone_is_dropped(network, fields):
         assert network.runs == 3 and server.metric("tfasr_upload_bytes") == 0
 
 
+def test_the_audio_of_a_client_that_has_gone_is_freed_without_a_collection(network, monkeypatch):
+    uploads, source = weakref.WeakSet(), Upload.source
+
+    def remembered(upload):
+        uploads.add(upload)
+        return source(upload)
+
+    monkeypatch.setattr(Upload, "source", remembered)
+    gc.disable()
+    try:
+        with serving() as server:
+            with server.begin_post(LONG):
+                wait_until(lambda: network.runs == 1)
+                assert len(uploads) == 1
+                with server.begin_post(LONG):
+                    wait_until(lambda: server.metric("tfasr_waiting_pieces") == 1)
+                wait_until(lambda: len(uploads) == 1)
+            network.allowed.release(1000)
+    finally:
+        gc.enable()
+
+
+@pytest.fixture
+def heartbeats(network, monkeypatch):
+    """Holds the network until the server has sent three heartbeats, and lists their sizes."""
+    sizes, send_heartbeat = [], LongReply.send_heartbeat
+
+    async def counted(reply):
+        send = reply._send
+
+        async def measured(message):
+            sizes.extend([len(message["body"])] if "body" in message else [])
+            await send(message)
+
+        with mock.patch.object(reply, "_send", measured):
+            await send_heartbeat(reply)
+        if len(sizes) == 3:
+            network.allowed.release(1000)
+
+    monkeypatch.setattr(_transcriptions, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(LongReply, "send_heartbeat", counted)
+    return sizes
+
+
+@pytest.mark.parametrize("kind", ["json", "verbose_json", "text", "srt", "vtt"])
+def test_a_long_request_gets_heartbeats_and_then_the_usual_result(heartbeats, monkeypatch, kind):
+    content = encoded(speak("ab cd"))
+    with serving() as server:
+        late = server.transcribe(content, response_format=kind)
+        monkeypatch.setattr(_transcriptions, "HEARTBEAT_SECONDS", PATIENCE_SECONDS)
+        assert late == server.transcribe(content, response_format=kind)
+    assert len(heartbeats) >= 3 and all(heartbeats) and "ab cd" in str(late)
+
+
+def test_a_stream_of_events_gets_heartbeats_before_its_first_words(heartbeats):
+    with serving() as server, server.openai() as client:
+        file = encoded(speak("ab cd"))
+        delta, done = client.audio.transcriptions.create(model="m", file=file, stream=True)
+    assert len(heartbeats) >= 3 and delta.delta == done.text == "ab cd"
+
+
+def test_a_long_request_without_gzip_keeps_its_warnings(heartbeats):
+    content = encoded(speak("ab"))
+    with serving() as server:
+        status, headers, text = server.post(form(content + content[:-2000]))
+    assert status == 200 and "cut short" in headers["X-Tfasr-Warning"]
+    assert text.startswith("\n\n\n") and json.loads(text)["text"].startswith("ab")
+
+
+def test_damage_late_in_a_long_request_gets_its_status(network, heartbeats):
+    samples = np.append(np.tile(with_pauses(LONG_TEXTS), 3), np.nan)
+    with serving() as server:
+        reply = server.post(form(encoded(samples, subtype="FLOAT")))
+        network.allowed.release(1000)
+    assert error_code(reply) == (400, "invalid_audio") and not heartbeats
+
+
+def test_a_failure_after_the_heartbeats_is_no_empty_result(heartbeats, monkeypatch):
+    monkeypatch.setattr(_transcriptions, "formatted", None)
+    with serving() as server, pytest.raises(openai.APIConnectionError):
+        server.transcribe(encoded(speak("ab cd")), response_format="text")
+
+
+@pytest.mark.parametrize(("seconds_for_a_second", "streams"), [(0.2, 3), (5, 1), (0.0001, 128)])
+def test_a_slower_model_takes_fewer_streams(monkeypatch, seconds_for_a_second, streams):
+    recognizer, now = Recognizer(BUNDLE, threads=1), [0.0]
+    kind = type(recognizer.listen())
+    accept = kind.accept
+
+    def slow_accept(listener, samples):
+        now[0] += seconds_for_a_second * len(samples) / recognizer.sample_rate
+        return accept(listener, samples)
+
+    monkeypatch.setattr(kind, "accept", slow_accept)
+    clock = types.SimpleNamespace(perf_counter=lambda: now[0], process_time=lambda: now[0])
+    monkeypatch.setattr(_capacity, "time", clock)
+    assert _capacity.streams_in_real_time(recognizer) == streams
+    if streams == 1:
+        with serving(recognizer, max_streams=ServeConfig().max_streams) as server:
+            with server.websocket(), pytest.raises(InvalidStatus, match="429"):
+                server.websocket("/v1/realtime").__enter__()
+            wait_until(lambda: server.metric("tfasr_clients") == 0)
+
+
 def test_a_live_stream_that_breaks_off_frees_its_place():
     with serving(max_streams=1) as server:
         with server.websocket() as websocket:
@@ -128,36 +241,36 @@ def test_a_full_queue_says_when_to_come_back(network, limits):
 
 
 def test_short_pieces_go_first_and_a_long_one_does_not_starve():
-    turns, order = Turns(1), []
+    scheduler, order = FairScheduler(1), []
 
     def take(name, seconds):
-        with turns.take(Client(), seconds):
+        with scheduler.slot(Client(), seconds):
             order.append(name)
             if name == "short" and len(order) < 15:  # Another one is always waiting.
                 start("short", 1)
 
     def start(name, seconds):
-        waiting = turns.waiting()
+        waiting = scheduler.waiting()
         threads.submit(take, name, seconds)
-        wait_until(lambda: turns.waiting() > waiting)
+        wait_until(lambda: scheduler.waiting() > waiting)
 
     with ThreadPoolExecutor(4) as threads:
-        with turns.take(Client(), 0):
+        with scheduler.slot(Client(), 0):
             start("long", 9.5)
             start("short", 1)
         wait_until(lambda: len(order) == 15)
     assert order.index("long") == 9
 
 
-def test_turns_keep_their_limit_and_lose_no_place_when_clients_are_dropped():
-    turns, running, most_running = Turns(3), set(), [0]
+def test_the_scheduler_keeps_its_limit_and_loses_no_slot_when_clients_are_dropped():
+    scheduler, running, most_running = FairScheduler(3), set(), [0]
 
     def work(seed):
         random, client = np.random.default_rng(seed), Client()
-        threading.Timer(random.uniform(0, 0.05), turns.drop, [client]).start()
+        threading.Timer(random.uniform(0, 0.05), scheduler.drop, [client]).start()
         with pytest.raises(ClientGone):
             while True:
-                with turns.take(client, random.uniform(0, 30)):
+                with scheduler.slot(client, random.uniform(0, 30)):
                     running.add(client)
                     most_running.append(len(running))
                     threading.Event().wait(0.001)
@@ -166,8 +279,8 @@ def test_turns_keep_their_limit_and_lose_no_place_when_clients_are_dropped():
     with ThreadPoolExecutor(12) as threads:
         list(threads.map(work, range(60)))
     assert max(most_running) == 3
-    with turns.take(Client(), 1), turns.take(Client(), 1), turns.take(Client(), 1):
-        assert turns.waiting() == 0
+    with scheduler.slot(Client(), 1), scheduler.slot(Client(), 1), scheduler.slot(Client(), 1):
+        assert scheduler.waiting() == 0
 
 
 def test_sigterm_finishes_what_was_accepted():

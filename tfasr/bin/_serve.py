@@ -1,4 +1,4 @@
-"""Serves a model: OpenAI's transcription API under /v1, and Vosk's WebSocket protocol at /.
+"""Serves a model: OpenAI's file and Realtime APIs under /v1, and Vosk's WebSocket protocol at /.
 
 Usage: tfasr_serve --model=DIR [--host=127.0.0.1] [--port=8000]
 

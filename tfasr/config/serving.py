@@ -8,8 +8,9 @@ from tfasr.config.base import Config, option
 
 LEAST_RATE_HZ = 1000
 MOST_RATE_HZ = 384_000
+MEASURED = -1  # As `max_streams`, it has the server time the model when it starts.
 
-_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*\sA-Z]+")
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*\sA-Z]+|null")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,9 @@ class ServeConfig(Config):
     port: int = option(8000, "The port to listen on; 0 takes a free one.", least=0, most=65535)
     model_name: str = option("tfasr", "What /v1/models lists. A request may give any name.")
     allowed_origins: tuple[str, ...] = option(
-        (), "The web pages that may call the server, such as https://example.com."
+        (),
+        "The web pages that may call the server, such as https://example.com. null is any "
+        "page that is opened as a file or runs in a sandbox.",
     )
     live_rate: int = option(
         8000,
@@ -33,12 +36,18 @@ class ServeConfig(Config):
     max_seconds: float = option(14400.0, "The longest recording in an upload.", least=0.1)
     max_hotwords: int = option(1000, "The most phrases that a client may give.", least=0)
     max_requests: int = option(64, "The most uploads that arrive, wait or run at once.", least=1)
-    max_streams: int = option(128, "The most live streams at once.", least=0)
+    max_streams: int = option(
+        MEASURED,
+        "The most live streams at once; -1 is as many as this machine follows in real time.",
+        least=MEASURED,
+    )
     max_connections: int = option(512, "The most open connections of any kind.", least=1)
     idle_seconds: float = option(
         30.0, "How long a client may stall in sending a request or in reading a reply.", least=0.1
     )
-    live_idle_seconds: float = option(300.0, "How long a live stream may send nothing.", least=0.1)
+    live_idle_seconds: float = option(
+        14400.0, "How long a live stream may send nothing, as when its speaker is muted.", least=0.1
+    )
     live_grace_seconds: float = option(20.0, "How long live streams go on after SIGTERM.", least=0)
 
     def _check_together(self) -> None:
@@ -51,5 +60,5 @@ class ServeConfig(Config):
             if not _ORIGIN.fullmatch(origin):
                 raise InputError(
                     "An allowed origin is a scheme and a host in lower case, with no path or "
-                    f"wildcard, such as http://localhost:3000; got {origin!r}."
+                    f"wildcard, such as http://localhost:3000, or else null; got {origin!r}."
                 )

@@ -1,4 +1,4 @@
-"""A server for a recogniser, with OpenAI's API for files and Vosk's protocol for live audio."""
+"""A server for a recogniser, with OpenAI's APIs for files and live audio, and Vosk's protocol."""
 
 from tfasr.serving._server import Server
 

@@ -13,6 +13,7 @@ from fastapi.requests import HTTPConnection
 from tfasr.serving._errors import Refusal
 
 _PATH_WITHOUT_KEY = "/health"  # For load balancers, which often cannot send one.
+_KEY_SUBPROTOCOL = "openai-insecure-api-key."  # OpenAI's client for browsers appends the key.
 
 
 def is_loopback(host: str) -> bool:
@@ -64,7 +65,7 @@ def _check_host(host: str) -> None:
 
 
 def _offered_keys(request: HTTPConnection) -> list[str]:
-    """Browsers and telephone exchanges can give a WebSocket nothing but a URL."""
+    """Browsers and telephone exchanges can give a WebSocket no headers."""
     keys = []
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
@@ -72,8 +73,11 @@ def _offered_keys(request: HTTPConnection) -> list[str]:
     elif scheme.lower() == "basic":
         with suppress(ValueError):
             keys.append(base64.b64decode(credentials).decode().partition(":")[2])
-    if request.scope["type"] == "websocket" and "api_key" in request.query_params:
-        keys.append(request.query_params["api_key"])
+    if request.scope["type"] == "websocket":
+        keys += request.query_params.getlist("api_key")[-1:]
+        subprotocols = request.scope["subprotocols"]
+        offered = [name for name in subprotocols if name.startswith(_KEY_SUBPROTOCOL)]
+        keys += [name.removeprefix(_KEY_SUBPROTOCOL) for name in offered[-1:]]
     return keys
 
 

@@ -11,16 +11,19 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tfasr.serving._access import Access
-from tfasr.serving._errors import Refusal, as_refusal
+from tfasr.serving._errors import Refusal, as_refusal, server_stopping
+from tfasr.serving._realtime import RealtimeSession
 from tfasr.serving._service import FILE, LIVE, Service
 from tfasr.serving._transcriptions import WARNING_HEADER, Transcriptions
-from tfasr.serving._vosk import serve_stream
+from tfasr.serving._vosk import VoskSession
 
 _TRANSCRIPTIONS_PATH = "/v1/audio/transcriptions"
+_REALTIME_PATH = "/v1/realtime"
+_PATHS_HINT = f"POST files to {_TRANSCRIPTIONS_PATH}, or open a WebSocket at {_REALTIME_PATH} or /."
 
 
 def create_app(service: Service, access: Access) -> FastAPI:
-    """It has no pages, since `Access` trusts the server's own origin."""
+    """The application serves no HTML, because requests from its own origin are trusted."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     model = {
         "id": service.config.model_name,
@@ -45,13 +48,21 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def metrics() -> Response:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.websocket("/{path:path}")  # Vosk's server ignores the path too.
-    async def live(websocket: WebSocket) -> None:
-        await serve_stream(websocket, service)
+    @app.websocket("/")
+    async def vosk(websocket: WebSocket) -> None:
+        await VoskSession.serve(websocket, service)
+
+    @app.websocket(_REALTIME_PATH)
+    async def realtime(websocket: WebSocket) -> None:
+        await RealtimeSession.serve(websocket, service)
+
+    @app.websocket("/{path:path}")
+    async def no_such_websocket(websocket: WebSocket) -> None:
+        raise Refusal(404, "unknown_url", f"Not Found. {_PATHS_HINT}")
 
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
-        message = f"{error.detail}. POST files to {_TRANSCRIPTIONS_PATH}, or open a WebSocket at /."
+        message = f"{error.detail}. {_PATHS_HINT}"
         response = Refusal(error.status_code, "unknown_url", message).response()
         response.headers.update(error.headers or {})
         return response
@@ -84,6 +95,8 @@ class _Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             self._access.check(HTTPConnection(scope))
+            if self._service.is_stopping:
+                raise server_stopping()
             await self._app(scope, receive, send)
         except Exception as error:
             refusal = as_refusal(error)

@@ -50,12 +50,19 @@ class Refusal(Exception):
             headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         if self.status == 401:
             headers["WWW-Authenticate"] = "Bearer"
+        if self.status == 408:
+            headers["Connection"] = "close"
         return JSONResponse(self.content(), self.status, headers)
 
 
 def invalid(param: str | None, message: str) -> Refusal:
     """The refusal of a wrong value."""
     return Refusal(400, "invalid_value", message, param)
+
+
+def server_stopping() -> Refusal:
+    """The refusal of new work, and the end of live streams, after SIGTERM."""
+    return Refusal(503, "server_stopping", "The server is stopping. Connect again.")
 
 
 def as_refusal(error: Exception) -> Refusal:

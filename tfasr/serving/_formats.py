@@ -1,5 +1,6 @@
 """A transcript in each of OpenAI's response formats."""
 
+import json
 import math
 import statistics
 import zlib
@@ -7,13 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi.responses import JSONResponse, Response
-
 from tfasr.formats.transcripts.results import Transcript, Word
 from tfasr.formats.transcripts.sentences import sentence_starts
 from tfasr.serving._options import Options
 
-_SUBTITLE_TYPES = {"srt": "text/plain", "vtt": "text/vtt"}
+_TEXT_TYPES = {"text": "text/plain", "srt": "text/plain", "vtt": "text/vtt"}
 _PAUSE_SECONDS = 0.7
 _LONGEST_SEGMENT_SECONDS = 30.0
 _LEAST_CONFIDENCE = 0.001  # Confidences are rounded, and so may be 0.
@@ -34,25 +33,67 @@ class Outcome:
     warnings: list[str]
 
 
-def formatted(outcome: Outcome, options: Options) -> Response:
-    """The reply in the format that the request asked for."""
+def media_type_of(options: Options) -> str:
+    """The type of what `formatted` returns."""
+    return _TEXT_TYPES.get(options.response_format, "application/json")
+
+
+def formatted(outcome: Outcome, options: Options) -> bytes:
+    """The body of the reply, in the format that the request asked for."""
     transcript, kind = outcome.transcript, options.response_format
     if kind == "text":
-        return Response(transcript.text + "\n", media_type="text/plain")
-    if kind in _SUBTITLE_TYPES:
-        return Response(transcript.formatted(kind, ""), media_type=_SUBTITLE_TYPES[kind])
-    content: dict[str, Any] = {"text": transcript.text}
+        return f"{transcript.text}\n".encode()
+    if kind in _TEXT_TYPES:
+        return transcript.formatted(kind, "").encode()
+    content = _result(outcome, options)
     if kind == "verbose_json":
         content |= _details(outcome, options)
     content["usage"] = {"type": "duration", "seconds": math.ceil(outcome.seconds)}
-    return JSONResponse(content)
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def delta_event(part: Transcript, prefix: str, space: str, options: Options) -> dict[str, Any]:
+    """The event for a part of a streamed reply. `prefix` separates it from the part before."""
+    event: dict[str, Any] = {"type": "transcript.text.delta", "delta": prefix + part.text}
+    if options.has_logprobs:
+        event["logprobs"] = logprobs_of(part, prefix, space)
+    return event
+
+
+def done_event(outcome: Outcome, options: Options) -> dict[str, Any]:
+    """The last event of a streamed reply."""
+    event = {"type": "transcript.text.done", **_result(outcome, options)}
+    if outcome.warnings:
+        event["warnings"] = outcome.warnings
+    return event
+
+
+def logprobs_of(transcript: Transcript, prefix: str, space: str) -> list[dict[str, Any]]:
+    """OpenAI's `logprobs`, with a token for each word. `prefix` stands before the first."""
+    logprobs = []
+    for position, word in enumerate(transcript.words):
+        token = (space if position else prefix) + word.word
+        logprob = round(_log_confidence(word), 4)
+        logprobs.append({"token": token, "bytes": list(token.encode()), "logprob": logprob})
+    return logprobs
+
+
+def _result(outcome: Outcome, options: Options) -> dict[str, Any]:
+    result: dict[str, Any] = {"text": outcome.transcript.text}
+    if options.has_logprobs:
+        result["logprobs"] = logprobs_of(outcome.transcript, "", outcome.space)
+    return result
+
+
+def _log_confidence(word: Word) -> float:
+    return math.log(max(word.confidence, _LEAST_CONFIDENCE))
 
 
 def _details(outcome: Outcome, options: Options) -> dict[str, Any]:
     transcript = outcome.transcript
     details: dict[str, Any] = {
         "task": "transcribe",
-        "language": options.language or "unknown",
+        "language": options.language or "",
         "duration": round(outcome.seconds, 3),
     }
     if "word" in options.granularities:
@@ -70,7 +111,6 @@ def _details(outcome: Outcome, options: Options) -> dict[str, Any]:
 def _segment(number: int, words: Sequence[Word], space: str) -> dict[str, Any]:
     """As Whisper's, its text begins with a space, and it has all the fields that clients expect."""
     text = space + space.join(word.word for word in words)
-    log_probs = [math.log(max(word.confidence, _LEAST_CONFIDENCE)) for word in words]
     return {
         "id": number,
         "seek": 0,
@@ -79,7 +119,7 @@ def _segment(number: int, words: Sequence[Word], space: str) -> dict[str, Any]:
         "text": text,
         "tokens": [],
         "temperature": 0.0,
-        "avg_logprob": round(statistics.fmean(log_probs), 3),
+        "avg_logprob": round(statistics.fmean(map(_log_confidence, words)), 3),
         "compression_ratio": round(len(text.encode()) / len(zlib.compress(text.encode())), 3),
         "no_speech_prob": 0.0,
     }

@@ -1,6 +1,7 @@
 """The fields of a transcription request, as OpenAI's API names them."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfasr.serving._errors import invalid
@@ -14,39 +15,47 @@ Fields = Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True)
 class Options:
-    """`language` is only repeated in the reply."""
+    """What a request asks for. `language` is an ISO 639-1 code, or None if it states none."""
 
     response_format: str
     granularities: Sequence[str]
     is_streamed: bool
+    has_logprobs: bool
     prompt: str
     keywords: Sequence[str]
-    language: str
+    language: str | None
 
     @property
-    def needs_times(self) -> bool:
-        """Whether the reply holds more than the text."""
-        return self.response_format not in _FORMATS_WITHOUT_TIMES
+    def needs_words(self) -> bool:
+        """Whether the reply needs the words' times or confidences."""
+        return self.has_logprobs or self.response_format not in _FORMATS_WITHOUT_TIMES
 
 
 def read_options(fields: Fields) -> Options:
     """Other fields, such as `model` and `temperature`, are accepted and change nothing."""
+    response_format = _choice(fields, "response_format", _FORMATS)
     granularities = fields.get("timestamp_granularities", ["segment"])
     if not set(granularities) <= set(_GRANULARITIES):
         raise invalid("timestamp_granularities", "A timestamp granularity is segment or word.")
-    options = Options(
-        response_format=_choice(fields, "response_format", _FORMATS),
+    if "word" in granularities and response_format != "verbose_json":
+        raise invalid("timestamp_granularities", "Word times need response_format=verbose_json.")
+    asks_for_stream = _choice(fields, "stream", ("false", "true")) == "true"
+    return Options(
+        response_format=response_format,
         granularities=granularities,
-        is_streamed=_choice(fields, "stream", ("false", "true")) == "true",
+        # At OpenAI only whisper-1 gives the formats with times, and it ignores `stream`.
+        is_streamed=asks_for_stream and response_format in _FORMATS_WITHOUT_TIMES,
+        has_logprobs="logprobs" in fields.get("include", []),
         prompt=_last(fields, "prompt"),
         keywords=fields.get("keywords", []),
-        language=_last(fields, "language"),
+        language=stated_language(fields.get("languages") or [_last(fields, "language")]),
     )
-    if "word" in granularities and options.response_format != "verbose_json":
-        raise invalid("timestamp_granularities", "Word times need response_format=verbose_json.")
-    if options.is_streamed and options.needs_times:
-        raise invalid("stream", "stream=true goes with response_format=json or text.")
-    return options
+
+
+def stated_language(tags: Iterable[str]) -> str | None:
+    """The language that tags such as `en` and `en-GB` name, or None unless they name just one."""
+    codes = {re.split("[-_]", tag.strip().lower())[0] for tag in tags} - {"", "auto"}
+    return codes.pop() if len(codes) == 1 else None
 
 
 def _last(fields: Fields, name: str) -> str:

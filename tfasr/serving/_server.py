@@ -1,31 +1,39 @@
 """Opens the socket, runs uvicorn on it, and stops without losing what was accepted."""
 
 import asyncio
-import functools
+import ctypes
 import logging
+import platform
 import re
 import signal
 import socket
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from types import FrameType
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from tfasr._errors import InputError
 from tfasr.config import ServeConfig
+from tfasr.config.serving import MEASURED
 from tfasr.inference import Recognizer
 from tfasr.serving._access import Access, is_loopback
 from tfasr.serving._app import create_app
-from tfasr.serving._connections import HttpConnection, LiveConnection
+from tfasr.serving._capacity import streams_in_real_time
+from tfasr.serving._connections import KEEP_ALIVE_SECONDS, Connections
 from tfasr.serving._service import Service
-from tfasr.serving._vosk import MOST_MESSAGE_BYTES
+from tfasr.serving._session import MOST_MESSAGE_BYTES
 
 _LOG = logging.getLogger(__name__)
 
 _API_KEY = re.compile("[!-~]+")
 _BACKLOG_CONNECTIONS = 2048
+_PING_SECONDS = 20.0  # As in Vosk's server. Jigasi hangs up after 30 s without any traffic.
+_CHECK_SECONDS = 0.1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_MALLOC_ARENA_MAX = -8  # The number of this setting in glibc's malloc.h.
 # Their messages quote hotwords, URLs with keys in them, and bytes of uploads.
 _LOGGERS_THAT_QUOTE_CLIENTS = ("tfasr.inference", "uvicorn.error", "python_multipart")
 
@@ -48,68 +56,88 @@ class Server:
         self._socket = _listening_socket(self._config, has_key=api_key is not None)
         host, port = self._socket.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        self._uvicorn: _Uvicorn | None = None
         self._is_stopped = False
 
     def run(self, recognizer: Recognizer) -> None:
         """Serves until `stop` is called or, in the main thread, until SIGTERM or SIGINT comes."""
-        with self._socket, closing(Service(recognizer, self._config)) as service:
+        _share_freed_memory()
+        with self._socket, _silenced_loggers():
             recognizer.listen()  # This refuses a model that takes no audio.
-            self._uvicorn = _Uvicorn(service, self._access)
-            self._uvicorn.should_exit = self._is_stopped
-            with _silenced_loggers():
-                self._uvicorn.run_at(self._socket, self.url)
+            max_streams = self._config.max_streams
+            if max_streams == MEASURED:
+                max_streams = streams_in_real_time(recognizer)
+                _LOG.info("Taking up to %d live streams; --max_streams changes that.", max_streams)
+            with closing(Service(recognizer, self._config, max_streams)) as service:
+                asyncio.run(self._serve(service))
 
     def stop(self) -> None:
         """Has `run` finish what was accepted, and return. Any thread may call this."""
         self._is_stopped = True
-        if self._uvicorn:
-            self._uvicorn.should_exit = True
 
+    async def _serve(self, service: Service) -> None:
+        connections = Connections(self._config)
+        server = _uvicorn_server(create_app(service, self._access), connections)
+        serving = asyncio.create_task(server.serve([self._socket]))
 
-class _Uvicorn(uvicorn.Server):
-    def __init__(self, service: Service, access: Access) -> None:
-        self._service = service
-        self._url = ""
-        http: Any = functools.partial(HttpConnection, service.config)
-        live: Any = functools.partial(LiveConnection, service.config)
-        config = uvicorn.Config(
-            create_app(service, access),
-            loop="asyncio",
-            http=http,
-            ws=live,
-            ws_max_size=MOST_MESSAGE_BYTES,
-            ws_per_message_deflate=False,
-            ws_ping_interval=None,  # A pong would wait behind all the audio that was sent.
-            backlog=_BACKLOG_CONNECTIONS,
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-        )
-        super().__init__(config)
+        async def serve_until(is_done: Callable[[], bool]) -> None:
+            while not (is_done() or serving.done()):
+                await asyncio.wait([serving], timeout=_CHECK_SECONDS)
+                connections.close_stalled()
 
-    def run_at(self, listening: socket.socket, url: str) -> None:
-        self._url = url
-        self.run([listening])
+        await serve_until(lambda: server.started)
+        # These replace uvicorn's handlers, which would close live streams without their results.
+        _handle_stop_signals(self._on_stop_signal)
+        _LOG.info("Listening on %s", self.url)
+        await serve_until(lambda: self._is_stopped)
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        _LOG.info("Listening on %s", self._url)
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for port in server.servers:
+            port.close()
+        service.streams_end_at = asyncio.get_running_loop().time() + self._config.live_grace_seconds
         with suppress(BrokenPipeError):  # The signal may have ended the log's reader too.
             _LOG.info("Finishing what was accepted. Another signal stops at once.")
-        grace_seconds = self._service.config.live_grace_seconds
-        self._service.streams_end_at = asyncio.get_running_loop().time() + grace_seconds
-        await super().shutdown(sockets)
+        await serve_until(lambda: not connections.has_websockets())
+        server.should_exit = True
+        await serve_until(serving.done)
+        serving.result()
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """uvicorn would raise the signal again at the end, and so never exit with status 0."""
-        self.should_exit = True
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)
+    def _on_stop_signal(self, *_: object) -> None:
+        self.stop()
+        _handle_stop_signals(signal.SIG_DFL)
+
+
+def _uvicorn_server(app: ASGIApp, connections: Connections) -> uvicorn.Server:
+    plain = uvicorn.Config(app, http="h11", log_config=None)
+    plain.load()
+    http: Any = connections.protocol_factory(plain.http_protocol_class)
+    config = uvicorn.Config(
+        connections.tracking(app),
+        http=http,
+        ws="websockets-sansio",
+        ws_max_size=MOST_MESSAGE_BYTES,
+        ws_per_message_deflate=False,
+        ws_ping_interval=_PING_SECONDS,
+        ws_ping_timeout=None,  # A pong waits behind all the audio that was sent before it.
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        backlog=_BACKLOG_CONNECTIONS,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
+    return uvicorn.Server(config)
+
+
+def _handle_stop_signals(handler: Callable[..., None] | signal.Handlers) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number in _STOP_SIGNALS:
+            signal.signal(number, handler)
+
+
+def _share_freed_memory() -> None:
+    """glibc gives each thread its own heap, and each heap would keep the most that it ever held."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_MALLOC_ARENA_MAX, 1)
 
 
 def _listening_socket(config: ServeConfig, *, has_key: bool) -> socket.socket:

@@ -4,31 +4,29 @@ import asyncio
 import functools
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastapi import Request
+from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference import Recognizer
 from tfasr.serving._errors import CLIENT_GONE_STATUS, ClientGone, as_refusal, invalid
 from tfasr.serving._form import read_form
-from tfasr.serving._formats import Outcome, formatted
-from tfasr.serving._hotwords import checked_hotwords, favouring, terms_of
+from tfasr.serving._formats import Outcome, delta_event, done_event, formatted, media_type_of
+from tfasr.serving._hotwords import favouring, hotwords_of_request
+from tfasr.serving._long_reply import EVENT_STREAM, HEARTBEAT_SECONDS, LongReply
 from tfasr.serving._options import Options, read_options
+from tfasr.serving._scheduler import Client
 from tfasr.serving._service import FILE, Service
-from tfasr.serving._turns import Client
 from tfasr.serving._upload import Upload
 
 WARNING_HEADER = "X-Tfasr-Warning"
 
 _MOST_WARNINGS = 5
-_EVENT_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),  # Or nginx would hold the events back.
-]
+
+Event = dict[str, Any]
 
 
 class Transcriptions:
@@ -63,90 +61,126 @@ class _Transcription:
         self._file = file
         self._options = options
         self._arrived_at = time.monotonic()
+        self._hotword_warnings: list[str] = []
+        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
 
     async def answer(self, request: Request, send: Send) -> int:
-        """Sends the reply, and returns the status to count."""
+        """Sends the reply, and returns the status to count.
+
+        An error before the reply has begun is raised, and so gets its own status.
+        """
         watching = asyncio.create_task(self._drop_when_gone(request))
+        work = self._start()
         try:
             if self._options.is_streamed:
-                return await self._send_events(send)
-            outcome = await self._start(on_text=lambda text: None)
-            response = await self._service.in_thread(formatted, outcome, self._options)
-            if outcome.warnings:
-                response.headers[WARNING_HEADER] = " ".join(outcome.warnings)
-            await response(request.scope, request.receive, send)
-            return response.status_code
+                return await self._send_events(work, LongReply(request, send, EVENT_STREAM))
+            return await self._send_result(work, request, send)
         finally:
             watching.cancel()
+            work.cancel()
 
     async def _drop_when_gone(self, request: Request) -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        self._service.turns.drop(self._client)
+        self._service.scheduler.drop(self._client)
 
-    async def _send_events(self, send: Send) -> int:
-        """An error before the first words is raised, and so gets its own status."""
-        deltas: asyncio.Queue[str | None] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-        work = self._start(on_text=lambda text: loop.call_soon_threadsafe(deltas.put_nowait, text))
-        work.add_done_callback(lambda _: deltas.put_nowait(None))
-        delta = await deltas.get()
-        if delta is None:
-            work.result()
-            delta = ""  # A stream always begins with a delta.
-            deltas.put_nowait(None)
-        await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
-        while delta is not None:
-            await _send_event(send, {"type": "transcript.text.delta", "delta": delta})
-            delta = await deltas.get()
-        status, last_event = _ending(work)
-        await _send_event(send, last_event)
-        await send({"type": "http.response.body"})
-        return status
+    async def _send_result(
+        self, work: asyncio.Future[Outcome], request: Request, send: Send
+    ) -> int:
+        media_type = media_type_of(self._options)
+        long_reply = LongReply(request, send, media_type)
+        if long_reply.has_heartbeat and not await _ends_before_heartbeat(work):
+            return await self._send_late_result(work, long_reply)
+        outcome = await work
+        body = await self._service.in_thread(formatted, outcome, self._options)
+        response = Response(body, headers=_warning_header(outcome.warnings), media_type=media_type)
+        await response(request.scope, request.receive, send)
+        return 200
 
-    def _start(self, on_text: Callable[[str], object]) -> asyncio.Future[Outcome]:
+    async def _send_late_result(self, work: asyncio.Future[Outcome], reply: LongReply) -> int:
+        """Decodes the whole upload first, since the status cannot be changed once it is sent."""
+        upload = self._new_upload()
+        await self._service.in_thread(upload.check_whole)
+        await reply.begin(_warning_header(self._warnings(upload)))
+        while not await _ends_before_heartbeat(work):
+            await reply.send_heartbeat()
+        try:
+            body = await self._service.in_thread(formatted, work.result(), self._options)
+        except ClientGone:
+            raise
+        except Exception as error:
+            # The reply is left unfinished, so the connection breaks and the client sees an error.
+            return as_refusal(error).status
+        await reply.write(body, is_last=True)
+        return 200
+
+    async def _send_events(self, work: asyncio.Future[Outcome], reply: LongReply) -> int:
+        work.add_done_callback(lambda _: self._events.put_nowait(None))
+        has_deltas = False
+        while delta := await self._next_delta(reply):
+            await reply.write(_encoded(delta))
+            has_deltas = True
+        try:
+            outcome = work.result()
+        except Exception as error:
+            if isinstance(error, ClientGone) or not reply.has_begun:
+                raise
+            refusal = as_refusal(error)
+            await reply.write(_encoded(refusal.content()), is_last=True)
+            return refusal.status
+        if not has_deltas:  # OpenAI's streams always begin with a delta.
+            await reply.write(_encoded(delta_event(Transcript(""), "", "", self._options)))
+        await reply.write(_encoded(done_event(outcome, self._options)), is_last=True)
+        return 200
+
+    async def _next_delta(self, reply: LongReply) -> Event | None:
+        """Returns None once the work has ended, and sends heartbeats while it waits."""
+        getting = asyncio.ensure_future(self._events.get())
+        while not await _ends_before_heartbeat(getting):
+            await reply.send_heartbeat()
+        return getting.result()
+
+    def _start(self) -> asyncio.Future[Outcome]:
         recognizer = self._service.recognizer_for(self._client)
-        return self._service.in_thread(self._transcribe, recognizer, on_text)
+        loop = asyncio.get_running_loop()
+        on_delta = functools.partial(loop.call_soon_threadsafe, self._events.put_nowait)
+        return self._service.in_thread(self._transcribe, recognizer, on_delta)
 
-    def _transcribe(self, recognizer: Recognizer, on_text: Callable[[str], object]) -> Outcome:
-        """Runs in a thread. `on_text` is told what each part adds to the text."""
-        config, metrics = self._service.config, self._service.metrics
-        hotwords = _hotwords(self._options, config.max_hotwords)
-        upload = Upload(self._file, self._client, config.max_seconds)
-        source = upload.source()
-        recognizer = favouring(recognizer, hotwords, upload.warnings)
+    def _transcribe(self, recognizer: Recognizer, on_delta: Callable[[Event], object]) -> Outcome:
+        """Runs in a thread. For a streamed reply, `on_delta` gets the event of each part."""
+        options, metrics, space = self._options, self._service.metrics, recognizer.space
+        most_hotwords = self._service.config.max_hotwords
+        hotwords = hotwords_of_request(options.keywords, options.prompt, most_hotwords)
+        recognizer = favouring(recognizer, hotwords, self._hotword_warnings)
+        upload = self._new_upload()
         parts: list[Transcript] = []
-        for part in recognizer.recognize_in_parts(source, with_words=self._options.needs_times):
-            if part.text:
-                on_text(recognizer.space + part.text if parts else part.text)
-                parts.append(part)
-        transcript = parts[0] if len(parts) == 1 else joined(parts, recognizer.space, 1)
+        for part in recognizer.recognize_in_parts(upload.source(), with_words=options.needs_words):
+            if not part.text:
+                continue
+            if options.is_streamed:
+                on_delta(delta_event(part, space if parts else "", space, options))
+            parts.append(part)
+        transcript = parts[0] if len(parts) == 1 else joined(parts, space, 1)
         metrics.audio_seconds.labels(FILE).inc(upload.seconds)
         metrics.delay.labels(FILE).observe(time.monotonic() - self._arrived_at)
-        warnings = list(dict.fromkeys(upload.warnings))[:_MOST_WARNINGS]
-        return Outcome(transcript, upload.seconds, recognizer.space, warnings)
+        return Outcome(transcript, upload.seconds, space, self._warnings(upload))
+
+    def _new_upload(self) -> Upload:
+        return Upload(self._file, self._client, self._service.config.max_seconds)
+
+    def _warnings(self, upload: Upload) -> list[str]:
+        return list(dict.fromkeys(self._hotword_warnings + upload.warnings))[:_MOST_WARNINGS]
 
 
-def _hotwords(options: Options, most: int) -> list[str]:
-    keywords = checked_hotwords(options.keywords, "keywords", most)
-    return keywords + checked_hotwords(terms_of(options.prompt), "prompt", most)
+async def _ends_before_heartbeat(future: asyncio.Future[Any]) -> bool:
+    """Waits for `future`, but only until the next heartbeat is due."""
+    await asyncio.wait([future], timeout=HEARTBEAT_SECONDS)
+    return future.done()
 
 
-def _ending(work: asyncio.Future[Outcome]) -> tuple[int, dict[str, Any]]:
-    """The status to count for a stream of events, and its last event."""
-    try:
-        outcome = work.result()
-    except ClientGone:
-        raise
-    except Exception as error:
-        refusal = as_refusal(error)
-        return refusal.status, refusal.content()
-    event: dict[str, Any] = {"type": "transcript.text.done", "text": outcome.transcript.text}
-    if outcome.warnings:
-        event["warnings"] = outcome.warnings
-    return 200, event
+def _warning_header(warnings: Sequence[str]) -> dict[str, str]:
+    return {WARNING_HEADER: " ".join(warnings)} if warnings else {}
 
 
-async def _send_event(send: Send, event: dict[str, Any]) -> None:
-    body = f"data: {json.dumps(event)}\n\n".encode()
-    await send({"type": "http.response.body", "body": body, "more_body": True})
+def _encoded(event: Event) -> bytes:
+    return f"data: {json.dumps(event)}\n\n".encode()

@@ -11,7 +11,7 @@ from tfasr._errors import InputError
 from tfasr.config.serving import MOST_RATE_HZ
 from tfasr.formats.audio.reading import AudioSource, ReadingStopped, Sound, open_sound
 from tfasr.serving._errors import ClientGone, Refusal
-from tfasr.serving._turns import Client
+from tfasr.serving._scheduler import Client
 
 _NAME = "the upload"
 _MOST_CHANNELS = 8
@@ -49,9 +49,13 @@ class Upload:
             self._check_length((sound.frames or 0) / sound.rate)
         may_be_too_long = len(self._content) > self._max_seconds * _LEAST_USUAL_BYTES_PER_SECOND
         if sound.frames is None and may_be_too_long:
-            for _ in self._blocks(0):  # Decoding finds that out far sooner than recognition would.
-                pass
+            self.check_whole()  # Decoding finds that out far sooner than recognition would.
         return AudioSource(_NAME, content=Sound(sound.rate, sound.channels, None, self._blocks))
+
+    def check_whole(self) -> None:
+        """Decodes all of the audio, to raise any error and gather all warnings."""
+        for _ in self._blocks(0):
+            pass
 
     def _blocks(self, first: int) -> Iterator[np.ndarray]:
         frames = 0
@@ -60,7 +64,7 @@ class Upload:
                 self._check_reading()
                 frames += len(block)
                 self._check_length(frames / sound.rate)
-                if not np.abs(block).max(initial=0) <= _LARGEST_SAMPLE:
+                if not are_usable_samples(block):
                     raise _invalid_audio("The upload holds samples that are NaN or far too large.")
                 self.seconds = max(self.seconds, frames / sound.rate)
                 yield block
@@ -104,6 +108,11 @@ class Upload:
 
     def _warn(self, message: str) -> None:
         self.warnings.append(_capitalized(message))
+
+
+def are_usable_samples(samples: np.ndarray) -> bool:
+    """Whether no sample is NaN, or so large that recognition would overflow."""
+    return bool(np.abs(samples).max(initial=0) <= _LARGEST_SAMPLE)
 
 
 def _invalid_audio(message: str) -> Refusal:

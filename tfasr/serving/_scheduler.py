@@ -17,7 +17,7 @@ from tfasr.serving._errors import ClientGone
 
 
 class Client:
-    """One request or live stream. Only `Turns` changes it."""
+    """One request or live stream. Only `FairScheduler` changes it."""
 
     def __init__(self) -> None:
         self.is_gone = False
@@ -28,15 +28,15 @@ class _Piece(NamedTuple):
     due: float
     number: int
     client: Client
-    called: threading.Event
+    may_start: threading.Event
 
 
-class Turns:
-    """Lets `places` pieces run at the same time. Any thread may call it."""
+class FairScheduler:
+    """Lets `slots` pieces run at the same time. Any thread may call it."""
 
-    def __init__(self, places: int) -> None:
+    def __init__(self, slots: int) -> None:
         self._lock = threading.Lock()
-        self._free_places = places
+        self._free_slots = slots
         self._now = 0.0
         self._numbers = itertools.count()
         self._waiting: list[_Piece] = []
@@ -47,7 +47,7 @@ class Turns:
         return len(self._waiting)
 
     @contextmanager
-    def take(self, client: Client, seconds: float) -> Iterator[None]:
+    def slot(self, client: Client, seconds: float) -> Iterator[None]:
         """Waits for the turn of a piece of so many seconds. Raises `ClientGone` after `drop`."""
         with self._lock:
             if client.is_gone:
@@ -55,9 +55,9 @@ class Turns:
             client.last_due = max(client.last_due, self._now) + seconds
             piece = _Piece(client.last_due, next(self._numbers), client, threading.Event())
             heapq.heappush(self._waiting, piece)
-            self._call_next()
+            self._start_next()
         try:
-            piece.called.wait()
+            piece.may_start.wait()
             if client.is_gone:
                 raise ClientGone
             yield
@@ -65,8 +65,8 @@ class Turns:
             with self._lock:
                 if piece.number in self._running:
                     self._running.remove(piece.number)
-                    self._free_places += 1
-                    self._call_next()
+                    self._free_slots += 1
+                    self._start_next()
 
     def drop(self, client: Client) -> None:
         """Ends the wait of the client's pieces, and lets it run no others."""
@@ -74,14 +74,14 @@ class Turns:
             client.is_gone = True
             for piece in self._waiting:
                 if piece.client is client:
-                    piece.called.set()
+                    piece.may_start.set()
             self._waiting = [piece for piece in self._waiting if piece.client is not client]
             heapq.heapify(self._waiting)
 
-    def _call_next(self) -> None:
-        if self._free_places and self._waiting:
+    def _start_next(self) -> None:
+        if self._free_slots and self._waiting:
             piece = heapq.heappop(self._waiting)
-            self._free_places -= 1
+            self._free_slots -= 1
             self._running.add(piece.number)
             self._now = max(self._now, piece.due)
-            piece.called.set()
+            piece.may_start.set()
