@@ -8,7 +8,6 @@ from tfasr.config.base import Config, option
 
 LEAST_RATE_HZ = 1000
 MOST_RATE_HZ = 384_000
-MEASURED = -1  # As `max_streams`, it has the server time the model when it starts.
 
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*\sA-Z]+|null")
 
@@ -36,10 +35,10 @@ class ServeConfig(Config):
     max_seconds: float = option(14400.0, "The longest recording in an upload.", least=0.1)
     max_hotwords: int = option(1000, "The most phrases that a client may give.", least=0)
     max_requests: int = option(64, "The most uploads that arrive, wait or run at once.", least=1)
-    max_streams: int = option(
-        MEASURED,
-        "The most live streams at once; -1 is as many as this machine follows in real time.",
-        least=MEASURED,
+    max_streams: int | None = option(
+        None,
+        "The most live streams; auto is as many as this machine follows in real time.",
+        least=0,
     )
     max_connections: int = option(512, "The most open connections of any kind.", least=1)
     idle_seconds: float = option(

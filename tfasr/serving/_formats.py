@@ -78,8 +78,14 @@ def logprobs_of(transcript: Transcript, prefix: str, space: str) -> list[dict[st
     return logprobs
 
 
+def languages_of(transcript: Transcript) -> list[dict[str, str]]:
+    """OpenAI's `languages`, which is empty if no language was detected."""
+    return [{"code": transcript.language}] if transcript.language else []
+
+
 def _result(outcome: Outcome, options: Options) -> dict[str, Any]:
     result: dict[str, Any] = {"text": outcome.transcript.text}
+    result["languages"] = languages_of(outcome.transcript)
     if options.has_logprobs:
         result["logprobs"] = logprobs_of(outcome.transcript, "", outcome.space)
     return result
@@ -93,7 +99,7 @@ def _details(outcome: Outcome, options: Options) -> dict[str, Any]:
     transcript = outcome.transcript
     details: dict[str, Any] = {
         "task": "transcribe",
-        "language": options.language or "",
+        "language": transcript.language or options.language or "",
         "duration": round(outcome.seconds, 3),
     }
     if "word" in options.granularities:

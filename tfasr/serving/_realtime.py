@@ -14,7 +14,7 @@ from fastapi import WebSocket
 
 from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.serving._errors import Refusal, invalid
-from tfasr.serving._formats import logprobs_of
+from tfasr.serving._formats import languages_of, logprobs_of
 from tfasr.serving._live_audio import AudioFormat
 from tfasr.serving._realtime_config import RealtimeConfig
 from tfasr.serving._scheduler import Client
@@ -178,6 +178,7 @@ class RealtimeSession(Session):
         result: dict[str, Any] = {
             "content_index": 0,
             "transcript": transcript.text,
+            "languages": languages_of(transcript),
             "usage": {"type": "duration", "seconds": round(end_seconds - turn.start_seconds, 3)},
         }
         if self._config.include:

@@ -17,7 +17,6 @@ from starlette.types import ASGIApp
 
 from tfasr._errors import InputError
 from tfasr.config import ServeConfig
-from tfasr.config.serving import MEASURED
 from tfasr.inference import Recognizer
 from tfasr.serving._access import Access, is_loopback
 from tfasr.serving._app import create_app
@@ -64,7 +63,7 @@ class Server:
         with self._socket, _silenced_loggers():
             recognizer.listen()  # This refuses a model that takes no audio.
             max_streams = self._config.max_streams
-            if max_streams == MEASURED:
+            if max_streams is None:
                 max_streams = streams_in_real_time(recognizer)
                 _LOG.info("Taking up to %d live streams; --max_streams changes that.", max_streams)
             with closing(Service(recognizer, self._config, max_streams)) as service:

@@ -143,7 +143,10 @@ class _Transcription:
     def _start(self) -> asyncio.Future[Outcome]:
         recognizer = self._service.recognizer_for(self._client)
         loop = asyncio.get_running_loop()
-        on_delta = functools.partial(loop.call_soon_threadsafe, self._events.put_nowait)
+
+        def on_delta(event: Event) -> None:
+            loop.call_soon_threadsafe(self._events.put_nowait, event)
+
         return self._service.in_thread(self._transcribe, recognizer, on_delta)
 
     def _transcribe(self, recognizer: Recognizer, on_delta: Callable[[Event], object]) -> Outcome:
