@@ -27,6 +27,7 @@ from tfasr.training._fine_tuning import FineTuning
 from tfasr.training._frozen_layers import FrozenCache, announce_time
 from tfasr.training._loop import Loop, TrainResult
 from tfasr.training._optimizer import AdamW
+from tfasr.training._stored_subwords import keep_stored_subwords
 from tfasr.training._task import Sums, Task
 from tfasr.training.schedules import NO_EPOCHS, WarmupDecay, default_epochs
 from tfasr.units.pronouncing import log_guesses
@@ -160,6 +161,7 @@ def fit_speech_model(
     """Runs the loop. `settings` is what else must not change when the run resumes."""
     if config.epochs == 0:
         raise InputError(NO_EPOCHS)
+    keep_stored_subwords(model, directory)
     train = speech_batches(model, dataset, "train", config, augment, run.seed, run.jit_compile)
     dev = dataset.dev and speech_batches(model, dataset, "dev", config, None, None, run.jit_compile)
     if model.lexicon:
