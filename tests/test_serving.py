@@ -96,6 +96,9 @@ def test_the_two_sides_of_a_call_are_recognised_apart(server, tmp_path):
     )
     assert [word.model_dump() for word in result.words] == transcribed(content, tmp_path)["words"]
     assert {word.channel for word in result.words} == {0, 1}
+    segments = server.transcribe(content, response_format="verbose_json").segments
+    assert [segment.channel for segment in segments] == [0, 1, 0, 1]
+    assert server.transcribe(content, response_format="text").startswith("[channel 0] ab cd [")
 
 
 @pytest.mark.parametrize(("samples", "count"), [(LONG_SPEECH, 15), (np.zeros(0), 1)])

@@ -42,7 +42,7 @@ def formatted(outcome: Outcome, options: Options) -> bytes:
     """The body of the reply, in the format that the request asked for."""
     transcript, kind = outcome.transcript, options.response_format
     if kind == "text":
-        return f"{transcript.text}\n".encode()
+        return f"{transcript.labelled_text()}\n".encode()
     if kind in _TEXT_TYPES:
         return transcript.formatted(kind, "").encode()
     content = _result(outcome, options)
@@ -107,10 +107,12 @@ def _details(outcome: Outcome, options: Options) -> dict[str, Any]:
         for word, channel in zip(details["words"], transcript.channels, strict=False):
             word["channel"] = channel
     if "segment" in options.granularities:
-        details["segments"] = [
-            _segment(number, words, outcome.space)
-            for number, words in enumerate(_words_of_segments(transcript))
-        ]
+        details["segments"] = []
+        for number, (channel, words) in enumerate(_words_of_segments(transcript)):
+            segment = _segment(number, words, outcome.space)
+            if transcript.channels:
+                segment["channel"] = channel
+            details["segments"].append(segment)
     return details
 
 
@@ -131,19 +133,23 @@ def _segment(number: int, words: Sequence[Word], space: str) -> dict[str, Any]:
     }
 
 
-def _words_of_segments(transcript: Transcript) -> list[list[Word]]:
-    """In order of their starts. Each is of one channel."""
+def _words_of_segments(transcript: Transcript) -> list[tuple[int, list[Word]]]:
+    """The channel and the words of each segment, in order of their starts."""
     by_channel: dict[int, list[Word]] = {}
     channels = transcript.channels or [0] * len(transcript.words)
     for word, channel in zip(transcript.words, channels, strict=True):
         by_channel.setdefault(channel, []).append(word)
-    segments = [segment for words in by_channel.values() for segment in _split(words)]
-    return sorted(segments, key=lambda words: words[0].start)
+    segments = [
+        (channel, segment)
+        for channel, words in by_channel.items()
+        for segment in _split(words, transcript.language)
+    ]
+    return sorted(segments, key=lambda segment: segment[1][0].start)
 
 
-def _split(words: list[Word]) -> Iterator[list[Word]]:
+def _split(words: list[Word], language: str | None) -> Iterator[list[Word]]:
     """A segment ends with its sentence, at a pause, or when it has grown too long."""
-    new_sentences = set(sentence_starts([word.word for word in words]))
+    new_sentences = set(sentence_starts([word.word for word in words], language))
     first = 0
     for position in range(1, len(words)):
         follows_pause = words[position].start - words[position - 1].end >= _PAUSE_SECONDS

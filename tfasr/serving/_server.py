@@ -1,9 +1,7 @@
 """Opens the socket, runs uvicorn on it, and stops without losing what was accepted."""
 
 import asyncio
-import ctypes
 import logging
-import platform
 import re
 import signal
 import socket
@@ -22,6 +20,7 @@ from tfasr.serving._access import Access, is_loopback
 from tfasr.serving._app import create_app
 from tfasr.serving._capacity import streams_in_real_time
 from tfasr.serving._connections import KEEP_ALIVE_SECONDS, Connections
+from tfasr.serving._memory import use_one_heap
 from tfasr.serving._service import Service
 from tfasr.serving._session import MOST_MESSAGE_BYTES
 
@@ -32,7 +31,6 @@ _BACKLOG_CONNECTIONS = 2048
 _PING_SECONDS = 20.0  # As in Vosk's server. Jigasi hangs up after 30 s without any traffic.
 _CHECK_SECONDS = 0.1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_MALLOC_ARENA_MAX = -8  # The number of this setting in glibc's malloc.h.
 # Their messages quote hotwords, URLs with keys in them, and bytes of uploads.
 _LOGGERS_THAT_QUOTE_CLIENTS = ("tfasr.inference", "uvicorn.error", "python_multipart")
 
@@ -59,7 +57,7 @@ class Server:
 
     def run(self, recognizer: Recognizer) -> None:
         """Serves until `stop` is called or, in the main thread, until SIGTERM or SIGINT comes."""
-        _share_freed_memory()
+        use_one_heap()
         with self._socket, _silenced_loggers():
             recognizer.listen()  # This refuses a model that takes no audio.
             max_streams = self._config.max_streams
@@ -131,12 +129,6 @@ def _handle_stop_signals(handler: Callable[..., None] | signal.Handlers) -> None
     if threading.current_thread() is threading.main_thread():
         for number in _STOP_SIGNALS:
             signal.signal(number, handler)
-
-
-def _share_freed_memory() -> None:
-    """glibc gives each thread its own heap, and each heap would keep the most that it ever held."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_MALLOC_ARENA_MAX, 1)
 
 
 def _listening_socket(config: ServeConfig, *, has_key: bool) -> socket.socket:

@@ -17,6 +17,7 @@ from tfasr.serving._form import read_form
 from tfasr.serving._formats import Outcome, delta_event, done_event, formatted, media_type_of
 from tfasr.serving._hotwords import favouring, hotwords_of_request
 from tfasr.serving._long_reply import EVENT_STREAM, HEARTBEAT_SECONDS, LongReply
+from tfasr.serving._memory import release_freed_memory
 from tfasr.serving._options import Options, read_options
 from tfasr.serving._scheduler import Client
 from tfasr.serving._service import FILE, Service
@@ -25,6 +26,7 @@ from tfasr.serving._upload import Upload
 WARNING_HEADER = "X-Tfasr-Warning"
 
 _MOST_WARNINGS = 5
+_LARGE_UPLOAD_BYTES = 1_000_000
 
 Event = dict[str, Any]
 
@@ -46,7 +48,7 @@ class Transcriptions:
         except ClientGone:
             status = CLIENT_GONE_STATUS
         finally:
-            file.clear()  # An error's traceback would keep it until the next garbage collection.
+            _free(file)
         service.metrics.requests.labels(FILE, status).inc()
 
 
@@ -173,6 +175,14 @@ class _Transcription:
 
     def _warnings(self, upload: Upload) -> list[str]:
         return list(dict.fromkeys(self._hotword_warnings + upload.warnings))[:_MOST_WARNINGS]
+
+
+def _free(file: bytearray) -> None:
+    """An error's traceback would keep the upload until the next garbage collection."""
+    is_large = len(file) > _LARGE_UPLOAD_BYTES
+    file.clear()
+    if is_large:
+        release_freed_memory()
 
 
 async def _ends_before_heartbeat(future: asyncio.Future[Any]) -> bool:
