@@ -145,19 +145,29 @@ def test_a_web_server_serves_a_model_and_only_404_means_absent(bundle, web_serve
         storage.exists(f"http://127.0.0.1:{free_ports(1)[0]}/model.json")
 
 
-def test_a_recogniser_goes_on_when_its_files_are_written_over(bundle):
+@pytest.mark.parametrize("network", ["small", "large", "large, without room"])
+def test_a_recogniser_goes_on_when_its_files_are_written_over(network, tmp_path):
     """It runs in a process of its own, which a mapped file would kill."""
+    bundle = shutil.copytree(STORED / "4/bundle", tmp_path / "bundle")
+    (temporary := tmp_path / "tmp").mkdir()
     code = f"""
-import pathlib, sys
+import os, pathlib, resource
 from concurrent.futures import ThreadPoolExecutor
 from tfasr.inference import Recognizer
+from tfasr.litert import runner
+from tfasr.model_store import compiled
+if "large" in {network!r}:
+    runner.LARGE_FILE_BYTES = compiled.LARGE_FILE_BYTES = 0
+if "without room" in {network!r}:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 recognizer = Recognizer({str(bundle)!r}, threads=8)
-assert ".tflite" not in pathlib.Path("/proc/self/maps").read_text()
+assert not os.listdir({str(temporary)!r})
 for path in pathlib.Path({str(bundle)!r}).rglob("*.*"):
     path.write_bytes(b"")
 print(*set(ThreadPoolExecutor(4).map(recognizer.transcribe, [{str(STORED / "2/ab.wav")!r}] * 8)))
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "ab\n"
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"ab\n"
 
 
 def test_standard_error_comes_back_in_whichever_order_threads_finish():

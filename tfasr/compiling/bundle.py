@@ -10,7 +10,7 @@ from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.compiling.compiler import check_weights, compiling
-from tfasr.model_store.compiled import CompiledNetwork, read_compiled, read_network_file
+from tfasr.model_store.compiled import CompiledNetwork, copy_network_file, read_compiled
 from tfasr.model_store.copying import finish_copy
 from tfasr.model_store.credit import guarding_credits
 from tfasr.model_store.files import CREDITS, StoredModel
@@ -81,7 +81,8 @@ def _network(
     with scratch_folder(output) as folder:
         copies = {part: str(folder / part) for part in compiled.files}
         for part, path in compiled.files.items():
-            Path(copies[part]).write_bytes(read_network_file(path).content)
+            with Path(copies[part]).open("wb") as copy:
+                copy_network_file(path, copy)
         yield dataclasses.replace(compiled, files=copies)
 
 

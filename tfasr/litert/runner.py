@@ -1,8 +1,11 @@
 """Runs the signatures of a LiteRT file for any number of threads."""
 
+import functools
 import queue
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -12,17 +15,22 @@ from tfasr._logging import quiet_standard_error
 
 # Each interpreter holds its own packed copy of the weights. So a large network has few of them,
 # which each use several cores, and a small one has an interpreter for each core.
-_LARGE_FILE_BYTES = 50_000_000
+LARGE_FILE_BYTES = 50_000_000
 _CORES_FOR_A_LARGE_NETWORK = 4
 
 Signatures = dict[str, Any]
 
 
 class NetworkContent(NamedTuple):
-    """A LiteRT file in memory. `name` is for messages."""
+    """A LiteRT file that nothing changes while it runs, though it may be deleted.
+
+    Attributes:
+        name: For messages.
+        content: The bytes, or an open file with a name, which the runner closes.
+    """
 
     name: str
-    content: bytes
+    content: bytes | IO[bytes]
 
 
 # A file that is given by its path is mapped, and must stay as it is while the runner lasts.
@@ -41,19 +49,25 @@ class Runner:
     """
 
     def __init__(self, file: NetworkFile, threads: int) -> None:
-        self._source: dict[str, str | bytes]
-        if isinstance(file, NetworkContent):
-            self._name, size = file.name, len(file.content)
-            self._source = {"model_content": file.content}
+        self._name, content = (file, file) if isinstance(file, str) else file
+        source: dict[str, bytes | str]
+        if isinstance(content, bytes):
+            size, source = len(content), {"model_content": content}
         else:
-            self._name, size = file, Path(file).stat().st_size
-            self._source = {"model_path": file}
+            path = content if isinstance(content, str) else content.name
+            size, source = Path(path).stat().st_size, {"model_path": path}
         count = threads
-        if size > _LARGE_FILE_BYTES:
+        if size > LARGE_FILE_BYTES:
             count = max(threads // _CORES_FOR_A_LARGE_NETWORK, 1)
         self.runs_at_once = count
-        self._threads_each = threads // count
-        # None stands for an interpreter that is made only when all the others are busy.
+        self._open: Callable[[], Interpreter] = functools.partial(
+            Interpreter, **source, num_threads=threads // count
+        )
+        if not isinstance(content, bytes | str):
+            # All interpreters map the file now, which is cheap, so that it can be deleted at once.
+            with content, self._reporting_failure():
+                self._open = [self._open() for _ in range(count)].pop
+        # None stands for an interpreter that is loaded only when all the others are busy.
         self._idle: queue.LifoQueue[Signatures | None] = queue.LifoQueue()
         for _ in range(count - 1):
             self._idle.put(None)
@@ -70,10 +84,15 @@ class Runner:
             self._idle.put(signatures)
 
     def _load(self) -> Signatures:
-        try:
-            interpreter = Interpreter(**self._source, num_threads=self._threads_each)
+        with self._reporting_failure():
+            interpreter = self._open()
             interpreter.allocate_tensors()
             names = interpreter.get_signature_list()
             return {name: interpreter.get_signature_runner(name) for name in names}
-        except (RuntimeError, ValueError) as error:
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, ValueError, IndexError) as error:
             raise InputError(f"LiteRT cannot load {self._name}: {str(error).strip()}") from None

@@ -2,23 +2,28 @@
 
 import dataclasses
 import logging
+import tempfile
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.litert.runner import NetworkContent
+from tfasr.litert.runner import LARGE_FILE_BYTES, NetworkContent
 from tfasr.model_store.files import COMPILED, NETWORK_NAME, StoredModel
 from tfasr.model_store.heads import BUILT_IN_UNITS, transducer_of, units_config
 from tfasr.model_store.info import HeadInfo, Inputs, ModelInfo
+from tfasr.model_store.locating import is_in_cache
 from tfasr.model_store.writing import list_part, model_folder
 
 _LOG = logging.getLogger(__name__)
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ def place_compiled(directory: PathLike, compiled: CompiledNetwork, model_digest:
     """Moves the local files in and writes `compiled.json`. Returns their names, to be listed."""
     names = {}
     for part, path in compiled.files.items():
-        names[part] = f"{_checksum(path)}-{part}.tflite"
+        names[part] = f"{_checksum(_chunks(path))}-{part}.tflite"
         storage.move(path, storage.join(directory, names[part]))
     content = {**dataclasses.asdict(compiled), "files": names, "model": model_digest}
     document = storage.encode_document("compiled network", content)
@@ -98,17 +103,53 @@ def place_compiled(directory: PathLike, compiled: CompiledNetwork, model_digest:
 
 
 def read_network_file(path: str) -> NetworkContent:
-    """A whole LiteRT file. It is refused if it does not match the checksum in its name."""
+    """A checked, private copy of a LiteRT file, so that the original may be replaced meanwhile.
+
+    A large one goes to a temporary file, since the system can then take back its pages once the
+    weights are packed. It is held in memory where `TMPDIR` has no room, as on AWS Lambda. A file in
+    the cache of Hub models needs no copy, because nothing writes over it.
+    """
+    if is_in_cache(path):
+        _check(path, _checksum(_chunks(path)))
+        return NetworkContent(path, Path(path).open("rb"))
+    if storage.size(path) > LARGE_FILE_BYTES:
+        with suppress(OSError), ExitStack() as unless_returned:
+            copy = unless_returned.enter_context(tempfile.NamedTemporaryFile(suffix=".tflite"))
+            copy_network_file(path, copy)
+            unless_returned.pop_all()
+            return NetworkContent(path, copy)
     content = storage.read(path)
-    if not Path(path).name.startswith(f"{zlib.crc32(content):08x}"):
-        raise InputError(f"{path} is damaged: it does not match its checksum. Copy it again.")
+    _check(path, _checksum([content]))
     return NetworkContent(path, content)
 
 
-def _checksum(path: str) -> str:
-    """CRC-32, since it is checked at every start and is several times as fast as a hash."""
-    checksum = 0
+def copy_network_file(path: str, copy: IO[bytes]) -> None:
+    """Writes a LiteRT file to `copy`, and refuses it if it does not match its checksum."""
+
+    def copied(chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            copy.write(chunk)
+            yield chunk
+        copy.flush()
+
+    with storage.local_copy(path) as local:
+        _check(path, _checksum(copied(_chunks(local))))
+
+
+def _check(path: str, checksum: str) -> None:
+    if not Path(path).name.startswith(checksum):
+        raise InputError(f"{path} is damaged: it does not match its checksum. Copy it again.")
+
+
+def _chunks(path: str) -> Iterator[bytes]:
     with Path(path).open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
-            checksum = zlib.crc32(chunk, checksum)
+            yield chunk
+
+
+def _checksum(chunks: Iterable[bytes]) -> str:
+    """CRC-32, since it is checked at every start and is several times as fast as a hash."""
+    checksum = 0
+    for chunk in chunks:
+        checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"

@@ -66,8 +66,18 @@ def cached_model(name: str, *, trainable: bool) -> Path | None:
 
 def cache_entry(name: str) -> Path:
     """The folder in the user's cache for one name on the Hub."""
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    cache = Path(os.environ.get("TFASR_CACHE") or storage.join(caches, "tfasr")).expanduser()
     # The Hub allows no `--` in a model's name, so two names never share a folder.
     folder = quote(name.removesuffix("@main").replace("/", "--", 1), safe="@")
-    return cache.absolute() / "models" / folder
+    return _cache() / folder
+
+
+def is_in_cache(path: str) -> bool:
+    """Whether this file belongs to a model that was imported on its first use."""
+    return Path(path).is_relative_to(_cache())
+
+
+def _cache() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    cache = os.environ.get("TFASR_CACHE") or storage.join(caches, "tfasr")
+    # `Path.expanduser` would raise for a user without a home, as in some containers.
+    return Path(os.path.expanduser(cache), "models").absolute()  # noqa: PTH111
