@@ -1,5 +1,6 @@
 """A name on the Hub as a model, against a mock of the Hub."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -66,6 +67,13 @@ def test_training_fetches_the_weights_of_the_commit_that_recognises(hub, sources
     assert load_model(NAME).frontend.rate == 8000
     assert StoredModel(locate_model(NAME, trainable=True)).digest == StoredModel(bundle).digest
     assert [path.suffix for path in kept_weights(tmp_path)] == [".npz"]
+
+
+@pytest.mark.slow
+def test_a_litert_export_of_a_name_carries_its_credit(hub, sources):
+    publish(hub, sources / "base")
+    run("export", f"--model={NAME}", "--format=litert", "--output=model.tflite")
+    assert NAME in json.loads(Path("model.tflite.json").read_text())["notice"]
 
 
 def test_users_at_the_same_time_share_one_import(hub, sources):

@@ -80,7 +80,17 @@ def test_a_bundle_of_any_release_needs_its_search_and_its_network(bundle, name, 
             use(bundle)
 
 
-def test_a_search_that_another_model_left_behind_is_not_used(tmp_path):
+def test_an_import_of_an_earlier_release_needs_its_search(tmp_path):
+    model = shutil.copytree(STORED / "2/recognizer", tmp_path / "model")
+    shutil.copytree(STORED / "3/bundle", model, dirs_exist_ok=True)
+    (model / "imported_from.txt").write_text("owner/model@1234\n")
+    assert Recognizer(model).transcribe(speak(TEXT)) == TEXT
+    (model / "decoder.json").unlink()
+    with pytest.raises(InputError, match=r"has lost decoder\.json"):
+        Recognizer(model)
+
+
+def test_a_search_that_another_model_left_behind_is_not_used(tmp_path, caplog):
     writing.write_description(
         model := shutil.copytree(STORED / "2/ctc", tmp_path / "model"),
         StoredModel(model).document,
@@ -88,6 +98,7 @@ def test_a_search_that_another_model_left_behind_is_not_used(tmp_path):
     )
     shutil.copy(STORED / "2/hmm/decoder.json", model)
     assert stored_decode_config(model) == DecodeConfig()
+    assert "decoder.json is not used" in caplog.text
 
 
 def test_an_export_that_is_killed_leaves_nothing_that_opens(bundle, tmp_path, monkeypatch):

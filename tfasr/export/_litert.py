@@ -15,7 +15,7 @@ from tfasr.compiling.traced import convert, why_no_litert
 from tfasr.export import _checks as checks
 from tfasr.export._dnn import enhancer_litert_signatures
 from tfasr.export._recognizer import recognizer_litert_signatures
-from tfasr.model_store.files import StoredModel
+from tfasr.model_store.files import NOTICE, StoredModel
 from tfasr.model_store.heads import transducer_of
 from tfasr.model_store.locating import locate_model
 from tfasr.models import load_model
@@ -36,7 +36,8 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
-    _refuse_transducer(locate_model(model))
+    directory = locate_model(model)  # The weights of a name on the Hub are fetched further down.
+    _refuse_transducer(directory)
     path = storage.join(output)
     _check_replaceable(path)
     parent, metadata_name = posixpath.split(f"{path}.json")
@@ -59,7 +60,10 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
         content = _converted(network, weights)
         tolerance = checks.INT8_TOLERANCE if weights == "int8" else checks.FLOAT_TOLERANCE
         _check(network, content, tolerance)
-        storage.write(f"{path}.json", json.dumps(_metadata(network), ensure_ascii=False) + "\n")
+        metadata = _metadata(network)
+        if storage.exists(notice := storage.join(directory, NOTICE)):  # Its licence asks for it.
+            metadata["notice"] = storage.read(notice).decode(errors="replace")
+        storage.write(f"{path}.json", json.dumps(metadata, ensure_ascii=False) + "\n")
         storage.write(path, content)
 
 

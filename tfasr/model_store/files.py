@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from tfasr._storage import PathLike
 from tfasr.formats.lexicon import Lexicon, decode_lexicon
 from tfasr.model_store.version_1 import upgrade_description
 
+_LOG = logging.getLogger(__name__)
 Description = dict[str, Any]
 Parts = dict[str, list[str]]
 
@@ -79,10 +81,13 @@ class StoredModel:
 
     def part(self, name: str) -> str | None:
         """Where an optional file lies, or nothing if the model has no such part."""
-        if name not in self.parts:
-            return None
-        self._require([name])
-        return storage.join(self.directory, name)
+        path = storage.join(self.directory, name)
+        if name in self.parts:
+            self._require([name])
+            return path
+        if not storage.is_remote(path) and storage.exists(path):
+            _LOG.warning("%s is not used, since model.json does not list it under `parts`.", path)
+        return None
 
     def file_names(self) -> list[str]:
         """All files that recognition or an export may read, beside `model.json` and the weights."""
@@ -154,11 +159,13 @@ class StoredModel:
             )
 
     def _parts_of_an_earlier_release(self) -> list[str]:
-        """Those releases kept no list, but gave each bundle a network and a stored search."""
+        """Those releases kept no list, but stored a search with each bundle and import."""
         names = (DECODER, COMPILED, *CREDITS)
         present = [name for name in names if storage.exists(storage.join(self.directory, name))]
         is_bundle = (DECODER in present or COMPILED in present) and not self.has_weights
-        return list(dict.fromkeys([DECODER, COMPILED, *present])) if is_bundle else present
+        if is_bundle or (ORIGIN in present and COMPILED in present):
+            return list(dict.fromkeys([DECODER, COMPILED, *present]))
+        return present
 
 
 def in_todays_terms(document: Description) -> Description:

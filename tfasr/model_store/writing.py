@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ def write_model(
     description: Description,
     weights: Mapping[str, Any],
     texts: Mapping[str, str],
-    parts: Parts | None = None,
+    place_parts: Callable[[], Parts] | None = None,
 ) -> None:
     """Writes a model in place of any that is there.
 
@@ -64,8 +64,8 @@ def write_model(
         description: The content of `model.json`.
         weights: Arrays or variables, by name.
         texts: Further files, by name.
-        parts: The optional files, which must be in place. By default, those of the old model
-            that suit the new one.
+        place_parts: Writes the optional files once the weights are in place, and returns their
+            list. By default, the old model's stay if they suit the new one.
     """
     with model_folder(directory), scratch_folder(directory) as scratch:
         np.savez(scratch / WEIGHTS, **weights)
@@ -77,8 +77,7 @@ def write_model(
             files[name] = f"{storage.digest(local)[:16]}-{name}"
             storage.move(local, storage.join(directory, files[name]))
         document = json.loads(storage.encode_document("model", {**description, "files": files}))
-        if parts is None:
-            parts = _parts_that_still_suit(directory, document)
+        parts = place_parts() if place_parts else _parts_that_still_suit(directory, document)
         write_description(directory, document, parts)
 
 

@@ -11,7 +11,7 @@ from tfasr.families import family_of_source
 from tfasr.families.family import Family
 from tfasr.families.source import Source
 from tfasr.model_store.credit import guarding_credits
-from tfasr.model_store.files import COMPILED, CREDITS, DECODER, NOTICE, ORIGIN
+from tfasr.model_store.files import COMPILED, CREDITS, DECODER, NOTICE, ORIGIN, Parts
 from tfasr.model_store.graphs import Decoder, place_decoder
 from tfasr.model_store.heads import describe_head
 from tfasr.model_store.writing import model_folder, write_model
@@ -86,10 +86,17 @@ def _write(source: Source, family: Family, output: PathLike) -> bool:
         "heads": {name: describe_head(units, layer) for name, (units, layer) in heads.items()},
         "uppercase": letters.isupper(),
     }
-    storage.write(storage.join(output, ORIGIN), f"{source.origin}\n")
-    storage.write(storage.join(output, NOTICE), notice)
-    parts = {DECODER: place_decoder(output, Decoder(converted.search, {})), ORIGIN: [], NOTICE: []}
-    write_model(output, description, converted.weights, {}, parts)
+
+    def place_parts() -> Parts:
+        storage.write(storage.join(output, ORIGIN), f"{source.origin}\n")
+        storage.write(storage.join(output, NOTICE), notice)
+        return {
+            ORIGIN: [],
+            NOTICE: [],
+            DECODER: place_decoder(output, Decoder(converted.search, {})),
+        }
+
+    write_model(output, description, converted.weights, {}, place_parts)
     count = sum(array.size for array in converted.weights.values())
     _LOG.info("Converted %s weights.", f"{count:,}")
     return bool(heads)
