@@ -1,6 +1,5 @@
 """A name on the Hub as a model, against a mock of the Hub."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -70,10 +69,18 @@ def test_training_fetches_the_weights_of_the_commit_that_recognises(hub, sources
 
 
 @pytest.mark.slow
-def test_a_litert_export_of_a_name_carries_its_credit(hub, sources):
+def test_a_name_serves_as_the_initial_model(hub, sources, data):
     publish(hub, sources / "base")
-    run("export", f"--model={NAME}", "--format=litert", "--output=model.tflite")
-    assert NAME in json.loads(Path("model.tflite.json").read_text())["notice"]
+    run("train_ctc", f"--data={data}", f"--init_model={NAME}", "--save_dir=run", "--epochs=1")
+    assert NAME in Path("run/NOTICE.txt").read_text()
+
+
+@pytest.mark.slow
+def test_a_name_serves_a_recipe(hub, sources, corpus):
+    publish(hub, sources / "parakeet_tdt")
+    run("recipe", f"--corpus={corpus}", f"--init_model={NAME}", "--workdir=exp", "--epochs=1")
+    assert "NOTICE.txt" in StoredModel("exp/model").parts
+    assert Recognizer("exp/model", engine="litert").sample_rate == RATE
 
 
 def test_users_at_the_same_time_share_one_import(hub, sources):

@@ -16,7 +16,7 @@ from tfasr.models import load_model, save_model
 
 
 def write(folder, name, text, **options):
-    with storage.output_folder(folder, **options):
+    with storage.output_folder(folder, job="test", **options):
         storage.write_file(folder / name, text)
 
 
@@ -31,7 +31,7 @@ def test_only_a_file_as_tfasr_wrote_it_is_replaced_or_removed(tmp_path):
         write(folder, "edited", "new")
     with pytest.raises(InputError, match="foreign, which tfasr did not write"):
         write(folder, "foreign", "new")
-    with storage.output_folder(folder):
+    with storage.output_folder(folder, job="test"):
         for name in ("own", "edited", "foreign"):
             storage.remove(str(folder / name))
     left = {str(k): v for k, v in contents(folder).items() if k.name != ".tfasr_written"}

@@ -139,3 +139,12 @@ def test_a_bundle_replaces_an_earlier_one_with_its_credits(tmp_path):
     export_bundle(BUNDLE, old)
     export_bundle(BUNDLE, tmp_path / "new")
     assert contents(old).keys() == contents(tmp_path / "new").keys()
+
+
+@pytest.mark.slow
+def test_a_litert_export_replaces_its_own_files_and_carries_the_credit(tmp_path):
+    model = shutil.copytree(STORED / "2/recognizer", tmp_path / "model")
+    for notice in ("First credit.\n", "Second credit.\n"):
+        (model / "NOTICE.txt").write_text(notice)
+        run("export", "--model=model", "--format=litert", "--output=a.tflite", cwd=tmp_path)
+        assert json.loads((tmp_path / "a.tflite.json").read_text())["notice"] == notice

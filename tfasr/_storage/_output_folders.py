@@ -168,7 +168,7 @@ def output_folder(
     path: PathLike,
     patterns: Sequence[str] = ("*",),
     *,
-    job: str = "",
+    job: str,
     earlier: Names = tuple,
     lock: bool = True,
 ) -> Iterator[OutputFolder]:

@@ -16,6 +16,7 @@ from tfasr.bin._command import execute
 from tfasr.bin._compiling_flags import add_compiling_flags
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.compiling.bundle import export_bundle
+from tfasr.model_store.locating import locate_model
 
 _FORMATS = ("saved_model", "litert", "bundle")
 
@@ -48,8 +49,9 @@ def main() -> None:
             tfasr.export.export_saved_model(flags.model, flags.output)
             return
         weights = "float32" if flags.weights == "auto" else flags.weights
+        model = locate_model(flags.model, trainable=True)  # An import shows its progress.
         with quiet_standard_error():
-            tfasr.export.export_litert(flags.model, flags.output, weights=weights)
+            tfasr.export.export_litert(model, flags.output, weights=weights)
 
     execute(__doc__, flags, action)
 

@@ -36,7 +36,7 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
     """
     if weights not in ("float32", "int8"):
         raise InputError(f"weights must be float32 or int8; got {weights!r}.")
-    directory = locate_model(model)  # The weights of a name on the Hub are fetched further down.
+    directory = locate_model(model, trainable=True)
     _refuse_transducer(directory)
     path = storage.join(output)
     _check_replaceable(path)
@@ -54,7 +54,7 @@ def export_litert(model: PathLike, output: PathLike, *, weights: str = "float32"
             raise InputError(
                 f"{path}.json would be replaced, and is not of a LiteRT file. Name another output."
             )
-        network = load_model(model)
+        network = load_model(directory)
         if reason := _why_not(network):
             raise InputError(f"{model} has no LiteRT form: {reason}. Use --format=saved_model.")
         content = _converted(network, weights)

@@ -6,7 +6,6 @@
 
 import functools
 import hashlib
-import importlib
 import json
 import logging
 import re
@@ -184,10 +183,3 @@ def digest_of_document(document: Description) -> str:
 def _check_hash(path: str, digest: str) -> None:
     if not Path(path).name.startswith(digest[:16]):
         raise InputError(f"{path} is damaged: its content does not match its hash. Copy it again.")
-
-
-def __getattr__(name: str) -> Any:
-    """Adaptation still imports two functions of `writing` from here."""
-    if name not in ("scratch_folder", "write_model"):
-        raise AttributeError(name)
-    return getattr(importlib.import_module("tfasr.model_store.writing"), name)

@@ -10,6 +10,7 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike, is_remote, protecting_inputs
 from tfasr.config import AdaptationConfig, RecipeConfig, recipe_defaults
 from tfasr.config.recipe import fields_of, settings_of, with_changes
+from tfasr.model_store.locating import locate_model
 from tfasr.recipes._enhancement import enhancement_recipe
 from tfasr.recipes._initial_model import check_can_fit_search, check_is_not_replaced
 from tfasr.recipes._recognition import recognition_recipe
@@ -44,8 +45,8 @@ def run_recipe(
         noise: A folder of noise recordings; by default synthetic noise.
         config: All settings, or changes to `recipe_defaults` by the names of their flags.
         lm_text: In place of `lm`: plain text, a sentence on each line, to make one from.
-        init_model: For `ctc`: a model directory to fine-tune. With 0 epochs, its weights stay, and
-            only its language model, search and confidences are fitted.
+        init_model: For `ctc`: a model directory, or a name on the Hub, to fine-tune. With 0 epochs,
+            its weights stay, and only its language model, search and confidences are fitted.
     """
     recipe_defaults(task)  # It refuses an unknown task.
     if is_remote(workdir):
@@ -62,6 +63,7 @@ def run_recipe(
     if noise and not Path(noise).is_dir():
         raise InputError(f"There is no folder of noise at {noise}.")
     config = _checked(config or {}, task, noise)
+    init_model = init_model and locate_model(init_model, trainable=True)
     settings = Settings(Path(workdir), task, config, demo=corpus is None, init_model=init_model)
     if not (settings.trains or init_model):
         raise InputError(NO_EPOCHS)

@@ -17,6 +17,7 @@ from tfasr.config import (
 )
 from tfasr.data.dataset import Dataset
 from tfasr.model_store.credit import keep_credit
+from tfasr.model_store.locating import locate_model
 from tfasr.models import SpeechModel
 from tfasr.models.building import EncoderChoice, chosen_heads, new_speech_model
 from tfasr.models.directory import load_speech_model
@@ -56,8 +57,9 @@ def train_ctc(
         run: The seed, checkpoints, distribution, precision and XLA.
         model: In place of `encoder` and `ctc`: a whole model, or a function that makes one.
             Here too, only a function takes the run's seed, precision and distribution.
-        init_model: In place of `encoder`: a model directory to fine-tune. Settings that are left
-            out then follow that model and this machine. Its lexicon serves if the data has none.
+        init_model: In place of `encoder`: a model directory, or a name on the Hub, to fine-tune.
+            Settings that are left out then follow that model and this machine. Its lexicon serves
+            if the data has none.
         fine_tune: Which of its layers stay, and which learn.
     """
     if init_model and (model is not None or encoder is not None):
@@ -68,6 +70,7 @@ def train_ctc(
         raise InputError("A whole model has its own encoder and heads. Leave those arguments out.")
     strategy = strategy_for((run or RunConfig()).distribute)
     dataset = Dataset(data)
+    init_model = init_model and locate_model(init_model, trainable=True)
     defaults = fine_tuning_defaults(init_model, data) if init_model else RecipeConfig()
     if init_model:
         use_initial_lexicon(dataset, init_model, save_dir)

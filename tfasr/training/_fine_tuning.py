@@ -22,6 +22,7 @@ from tfasr.frontend.frontend import frontend_from
 from tfasr.inference.loading import keras_network
 from tfasr.inference.searchers import greedy_text
 from tfasr.model_store.files import StoredModel
+from tfasr.model_store.locating import locate_model
 from tfasr.models import Head, SpeechModel
 from tfasr.models.building import chosen_heads
 from tfasr.models.encoder import LayeredEncoder, PretrainedEncoder, encoder_class
@@ -52,7 +53,7 @@ class FineTuning:
 
 def fine_tuning_defaults(init_model: PathLike, data: PathLike | None = None) -> RecipeConfig:
     """The settings that suit this model, this machine and the size of a data directory."""
-    described = StoredModel(init_model).description
+    described = StoredModel(locate_model(init_model, trainable=True)).description
     if described["kind"] != "acoustic":
         raise InputError(f"{init_model} holds a frame-level DNN, which cannot start a recogniser.")
     changes: dict[str, Any] = FROM_TRAINED_MODEL

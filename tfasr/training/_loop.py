@@ -77,7 +77,9 @@ class Loop:
         with ExitStack() as stack:
             if self._chief:
                 folder = stack.enter_context(
-                    storage.output_folder(self._directory, _HISTORY, earlier=self._earlier_history)
+                    storage.output_folder(
+                        self._directory, _HISTORY, job="training", earlier=self._earlier_history
+                    )
                 )
                 folder.check(_HISTORY)
             stack.enter_context(self._task.train.split.in_use())

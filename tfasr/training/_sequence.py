@@ -13,6 +13,7 @@ from tfasr.config import AugmentConfig, FineTuneConfig, RunConfig, SequenceConfi
 from tfasr.data.dataset import Dataset
 from tfasr.data.targets import TargetSource
 from tfasr.model_store.credit import keep_credit
+from tfasr.model_store.locating import locate_model
 from tfasr.models.building import EncoderChoice
 from tfasr.models.directory import load_speech_model
 from tfasr.models.encoder import PretrainedEncoder
@@ -52,8 +53,9 @@ def train_sequence(
         save_dir: Receives the best model, checkpoints and logs.
         sequence: The criterion, and the head that it trains. External automata and losses train
             the initial model's main head by default.
-        init_model: A model directory to start from. Its other heads go on learning by their usual
-            losses. If it lacks the head, its encoder gets a new one in place of them all.
+        init_model: A model directory, or a name on the Hub, to start from. Its other heads go on
+            learning by their usual losses. If it lacks the head, its encoder gets a new one in
+            place of them all.
         automata: A function as for `tfasr.sprint.external_automata`, or `sprint_opts` for RASR.
             By default, automata are built from the lexicon.
         loss: A function as for `tfasr.sprint.external_loss`, or
@@ -76,6 +78,7 @@ def train_sequence(
     _check_sources(sequence, automata is not None, loss is not None)
     strategy = strategy_for(run.distribute)
     dataset = Dataset(data)
+    init_model = init_model and locate_model(init_model, trainable=True)
     keras.utils.set_random_seed(run.seed)
     is_external = automata is not None or loss is not None
     with strategy.scope(), precision(run.precision):

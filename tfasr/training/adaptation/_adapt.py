@@ -15,8 +15,9 @@ from tfasr.config import RecipeConfig
 from tfasr.data.dataset import Dataset
 from tfasr.frontend.frontend import frontend_from
 from tfasr.model_store.credit import keep_credit
-from tfasr.model_store.files import WEIGHTS, Description, StoredModel, write_model
+from tfasr.model_store.files import WEIGHTS, Description, StoredModel
 from tfasr.model_store.heads import describe_head
+from tfasr.model_store.writing import write_model
 from tfasr.training import checkpoints
 from tfasr.training._loop import TrainResult
 from tfasr.training.adaptation._copies import Copier, Copy
@@ -60,7 +61,10 @@ def adapt(
     config = settled(config, init_model, dataset)
     assert config.train.epochs
     dependencies = dependencies_of(dataset, Path(stored.path_of(WEIGHTS)).name, config)
-    with storage.output_folder(directory, _HISTORY) as folder, dataset.train.in_use():
+    with (
+        storage.output_folder(directory, _HISTORY, job="training") as folder,
+        dataset.train.in_use(),
+    ):
         folder.check(_HISTORY)
         checkpoint = checkpoints.read_newest(str(directory / "checkpoints"))
         progress = checkpoint.progress if checkpoint else Progress()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfasr.compiling.blocks import BlockRunner, GreedyHead
 from tfasr.data.description import Row
 from tfasr.data.progress import with_progress
-from tfasr.model_store.files import scratch_folder
+from tfasr.model_store.writing import scratch_folder
 from tfasr.training.adaptation._copies import Copier, Copy
 from tfasr.training.adaptation._frame_cache import FrameCache
 from tfasr.training.adaptation._initial_model import HEAD_NAME, InitialModel
