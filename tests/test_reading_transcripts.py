@@ -82,6 +82,7 @@ def test_ids_are_told_from_words_and_times(counts, text, words):
         ("Transcripts of May\nu1 one\nu2 two\n", "ref:1: .*title"),
         ("Datei\tInhalt\nu1\tone\nu2\ttwo\n", "ref:1: .*header"),
         ("Column1\tColumn2\nann\tone two three\nbob\tfour five six\n", "ref:1: .*header"),
+        ("id,text\nu1,\nu2,\n", "column of texts .* is empty"),
         ("one two\tu1\nthree four\tu2\n", "second column"),
         ("u1\tann\tone\nu2\tbob\ttwo\n", "more than two columns"),
         ("r1 A ann 0.0 1.0 one\nr1 A ann 1.0 two\n", "ref:2: other lines are in STM form"),

@@ -64,6 +64,8 @@ def main() -> None:
     def action(paths: list[str]) -> None:
         if sum(map(bool, (flags.corpus, flags.text, flags.transcript))) != 1:
             raise UsageError("Give --corpus, or else --text or --transcript and audio files.")
+        if flags.split and not flags.corpus:
+            raise UsageError("--split goes with --corpus.")
         if flags.transcript and len(paths) == 1:
             utterances = transcribed_recording(paths[0], flags.transcript)
         elif flags.corpus and not paths:

@@ -1,5 +1,6 @@
 """The recordings that a command line names."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from tfasr.formats.audio.reading import AudioSource, audio_files, native_rate
 from tfasr.formats.corpora import read_corpus
 from tfasr.formats.text import as_id
 from tfasr.formats.transcripts.reading import read_transcripts, read_whole_transcript
+
+_LOG = logging.getLogger(__name__)
 
 Transcribed = list[tuple[str, AudioSource, str]]  # Id, audio and text.
 
@@ -78,6 +81,8 @@ def transcribed_files(paths: Sequence[str], transcripts: str) -> Transcribed:
             f"{transcripts} has no line for {some_of(missing)}. "
             "If it is the text of one recording, give it as --transcript."
         )
+    if unused := [key for key in texts if key not in recordings]:
+        _LOG.info("%s: no audio was named for %s.", transcripts, some_of(unused))
     return [(key, audio, texts[key]) for key, audio in recordings.items()]
 
 

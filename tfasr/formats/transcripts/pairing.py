@@ -42,6 +42,8 @@ def read_pair(references: PathLike, hypotheses: PathLike, ids: str = "auto") -> 
     if said.form in _TIMED_FORMS:
         _check_nothing_is_ignored(said)
     said_texts, found_texts = said.texts(), found.texts()
+    if said.form in ("table", "json") and not any(said_texts.values()):
+        raise InputError(f"The column of texts in {references} is empty.")
     if "subtitles" in (said.form, found.form) and len(said_texts) == len(found_texts) == 1:
         found_texts = dict(zip(said_texts, found_texts.values(), strict=True))
     return said_texts, found_texts
@@ -89,7 +91,10 @@ def _check_first_words_are_ids(file: TranscriptFile, other: TranscriptFile) -> N
         ]
         remedy = "Remove any title, and keep each utterance on one line."
     else:
-        remedy = "If the lines have no ids and match one by one, give --ids=none."
+        remedy = (
+            "If the lines have no ids and match one by one, give --ids=none. "
+            "If this is a table, add a header that names the columns id and text."
+        )
     if unclear:
         where, key = unclear[0]
         raise InputError(
