@@ -11,9 +11,9 @@ import webvtt
 
 from tests.support import RATE, run, speak
 from tfasr import InputError
-from tfasr.formats.audio.channels import ChannelSurvey
+from tfasr.audio.channels import ChannelSurvey
+from tfasr.decoding import score
 from tfasr.formats.transcripts.channel_results import merged
-from tfasr.formats.transcripts.turns import without_channel_labels
 from tfasr.inference import Alternative, Recognizer, Transcript, Word
 
 FIRST, SECOND = "ab bad ab ab", "cd cd bad"
@@ -40,6 +40,7 @@ def surveyed(*channels):
     survey = ChannelSurvey(len(channels), RATE)
     for block in np.array_split(np.stack(channels, axis=1), 100):
         survey.add(block)
+    survey.finish()
     return survey
 
 
@@ -51,11 +52,13 @@ def recognizer(trained):
 def test_only_channels_with_different_speech_are_parted():
     first, second = call().T
     hiss = np.random.default_rng(0).normal(0, 0.01, len(first)).astype(np.float32)
-    for other in (first, -first, 0.1 * first, np.roll(first, 80), 0 * first, hiss):
-        assert surveyed(first, other).groups() == [[0, 1]]
+    for other in (first, -first, 0.1 * first, np.roll(first, 80)):
+        assert surveyed(first, other).groups() in ([[0, 1]], [[1, 0]])
+    for other in (0 * first, hiss):
+        assert surveyed(first, other).groups() == [[0]]
     assert surveyed(*call(crosstalk=0.5).T).groups() == [[0, 1]]
     assert surveyed(first, 0.03 * second).groups() == [[0], [1]]
-    assert surveyed(first, second, first, 0 * first).groups() == [[0, 2, 3], [1]]
+    assert surveyed(first, second, first, 0 * first).groups() == [[0, 2], [1]]
 
 
 @pytest.mark.parametrize("delay", [0, 0.192])
@@ -68,9 +71,9 @@ def test_an_echo_of_the_other_speaker_is_known_as_crosstalk(delay):
 
 
 def test_overlapping_phrases_stay_whole_in_text_alternatives_and_subtitles():
-    def result(starts, best, other, score):
+    def result(starts, best, other, log_weight):
         words = [Word(w, t, t + 0.4, 1.0) for w, t in zip(best.split(), starts, strict=True)]
-        return Transcript(best, words, [Alternative(best, 0), Alternative(other, score)])
+        return Transcript(best, words, [Alternative(best, 0), Alternative(other, log_weight)])
 
     results = {
         0: result([0, 0.5, 1, 5], "how are you good", "how are you could be", -1),
@@ -93,7 +96,7 @@ def test_overlapping_phrases_stay_whole_in_text_alternatives_and_subtitles():
     assert replace(both, alternatives=[]).formatted("text", "a") == (
         "a [channel 0] how are you [channel 1] fine thanks [channel 0] good\n"
     )
-    assert without_channel_labels(both.labelled_text()) == both.text
+    assert score({"a": both.text}, {"a": both.labelled_text()}).wer == 0
     captions = webvtt.from_buffer(io.StringIO(both.formatted("vtt", "a")))
     assert [(caption.voice, caption.text) for caption in captions] == [
         ("Channel 0", "how are you"),

@@ -1,7 +1,6 @@
 """Keeps channels that hold different speech apart, in a whole recording or a live one."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,21 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats.audio.channels import MOST_CHANNELS, ChannelSurvey
-from tfasr.formats.audio.mixing import Mixer
+from tfasr.audio.channels import MOST_CHANNELS, ChannelSurvey
+from tfasr.audio.mixing import Mixer
 from tfasr.formats.audio.reading import (
     AudioSource,
     array_source,
     channel_blocks,
-    read_blocks,
+    mixed_blocks,
     rereadable,
+    survey_channels,
 )
 from tfasr.formats.transcripts.channel_results import merged
 from tfasr.formats.transcripts.results import Transcript, Word
 from tfasr.inference._listener import Listener
 
-_LIVE_STEP_SECONDS = 0.128
-_LIVE_LOOKAHEAD_STEPS = 4  # Enough to notice a second speaker before their first word is heard.
+_LIVE_STEP_SECONDS = 0.2
+_LIVE_BACKLOG_SECONDS = 3  # A channel that turns out to hold speech is recognised from so far back.
 _LIVE_RECALL_SECONDS = 600
 
 
@@ -39,47 +39,50 @@ class Channels(NamedTuple):
 
 
 def split_channels(source: AudioSource, sample_rate: int) -> Channels:
-    """The mix of a recording's channels or, if they hold different speech, each one."""
+    """Returns the mix of the channels with speech or, if their speech differs, each one."""
     source = rereadable(source)
     blocks = channel_blocks(source, sample_rate=sample_rate)
     first = next(blocks, np.zeros((0, 1), np.float32))
     blocks = itertools.chain([first], blocks)
     if not 1 < first.shape[1] <= MOST_CHANNELS:
         return Channels({0: map(Mixer(sample_rate).mix, blocks)})
-    survey = ChannelSurvey(first.shape[1], sample_rate)
-    for block in blocks:
-        survey.add(block)
-    source = replace(source, warns=False)  # The first reading has reported any damage.
+    survey = survey_channels(blocks, first.shape[1], sample_rate)
     groups = {group[0]: group for group in survey.groups()}
-    if len(groups) == 1:
-        return Channels({0: read_blocks(source, sample_rate=sample_rate)})
-
-    def mix_of(group: list[int]) -> Iterator[np.ndarray]:
-        mixer = Mixer(sample_rate)
-        for block in channel_blocks(source, sample_rate=sample_rate):
-            yield mixer.mix(block[:, group])
+    mixes = {
+        channel: mixed_blocks(source, group, sample_rate=sample_rate)
+        for channel, group in groups.items()
+    }
+    if len(mixes) == 1:
+        return Channels({0: mixes.popitem()[1]})
 
     def is_crosstalk(channel: int, word: Word) -> bool:
         return survey.is_crosstalk(groups[channel], word.start, word.end)
 
-    return Channels({channel: mix_of(group) for channel, group in groups.items()}, is_crosstalk)
+    return Channels(mixes, is_crosstalk)
 
 
 @dataclass
-class _Line:
-    """A listener, the time at which it began, and the channels that it hears now."""
+class ChannelStream:
+    """The live recognition of one group of channels.
+
+    Attributes:
+        group: The channels that it mixes now.
+        start: Its first sample, counted from the start of the recording.
+        position: The first sample that it has not had yet.
+    """
 
     listener: Listener
-    start_seconds: float
-    group: list[int]
     mixer: Mixer
+    group: list[int]
+    start: int
+    position: int
 
 
 class ChannelListener(Listener):
     """A `Listener` that also takes `[samples, channels]`.
 
-    It mixes the channels until they have shown different speech, for which it looks half a second
-    ahead. From then on each has its own listener, and each result is of one channel.
+    It mixes the channels with speech until they have shown different speech, which delays it by up
+    to half a second. From then on each has its own listener, and each result is of one channel.
     """
 
     def __init__(
@@ -89,13 +92,14 @@ class ChannelListener(Listener):
         self._rate = sample_rate
         self._space = space
         self._nbest = nbest
-        self._lines = {0: _Line(listen(), 0.0, [0], Mixer(sample_rate))}
+        # By the channel that its results name.
+        self._streams = {0: ChannelStream(listen(), Mixer(sample_rate), [0], 0, 0)}
         self._survey: ChannelSurvey | None = None
-        self._waiting: np.ndarray | None = None
-        self._surveyed: deque[np.ndarray] = deque()
-        self._frames = 0
+        self._samples: np.ndarray | None = None  # The backlog, and what awaits the survey.
+        self._first_sample = 0  # Where `_samples` begin in the recording.
+        self._final_until: dict[int, int] = {}  # By channel, the sample at which its results end.
+        self._has_had_sound = False
         self._is_apart = False
-        self._has_heard_sound = False
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
         """Takes the next samples, and returns any results now final."""
@@ -105,96 +109,92 @@ class ChannelListener(Listener):
             return []
         block = np.concatenate(blocks)
         channels = block.shape[1]
-        if self._waiting is None:
-            self._waiting = block[:0]
+        if self._samples is None:
+            self._samples = block[:0]
             if 1 < channels <= MOST_CHANNELS:
-                self._survey = ChannelSurvey(channels, self._rate, _LIVE_RECALL_SECONDS)
-        if channels != self._waiting.shape[1]:
+                self._streams[0].group = list(range(channels))
+                self._survey = ChannelSurvey(
+                    channels, self._rate, _LIVE_STEP_SECONDS, _LIVE_RECALL_SECONDS
+                )
+        if channels != self._samples.shape[1]:
             raise InputError(
-                f"The recording began with {self._waiting.shape[1]} channels; got {channels}."
+                f"The recording began with {self._samples.shape[1]} channels; got {channels}."
             )
         if self._survey is None:
-            return self._lines[0].listener.accept(self._lines[0].mixer.mix(block))
-        # Steps of one size keep the results independent of how the audio arrives.
-        step = round(_LIVE_STEP_SECONDS * self._rate)
-        self._waiting = np.concatenate([self._waiting, block])
+            return self._streams[0].listener.accept(self._streams[0].mixer.mix(block))
+        # Acting on each step of the survey keeps the results independent of how the audio arrives.
         results = []
-        while len(self._waiting) >= step:
-            self._look_at(self._survey, self._waiting[:step])
-            self._waiting = self._waiting[step:]
-            if len(self._surveyed) > _LIVE_LOOKAHEAD_STEPS:
+        for piece in np.split(block, range(self._survey.step, len(block), self._survey.step)):
+            self._samples = np.concatenate([self._samples, piece])
+            surveyed = self._survey.surveyed
+            self._survey.add(piece)
+            if self._survey.surveyed > surveyed:
                 results += self._advance(self._survey)
         return results
 
     def partial(self) -> str:
         """The text since the last final results. It may still change."""
-        texts = (line.listener.partial() for line in self._lines.values())
+        texts = (stream.listener.partial() for stream in self._streams.values())
         return self._space.join(filter(None, texts))
 
     def finish(self) -> list[Transcript]:
         """Ends the recording, and returns its last results."""
-        if self._survey is None or self._waiting is None:
-            return self._lines[0].listener.finish()
-        if len(self._waiting):
-            self._look_at(self._survey, self._waiting)
-            self._waiting = self._waiting[:0]
-        results = []
-        while self._surveyed:
-            results += self._advance(self._survey)
-        for channel, line in self._lines.items():
-            results += self._labelled(self._survey, channel, line.listener.finish())
+        if self._survey is None:
+            return self._streams[0].listener.finish()
+        surveyed = self._survey.surveyed
+        self._survey.finish()
+        results = self._advance(self._survey) if self._survey.surveyed > surveyed else []
+        for channel, stream in self._streams.items():
+            results += self._labelled(self._survey, channel, stream.listener.finish())
         return sorted(results, key=lambda result: result.words[0].start if result.words else 0.0)
 
-    def _look_at(self, survey: ChannelSurvey, block: np.ndarray) -> None:
-        survey.add(block)
-        self._regroup(survey)
-        self._surveyed.append(block)
-
     def _advance(self, survey: ChannelSurvey) -> list[Transcript]:
-        block = self._surveyed.popleft()
-        self._frames += len(block)
+        """Gives each stream its samples, as far as they have been surveyed."""
+        assert self._samples is not None
+        if survey.has_sound:
+            self._regroup(survey.groups())
         results = []
-        for channel, line in self._lines.items():
-            samples = line.mixer.mix(block[:, line.group])
-            results += self._labelled(survey, channel, line.listener.accept(samples))
+        for channel, stream in self._streams.items():
+            first, end = stream.position - self._first_sample, survey.surveyed - self._first_sample
+            mix = stream.mixer.mix(self._samples[first:end, stream.group])
+            stream.position = survey.surveyed
+            results += self._labelled(survey, channel, stream.listener.accept(mix))
+        backlog_start = max(0, survey.surveyed - _LIVE_BACKLOG_SECONDS * self._rate)
+        self._samples = self._samples[backlog_start - self._first_sample :]
+        self._first_sample = backlog_start
         return results
 
-    def _regroup(self, survey: ChannelSurvey) -> None:
-        """Channels that have been parted are never mixed again."""
-        groups = survey.groups()
-        if not self._is_apart and len(groups) == 1:
-            # If the channels part later, this listener goes on with the one who spoke first.
-            (line,) = self._lines.values()
-            line.group = sorted(groups[0])
-            if not self._has_heard_sound or len(survey.sounding()) > 1:
-                self._lines = {survey.loudest(): line}
-            self._has_heard_sound = bool(survey.sounding())
-        elif len(groups) > len(self._lines):
-            self._is_apart = True
-            earlier = self._lines
-            self._lines = {}
-            for group in groups:
-                known = [channel for channel in earlier if channel in group]
-                for channel in known or group[:1]:
-                    line = earlier.get(channel) or self._new_line()
-                    line.group = group if len(known) < 2 else [channel]
-                    line.mixer = Mixer(self._rate)
-                    self._lines[channel] = line
+    def _regroup(self, groups: list[list[int]]) -> None:
+        """Starts a stream for each new group, and abandons those whose channels are left out."""
+        # Before the first sound the stream had all channels, with any steady noise in them.
+        earlier = self._streams if self._has_had_sound else {}
+        self._has_had_sound = True
+        self._streams = {}
+        for group in groups:
+            known = [channel for channel in earlier if channel in group]
+            for channel in known or group[:1]:
+                stream = earlier.get(channel) or self._new_stream(channel)
+                # Channels that have been parted are never mixed again.
+                members = sorted(group) if len(known) < 2 else [channel]
+                if members != stream.group:
+                    stream.group, stream.mixer = members, Mixer(self._rate)
+                self._streams[channel] = stream
+        self._is_apart |= len(self._streams) > 1
 
-    def _new_line(self) -> _Line:
-        return _Line(self._listen(), self._frames / self._rate, [], Mixer(self._rate))
+    def _new_stream(self, channel: int) -> ChannelStream:
+        start = max(self._first_sample, self._final_until.get(channel, 0))
+        return ChannelStream(self._listen(), Mixer(self._rate), [], start, start)
 
     def _labelled(
         self, survey: ChannelSurvey, channel: int, results: list[Transcript]
     ) -> list[Transcript]:
         """The results with times from the first sample and, unless they are of a mix, a channel."""
-        if not results or not (self._is_apart or survey.sounding() == [channel]):
-            return results
-        line = self._lines[channel]
-        offset = line.start_seconds
+        stream = self._streams[channel]
+        offset = stream.start / self._rate
 
         def is_crosstalk(_: int, word: Word) -> bool:
-            return survey.is_crosstalk(line.group, word.start, word.end)
+            has_others = len(self._streams) > 1
+            return has_others and survey.is_crosstalk(stream.group, word.start, word.end)
 
         labelled = []
         for result in results:
@@ -202,6 +202,10 @@ class ChannelListener(Listener):
                 word._replace(start=round(word.start + offset, 3), end=round(word.end + offset, 3))
                 for word in result.words
             ]
-            shifted = {channel: replace(result, words=words)}
-            labelled.append(merged(shifted, self._space, self._nbest, is_crosstalk))
-        return [result for result in labelled if result.words]
+            end = round(words[-1].end * self._rate) if words else stream.position
+            self._final_until |= dict.fromkeys(stream.group, min(end, stream.position))
+            shifted = replace(result, words=words)
+            if words and (self._is_apart or len(stream.group) == 1):
+                shifted = merged({channel: shifted}, self._space, self._nbest, is_crosstalk)
+            labelled.append(shifted)
+        return [result for result in labelled if result.text]

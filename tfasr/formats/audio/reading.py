@@ -16,6 +16,8 @@ import soundfile
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, note_input
+from tfasr.audio.channels import MOST_CHANNELS, ChannelSurvey
+from tfasr.audio.mixing import Mixer
 from tfasr.formats.audio._byte_sources import (
     Content,
     Spool,
@@ -30,11 +32,11 @@ from tfasr.formats.audio._sound import Sound as Sound
 from tfasr.formats.audio._sound import Warn, check_rate, sound_of_array
 from tfasr.formats.audio._sound import resampled as resampled
 from tfasr.formats.audio.folders import audio_files as audio_files
-from tfasr.formats.audio.mixing import Mixer
 from tfasr.formats.kaldi.streams import open_source, source_signature, split_offset
 
 _LOG = logging.getLogger(__name__)
 _MAX_OVERSHOOT_SECONDS = 0.5  # How far a segment may end past its recording, as in Kaldi.
+_SURVEY_RATE = 8000  # The analysis looks at nothing above 4 kHz.
 _CACHE = DecodedCache()
 
 
@@ -141,30 +143,51 @@ def rereadable(source: AudioSource) -> AudioSource:
 def read_audio(
     audio: Audio, *, sample_rate: int, max_seconds: float = math.inf, channel: int | None = None
 ) -> np.ndarray:
-    """Reads a file as float32 `[samples]` in -1..1: one `channel`, from 0, or the mix of all.
+    """Reads a file as float32 `[samples]` in -1..1: one `channel`, from 0, or the mix.
 
-    `audio` is a path, the bytes of a file, or an open binary file.
+    `audio` is a path, the bytes of a file, or an open binary file. The mix leaves out channels
+    without speech, and late copies of another.
 
     Raises:
         InputError: if it is missing, damaged, or longer than `max_seconds`.
     """
     source = as_source(audio) if channel is None else replace(as_source(audio), channel=channel)
-    blocks, count = [np.zeros(0, np.float32)], 0
-    for block in read_blocks(source, sample_rate=sample_rate):
-        blocks.append(block)
-        if (count := count + len(block)) > max_seconds * sample_rate:
-            raise InputError(
-                f"{source} is longer than {max_seconds:g} s. Split it, or raise --max_seconds."
-            )
-    return np.concatenate(blocks)
+    blocks = read_blocks(source, sample_rate=sample_rate, max_seconds=max_seconds)
+    return np.concatenate([np.zeros(0, np.float32), *blocks])
 
 
-def read_blocks(audio: Audio, *, sample_rate: int) -> Iterator[np.ndarray]:
-    """Yields what `read_audio` returns, piece by piece."""
-    source = as_source(audio)
+def read_blocks(
+    audio: Audio, *, sample_rate: int, max_seconds: float = math.inf
+) -> Iterator[np.ndarray]:
+    """Yields what `read_audio` returns, piece by piece. Several channels are read twice."""
+    source = rereadable(as_source(audio))
     with _open(source) as sound:
-        mixed = map(Mixer(sound.rate).mix, _chosen_channels(_segment(sound, source), source))
-        yield from resampled(mixed, sound.rate, sample_rate)
+        blocks = _chosen_channels(_segment(sound, source), source)
+        blocks = _limited(blocks, sound.rate, max_seconds, source)
+        if source.channel is not None or not 1 < sound.channels <= MOST_CHANNELS:
+            yield from resampled(map(Mixer(sound.rate).mix, blocks), sound.rate, sample_rate)
+            return
+        groups = survey_channels(blocks, sound.channels, sound.rate).groups()
+    wanted = [channel for group in groups for channel in group]
+    yield from mixed_blocks(source, wanted, sample_rate=sample_rate)
+
+
+def survey_channels(blocks: Iterable[np.ndarray], channels: int, rate: int) -> ChannelSurvey:
+    """Surveys all the `[frames, channels]` of a recording."""
+    survey = ChannelSurvey(channels, _SURVEY_RATE)
+    for block in resampled(blocks, rate, _SURVEY_RATE):
+        survey.add(block)
+    survey.finish()
+    return survey
+
+
+def mixed_blocks(
+    source: AudioSource, channels: list[int], *, sample_rate: int
+) -> Iterator[np.ndarray]:
+    """Yields the mix of some channels of a recording that has been read, and checked, before."""
+    with _open(replace(source, warns=False)) as sound:
+        blocks = (block[:, sorted(channels)] for block in _segment(sound, source))
+        yield from resampled(map(Mixer(sound.rate).mix, blocks), sound.rate, sample_rate)
 
 
 def channel_blocks(audio: Audio, *, sample_rate: int) -> Iterator[np.ndarray]:
@@ -239,6 +262,19 @@ def _segment(sound: Sound, source: AudioSource) -> Iterator[np.ndarray]:
         yield block[: last - first]
         if (first := first + len(block)) >= last:
             break
+
+
+def _limited(
+    blocks: Iterable[np.ndarray], rate: int, max_seconds: float, source: AudioSource
+) -> Iterator[np.ndarray]:
+    frames = 0
+    for block in blocks:
+        frames += len(block)
+        if frames > max_seconds * rate:
+            raise InputError(
+                f"{source} is longer than {max_seconds:g} s. Split it, or raise --max_seconds."
+            )
+        yield block
 
 
 def _chosen_channels(blocks: Iterable[np.ndarray], source: AudioSource) -> Iterator[np.ndarray]:

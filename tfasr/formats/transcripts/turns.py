@@ -1,6 +1,5 @@
 """The phrases of speakers on different channels, and the labels that name a channel in text."""
 
-import re
 from collections.abc import Sequence
 
 _PAUSE_SECONDS = 0.7
@@ -8,13 +7,8 @@ _TURN_SECONDS = 0.3  # A pause of this length ends a phrase if another speaker b
 
 
 def channel_label(channel: int) -> str:
-    """Returns what stands before a turn in text and in SubRip."""
+    """Returns what stands before a turn in text and in SubRip. Scoring ignores such markers."""
     return f"[channel {channel}]"
-
-
-def without_channel_labels(text: str) -> str:
-    """Returns the spoken words of a text that may name its channels."""
-    return re.sub(r"\[channel \d+\] ?", "", text)
 
 
 def phrase_numbers(times: Sequence[tuple[float, float]], channels: Sequence[int]) -> list[int]:
