@@ -21,6 +21,10 @@ class NotCompilable(InputError):
     """LiteRT cannot run this model, so it needs Keras."""
 
 
+class UnusableNetwork(InputError):
+    """A compiled network was read, but is damaged or is not for this LiteRT."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the job."""
 

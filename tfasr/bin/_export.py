@@ -1,8 +1,8 @@
 """Writes a model for shipping, and checks that it gives the same outputs.
 
-Usage: tfasr_export --model=DIR --format=bundle --output=DIR
-       tfasr_export --model=DIR --output=DIR
-       tfasr_export --model=DIR --format=litert [--weights=int8] --output=FILE.tflite
+Usage: tfasr_export --model=MODEL --format=bundle --output=DIR
+       tfasr_export --model=MODEL --output=DIR
+       tfasr_export --model=MODEL --format=litert [--weights=int8] --output=FILE.tflite
 
 A bundle holds the network, the search and the words, and tfasr runs it without TensorFlow. A
 SavedModel holds them too, and needs only TensorFlow. A LiteRT file holds the network alone.

@@ -74,7 +74,7 @@ class WordSearch:
         if log_probs.shape[1:] != (self._graph.num_classes,):
             raise InputError(
                 f"The graph is for {self._graph.num_classes} classes, but the scores have the "
-                f"shape {log_probs.shape}. Delete decoder.json, or give --lm."
+                f"shape {log_probs.shape}. Copy the model again, or give --lm."
             )
         for start in range(0, len(log_probs), _FRAMES_AT_ONCE):
             part = np.fmax(log_probs[start : start + _FRAMES_AT_ONCE], _LEAST_SCORE)

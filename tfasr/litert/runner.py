@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from tfasr._errors import InputError
+from tfasr._errors import UnusableNetwork
 from tfasr._logging import quiet_standard_error
 
 # Each interpreter holds its own packed copy of the weights. So a large network has few of them,
@@ -45,7 +45,7 @@ class Runner:
         runs_at_once: The number of interpreters. Further calls wait.
 
     Raises:
-        InputError: if this LiteRT cannot load the file.
+        UnusableNetwork: if this LiteRT cannot load the file.
     """
 
     def __init__(self, file: NetworkFile, threads: int) -> None:
@@ -95,4 +95,6 @@ class Runner:
         try:
             yield
         except (RuntimeError, ValueError, IndexError) as error:
-            raise InputError(f"LiteRT cannot load {self._name}: {str(error).strip()}") from None
+            raise UnusableNetwork(
+                f"LiteRT cannot load {self._name}: {str(error).strip()}"
+            ) from None

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from tfasr import _storage as storage
-from tfasr._errors import InputError
+from tfasr._errors import InputError, UnusableNetwork
 from tfasr._storage import PathLike
 from tfasr.litert.runner import LARGE_FILE_BYTES, NetworkContent
 from tfasr.model_store.files import COMPILED, NETWORK_NAME, StoredModel
@@ -138,7 +138,7 @@ def copy_network_file(path: str, copy: IO[bytes]) -> None:
 
 def _check(path: str, checksum: str) -> None:
     if not Path(path).name.startswith(checksum):
-        raise InputError(f"{path} is damaged: it does not match its checksum. Copy it again.")
+        raise UnusableNetwork(f"{path} is damaged: it does not match its checksum. Copy it again.")
 
 
 def _chunks(path: str) -> Iterator[bytes]:

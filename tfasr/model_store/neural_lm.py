@@ -56,14 +56,14 @@ def load_neural_lm(directory: PathLike, key: str) -> CompiledLm:
     """Reads what `keep_neural_lm` stored."""
     path = GraphStore(directory).path(key, "json")
     network_path = GraphStore(directory).path(key, "tflite")
-    if storage.exists(path) and storage.exists(network_path):
-        description, network = storage.read(path), storage.read(network_path)
-        if _key_of(description) == key:
-            content = storage.decode_document(_KIND, description, path)
-            if hashlib.sha256(network).hexdigest() == content["digest"]:
-                return CompiledLm(content["vocabulary"], content["state_width"], network)
+    faulty = path
+    if storage.exists(path) and _key_of(description := storage.read(path)) == key:
+        content, faulty = storage.decode_document(_KIND, description, path), network_path
+        network = storage.read(network_path) if storage.exists(network_path) else b""
+        if hashlib.sha256(network).hexdigest() == content["digest"]:
+            return CompiledLm(content["vocabulary"], content["state_width"], network)
     raise InputError(
-        f"The neural language model in {directory} is damaged or missing. Copy the model again, "
+        f"{faulty}, of the neural language model, is damaged or missing. Copy the model again, "
         "or pass --neural_lm_share=0."
     )
 
