@@ -20,6 +20,7 @@ _POSSIBLE_SHARE = 0.02  # A channel may hold speech if this share of its sound h
 _SURE_SHARE = 0.08  # It surely does if this share glides,
 _SURE_GLIDES = 12  # or if so many frames do within three seconds.
 _LEAST_REPEATED_SHARE = 0.65  # Of a word's sound. In doubt the word is kept.
+_EARLY_WORD_SECONDS = 0.2  # After a pause, a model may place a word so long before its sound.
 
 
 class ChannelSurvey:
@@ -96,10 +97,10 @@ class ChannelSurvey:
         return sorted(groups)
 
     def is_crosstalk(self, group: list[int], start: float, end: float) -> bool:
-        """Whether what these channels hold between two times is mostly another channel's sound."""
+        """Whether a word on these channels, between two times, is mostly another channel's sound."""
         first, last = (
             int(seconds * self._rate / self._hop) - self._forgotten_frames
-            for seconds in (start, end)
+            for seconds in (start, end + _EARLY_WORD_SECONDS)
         )
         size = self._record_type.itemsize
         content = self._records[max(first, 0) * size : max(last + 1, 0) * size]
