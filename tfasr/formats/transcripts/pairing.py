@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
+from tfasr.formats.delimited import is_column_name
 from tfasr.formats.text import check_separator
 from tfasr.formats.transcripts._nist import Segment
 from tfasr.formats.transcripts.reading import TranscriptFile, looks_like_id
@@ -17,7 +18,6 @@ Texts = dict[str, str]
 _Channel = tuple[str, str]  # A recording and one of its channels.
 
 _TIMED_FORMS = ("stm", "ctm")
-_LEAST_SHARE_OF_CLEAR_IDS = 1 / 3
 _MOST_WORDS_IN_A_HEADING = 2
 
 
@@ -83,7 +83,7 @@ def _check_first_words_are_ids(file: TranscriptFile, other: TranscriptFile) -> N
         )
     clear_ids = _clear_ids(file) | _clear_ids(other)
     unclear = [(where, key) for where, key, _ in fields if caseless(key) not in clear_ids]
-    if len(fields) - len(unclear) >= _LEAST_SHARE_OF_CLEAR_IDS * len(fields):
+    if 2 * len(unclear) < len(fields):
         # The file has ids. A title or the rest of a broken line would still pass for an utterance.
         shared = {key for _, key, _ in other.first_fields()} if other.form == "kaldi" else set()
         unclear = [
@@ -112,18 +112,19 @@ def _clear_ids(file: TranscriptFile) -> set[str]:
     if not any(character.isalnum() for _, _, text in fields for character in text):
         return set()  # Each line may be one word, or a sentence without spaces.
     has_letters = any(character.isalpha() for _, _, text in fields for character in text)
-    is_numbered = has_letters and all(key.strip(".:)").isdigit() for key in keys)
-    is_lettered = len(keys) > 1 and "".join(keys).lower() == string.ascii_lowercase[: len(keys)]
+    is_numbered = all(key.strip(".:)").isdigit() for key in keys) and (
+        len(keys) > 1 or keys[0].startswith("0") or keys[0] == "1"
+    )
+    is_lettered = "".join(keys) == string.ascii_lowercase[: len(keys)]
+    precede_sentences = all(
+        looks_like_id(key) or (key == key.lower() and _begins_as_a_sentence(text))
+        for _, key, text in fields
+        if text
+    )
+    if (is_numbered and has_letters) or is_lettered or precede_sentences:
+        return set(map(caseless, keys))
     tabbed = {where for where, line in file.lines if "\t" in line} if file.has_tabs else set()
-    return {
-        caseless(key)
-        for where, key, text in fields
-        if is_numbered
-        or is_lettered
-        or where in tabbed
-        or looks_like_id(key)
-        or (key.islower() and _begins_as_a_sentence(text))
-    }
+    return {caseless(key) for where, key, _ in fields if where in tabbed or looks_like_id(key)}
 
 
 def _begins_as_a_sentence(text: str) -> bool:
@@ -133,9 +134,12 @@ def _begins_as_a_sentence(text: str) -> bool:
 
 
 def _may_be_header(fields: Sequence[tuple[str, str, str]]) -> bool:
-    """Whether the first row of a table with two columns is unlike all the others."""
+    """Whether the first row of a table with two columns names a column, or is unlike the rest."""
     if len(fields) < 2:
         return False
+    _, first_key, first_text = fields[0]
+    if is_column_name(first_key) or (is_column_name(first_text) and not looks_like_id(first_key)):
+        return True
     first_has_digit, *others_have_digits = (any(map(str.isdigit, key)) for _, key, _ in fields)
     if not first_has_digit and all(others_have_digits):
         return True

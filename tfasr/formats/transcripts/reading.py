@@ -18,6 +18,8 @@ from tfasr.formats.transcripts._nist import Segment, read_segments, timed_form
 
 _TRN = re.compile(r"(.*)\( *([^()\s]+)(?: -?\d+)? *\)")  # PocketSphinx adds a score to the id.
 _ID = re.compile(r".*(_|\d[^\W\d]|[^\W\d]\W?\d|\d-\d|\w\.\w{3}).*")  # As in u1, a_b and a.wav.
+_LONGEST_ID = 200  # Only so many characters are looked at.
+_NUMBER_AS_A_WORD = re.compile(r"\d+(st|nd|rd|th|s)\W*")
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _KEY_ROLES = ("id", "name", "audio")
 _TEXT_ROLES = ("reference", "text", "hypothesis")
@@ -129,7 +131,7 @@ def read_whole_transcript(path: PathLike) -> str:
 
 def looks_like_id(word: str) -> bool:
     """Whether this is unlike any word of a sentence, as "u1" and "spk_a" are."""
-    return bool(_ID.fullmatch(word[:200]))
+    return bool(_ID.fullmatch(word[:_LONGEST_ID])) and not _NUMBER_AS_A_WORD.fullmatch(word)
 
 
 def _is_content(line: str) -> bool:
