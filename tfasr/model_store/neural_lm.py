@@ -63,7 +63,7 @@ def load_neural_lm(directory: PathLike, key: str) -> CompiledLm:
         if hashlib.sha256(network).hexdigest() == content["digest"]:
             return CompiledLm(content["vocabulary"], content["state_width"], network)
     raise InputError(
-        f"{faulty}, of the neural language model, is damaged or missing. Copy the model again, "
+        f"The neural language model {faulty} is damaged or missing. Copy the model again, "
         "or pass --neural_lm_share=0."
     )
 
