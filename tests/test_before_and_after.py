@@ -19,6 +19,7 @@ from tfasr.inference import Recognizer
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.model_store.files import WEIGHTS, StoredModel
 from tfasr.model_store.graphs import read_decoder, write_decoder
+from tfasr.model_store.writing import write_model
 from tfasr.models import load_model, save_model
 from tfasr.pretrained import import_model
 from tfasr.recipes import _recognition
@@ -116,7 +117,9 @@ def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transc
     parakeet, corpus, tmp_path
 ):
     def train(workdir, *_):
-        shutil.copytree(parakeet, workdir / "adapted", ignore=shutil.ignore_patterns("compiled.*"))
+        stored = StoredModel(parakeet)
+        with stored.weights() as arrays:
+            write_model(workdir / "adapted", stored.description, dict(arrays), {})
         return {"adapted": TrainResult([], 1.0)}
 
     flags = f"--workdir={tmp_path}", f"--corpus={corpus}", f"--init_model={parakeet}"
