@@ -7,7 +7,7 @@ SANITIZED := build/sanitized/$(notdir $(CXX))
 NATIVE_TESTS := $(SANITIZED)/ops_test $(SANITIZED)/search_test
 objects = $(patsubst custom_ops/%.cc,$(SANITIZED)/%.o,$(wildcard $(addprefix custom_ops/,$(1))))
 
-.PHONY: demo test test-slow test-parakeet native-test lint bench
+.PHONY: demo test test-slow test-parakeet native-test-programs native-test lint bench
 
 demo: .venv/.product
 	$(BIN)/tfasr_recipe --workdir=exp/demo
@@ -21,6 +21,8 @@ test-slow: .venv/.test
 # It downloads 2.5 GB, unless TFASR_TEST_PARAKEET names a directory with the imported model.
 test-parakeet: .venv/.test
 	TFASR_TEST_HUB=1 $(BIN)/pytest -m parakeet
+
+native-test-programs: $(NATIVE_TESTS)
 
 native-test: $(NATIVE_TESTS)
 	$(SANITIZED)/ops_test

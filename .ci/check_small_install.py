@@ -1,50 +1,36 @@
-"""Checks a bundle of the demo model under the small install, through the commands.
+"""Checks that the small install recognises by a command, as a server, and in a forked child.
 
-Usage: python check_small_install.py FOLDER
+Usage: python check_small_install.py MODEL AUDIO TEXT
 
-FOLDER holds `bundle` and the recipe's `results.json`, and receives the outputs.
+AUDIO is a 16-bit WAV file, and TEXT is what the model must write for it.
 """
 
 import importlib.util
 import json
-import os
+import multiprocessing
 import re
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import soundfile
+from websockets.sync.client import connect
 
 import tfasr
 
-# The installed copy, which tfasr_import needs too.
-CORPUS = Path(tfasr.__file__).with_name("recipes") / "demo"
-MOST_WER_DIFFERENCE = 0.3
-MOST_USEFUL_WER = 15.0
+PATIENCE_SECONDS = 300
+
+
+def program(command: str) -> Path:
+    return Path(sys.executable).with_name(f"tfasr_{command}")
 
 
 def run(command: str, *arguments: str, status: int = 0) -> str:
     """What a command prints: its result or, if it is meant to fail, its message."""
-    program = Path(sys.executable).with_name(f"tfasr_{command}")
-    result = subprocess.run([program, *arguments], capture_output=True, text=True)
+    result = subprocess.run([program(command), *arguments], capture_output=True, text=True)
     assert result.returncode == status and "Traceback" not in result.stderr, result.stderr
     return result.stderr if status else result.stdout
-
-
-def cut_test_set() -> dict[str, str]:
-    """Writes each test utterance into `audio`, and their texts, which it returns, to `ref.txt`."""
-    Path("audio").mkdir()
-    texts, recordings = {}, {}
-    for entry in map(json.loads, (CORPUS / "test.jsonl").read_text().splitlines()):
-        name = entry["audio_filepath"]
-        if name not in recordings:
-            recordings[name] = soundfile.read(CORPUS / name, dtype="float32")
-        samples, rate = recordings[name]
-        start, length = round(entry["offset"] * rate), round(entry["duration"] * rate)
-        soundfile.write(f"audio/{entry['id']}.wav", samples[start : start + length], rate, "FLOAT")
-        texts[entry["id"]] = entry["text"]
-    Path("ref.txt").write_text("".join(f"{key} {text}\n" for key, text in texts.items()))
-    return texts
 
 
 def check_nothing_trains() -> None:
@@ -54,51 +40,70 @@ def check_nothing_trains() -> None:
     assert "full install" in run("recipe", "--workdir=refused", status=1)
 
 
-def check_error_rate() -> None:
-    Path("hyp.txt").write_text(run("transcribe", "--model=bundle", "audio"))
-    summary = run("score", "--ref=ref.txt", "--hyp=hyp.txt", "--errors=")
-    found = float(re.findall(r"WER ([\d.]+)%", summary)[0])
-    wanted = json.loads(Path("results.json").read_text())["wer"]
-    print(f"WER {found:.2f}% under the small install, and {wanted:.2f}% in the recipe.")
-    assert abs(found - wanted) <= MOST_WER_DIFFERENCE and found <= MOST_USEFUL_WER
+def from_command(model: str, audio: str) -> str:
+    return json.loads(run("transcribe", f"--model={model}", "--format=json", audio))["text"]
 
 
-def check_times_and_subtitles(key: str, text: str) -> None:
-    """The utterance must be one that the model gets right."""
-    audio = f"audio/{key}.wav"
-    words = json.loads(run("transcribe", "--model=bundle", "--format=json", audio))["words"]
-    run("align", "--model=bundle", "--text=ref.txt", "--output_dir=aligned", audio)
-    aligned = Path("aligned/words.ctm").read_text().splitlines()
-    for word, line in zip(words, aligned, strict=True):
-        assert 0 <= word["start"] < word["end"] <= soundfile.info(audio).duration + 0.01
-        start, duration = map(float, line.split()[2:4])
-        assert start < word["end"] and word["start"] < start + duration, (word, line)
-    for _ in range(2):  # The second run compares its settings with those of the first.
-        run("transcribe", "--model=bundle", "--format=srt", "--output_dir=subtitles", audio)
-    cue = Path(f"subtitles/{key}.srt").read_text()
-    assert re.fullmatch(rf"1\n[\d:,]+ --> [\d:,]+\n{text}\s+", cue), cue
+def from_upload(address: str, audio: str) -> str:
+    heading = b'--BOUNDARY\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
+    request = urllib.request.Request(
+        f"http://{address}/v1/audio/transcriptions",
+        heading + Path(audio).read_bytes() + b"\r\n--BOUNDARY--\r\n",
+        {"Content-Type": "multipart/form-data; boundary=BOUNDARY"},
+    )
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=PATIENCE_SECONDS) as reply:
+        return json.load(reply)["text"]
 
 
-def check_hotwords(key: str) -> None:
-    """The utterance must hold `seven`, which the new language model lacks."""
-    Path("sentences.txt").write_text("zero one two three four\nfive six eight nine oh\n")
-    Path("hotwords.txt").write_text("seven\n")
-    run("lm", "--text=sentences.txt", "--output=lm.arpa")
-    run("export", "--model=bundle", "--format=bundle", "--output=copy")
-    arguments = "--model=copy", "--lm=lm.arpa", "--open_vocabulary=false", f"audio/{key}.wav"
-    assert "seven" not in run("transcribe", *arguments).split()
-    assert "seven" in run("transcribe", "--hotwords=hotwords.txt", *arguments).split()
+def from_live_stream(address: str, audio: str) -> str:
+    samples, rate = soundfile.read(audio, dtype="int16")
+    with connect(f"ws://{address}", proxy=None) as socket:
+        socket.send(json.dumps({"config": {"sample_rate": rate}}))
+        replies = []
+        for message in (samples.tobytes(), '{"eof" : 1}'):
+            socket.send(message)
+            replies.append(json.loads(socket.recv(PATIENCE_SECONDS)))
+    return " ".join(reply["text"] for reply in replies if reply.get("text"))
+
+
+def from_server(model: str, audio: str) -> dict[str, str]:
+    command = [program("serve"), f"--model={model}", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            log = ""
+            while not (ready := re.search(r"Listening on http://(127\.0\.0\.1:\d+)", log)):
+                line = server.stderr.readline()
+                assert line, f"The server ended: {log}"
+                log += line
+            return {
+                "upload": from_upload(ready[1], audio),
+                "live stream": from_live_stream(ready[1], audio),
+            }
+        finally:
+            server.terminate()
+
+
+def from_forked_child(model: str, audio: str) -> str:
+    """The child uses its parent's recogniser, as the workers of a preforking web server do."""
+    recognizer = tfasr.inference.Recognizer(model)
+    recognizer.transcribe(audio)  # This starts LiteRT's threads, which the child will lack.
+    forking = multiprocessing.get_context("fork")
+    results = forking.Queue()
+    forking.Process(target=lambda: results.put(recognizer.transcribe(audio)), daemon=True).start()
+    return results.get(timeout=PATIENCE_SECONDS)
 
 
 def main() -> None:
-    os.chdir(sys.argv[1])
+    model, audio, text = sys.argv[1:]
     check_nothing_trains()
-    texts = cut_test_set()
-    check_error_rate()
-    heard = Path("hyp.txt").read_text().splitlines()
-    key = next(k for k, text in texts.items() if f"{k} {text}" in heard and "seven" in text)
-    check_times_and_subtitles(key, texts[key])
-    check_hotwords(key)
+    results = {
+        "command": from_command(model, audio),
+        **from_server(model, audio),
+        "forked child": from_forked_child(model, audio),
+    }
+    assert set(results.values()) == {text}, results
+    print(f"{model} gives the right words in {sys.prefix}.")
 
 
 if __name__ == "__main__":
