@@ -98,7 +98,7 @@ def measure_whole(name: str, model: SpeechModel, sets: dict[str, Arrays]) -> Non
         tfasr.export.export_saved_model(directory, export := Path(scratch, "export"))
         no_mean = np.zeros(0, np.float32)
         for title, waveforms in sets.items():
-            outputs = {k: network.engine.encode(v, no_mean) for k, v in waveforms.items()}
+            outputs = {k: network.engine.encode([v], no_mean)[0] for k, v in waveforms.items()}
             scores = {key: by_head[searcher.head] for key, by_head in outputs.items()}
             compare(f"{name}, {title}", export, waveforms, scores, searcher)
 

@@ -144,7 +144,7 @@ def searched(chances, units, graph=None, hotwords=(), **settings):
 
 
 def timed_words(search):
-    return [(word.word, word.start, word.end) for word in search.transcript(0).words]
+    return [(word.word, word.start, word.end) for word in search.transcript().words]
 
 
 @pytest.mark.parametrize("search", ["greedy", "beam", "graph"])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support import RATE
+from tfasr.audio.analysis import Analysis
+from tfasr.audio.levels import level_changes
 from tfasr.config import EncoderConfig, FrontendConfig
-from tfasr.decoding.level_changes import level_changes
 from tfasr.frontend.frontend import Frontend
 from tfasr.inference.loading import keras_network
-from tfasr.inference.windows import of_length, parts_between
 from tfasr.models import SpeechModel
 from tfasr.models.directory import load_speech_model
 
@@ -33,7 +33,7 @@ def beep(amplitude, hertz=1000):
 
 
 def cut_seconds(*parts):
-    return np.array(level_changes(np.concatenate(parts), RATE, TOLERANCE_DB)) / RATE
+    return np.array(level_changes(Analysis(np.concatenate(parts), RATE), TOLERANCE_DB)) / RATE
 
 
 @pytest.mark.parametrize("pause_seconds", [0.2, 0.0])
@@ -69,16 +69,6 @@ def test_one_speaker_stays_whole_whatever_is_in_the_pauses():
         assert not len(cut_seconds(pause, talk(8), pause, talk(8, 1), pause))
     for samples in (np.zeros(0), np.zeros(100), np.zeros(3 * RATE), np.ones(RATE), hiss):
         assert not len(cut_seconds(samples))
-
-
-@pytest.mark.parametrize("lost_frames", [0, 1, 4])
-def test_frames_keep_their_times_when_the_network_runs_on_parts(lost_frames):
-    parts = parts_between(np.arange(200.0), [2, 28, 101, 199], 10)
-    frames = [part[::10][: max(len(part) // 10 - lost_frames, 0), None] for part in parts]
-    filled = [of_length(own, len(part) // 10) for own, part in zip(frames, parts, strict=True)]
-    joined = np.concatenate(filled)[:, 0]
-    assert len(joined) == 20
-    assert joined[[0, 3, 10]].tolist() == [0, 30, 100]
 
 
 def test_a_model_gives_a_quiet_speaker_the_outputs_that_it_gives_them_alone(trained):

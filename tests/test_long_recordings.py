@@ -1,4 +1,4 @@
-"""Voice activity detection, live recognition, and the alignment of a long recording."""
+"""Live recognition, and the alignment of a long recording."""
 
 import json
 import select
@@ -10,10 +10,9 @@ import soundfile
 from praatio import textgrid
 
 from tests.support import LEXICON, RATE, command_line, run, speak
-from tfasr.decoding.segmenter import Segmenter
 from tfasr.formats.corpora import read_corpus
 from tfasr.inference import Aligner, Recognizer
-from tfasr.inference._listener import SegmentingListener
+from tfasr.inference._windowed_listener import WindowedListener
 from tfasr.inference.searcher import Detail
 
 
@@ -33,52 +32,13 @@ def in_pieces(listener, samples, size):
     return [result for piece in pieces for result in listener.accept(piece)] + listener.finish()
 
 
-@pytest.mark.parametrize("gain", [1, 0.03])
-def test_speech_is_found_at_any_level_and_in_pieces_of_any_size(gain):
-    samples, utterances = recording(6)
-    found = [in_pieces(Segmenter(RATE, len), gain * samples, n) for n in (77, 10**6)]
-    for (start, speech), other, (_, first, last) in zip(*found, utterances, strict=True):
-        assert start == other.start and np.array_equal(speech, other.samples)
-        assert np.array_equal(speech, gain * samples[start : start + len(speech)])
-        assert (
-            -0.3 < start / RATE - first < 0.1 and -0.1 < (start + len(speech)) / RATE - last < 0.3
-        )
-
-
-@pytest.mark.parametrize("decibels", [30, 45])
-def test_faint_speech_just_after_loud_speech_is_kept(decibels):
-    loud, faint = 3 * speak("bad ab"), 3 * speak("cd ab bad") * 10 ** (-decibels / 20)
-    samples = np.concatenate([loud, faint, np.zeros(2 * RATE, "f")])
-    segments = in_pieces(Segmenter(RATE, len), samples, 1000)
-    is_kept = np.zeros(len(samples), bool)
-    for start, speech in segments:
-        is_kept[start : start + len(speech)] = True
-        assert np.abs(speech[-RATE // 100 :]).max() < 0.1 * faint.max()  # No word is cut in two.
-    assert is_kept[np.abs(samples) > 0.5 * faint.max()].all()
-
-
-def test_speech_under_a_loud_steady_tone_is_kept():
-    samples, utterances = recording(2)
-    tone = np.sin(2 * np.pi * 1000 * np.arange(len(samples)) / RATE).astype("f")
-    segments = in_pieces(Segmenter(RATE, len), tone + 0.1 * samples, 1000)
-    for (start, speech), (_, first, last) in zip(segments, utterances, strict=True):
-        assert start / RATE < first + 0.15 and (start + len(speech)) / RATE > last - 0.15
-
-
-def test_sound_without_a_pause_is_cut_where_the_network_says_and_none_is_lost():
-    samples = np.tile(speak("bad")[1000:-1000], 170)
-    found = in_pieces(Segmenter(RATE, lambda _: 20 * RATE), samples, 5000)
-    assert [start for start, _ in found] == [0, 20 * RATE, 40 * RATE]
-    assert np.array_equal(np.concatenate([speech for _, speech in found]), samples)
-
-
 @pytest.mark.parametrize("looks_ahead", [False, True])
 def test_live_results_come_at_each_pause_with_the_words_of_the_whole_file(looks_ahead, trained):
     (samples, utterances), recognizer = recording(5), Recognizer(trained)
 
     def listener():
         parts = recognizer._network, recognizer._own_searcher, Detail(with_words=True)
-        return SegmentingListener(*parts) if looks_ahead else recognizer.listen()
+        return WindowedListener(*parts, lambda r: r, None) if looks_ahead else recognizer.listen()
 
     results = in_pieces(listener(), samples, 801)
     assert [result.text for result in results] == [text for text, _, _ in utterances]

@@ -63,7 +63,7 @@ def both_texts(searcher, log_probs, lengths):
     for frames, length in zip(log_probs, lengths, strict=True):
         search = searcher.begin(with_words=False, nbest=1)
         search.advance(frames[:length])
-        wanted.append(search.transcript(0).text)
+        wanted.append(search.transcript().text)
     return [text.decode() for text in found.numpy()], wanted
 
 

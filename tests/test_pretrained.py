@@ -162,7 +162,7 @@ def test_a_space_and_the_delimiter_both_separate_words(sources, tmp_path):
         with_words=True, nbest=1
     )
     search.advance(log_probs)
-    assert [word.word for word in search.transcript(0).words] == ["ab", "é", "a"]
+    assert [word.word for word in search.transcript().words] == ["ab", "é", "a"]
     separator = model.heads["text"].units.topology.classes(" ")[0]
     assert graph_scores(model.info().heads["text"], log_probs, 0)[
         [2, 4], separator

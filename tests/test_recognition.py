@@ -118,6 +118,6 @@ def test_windows_over_a_long_recording_give_the_outputs_of_the_whole():
     model = new_model(ENCODERS[0])
     waveform = np.random.default_rng(0).normal(0, 0.1, 43 * RATE + 77)
     whole = keras_network(model).run(waveform)
-    model.encoder.window_seconds = 7
+    model.encoder.window_seconds = 12
     network = keras_network(model)
     np.testing.assert_allclose(network.run(waveform)["text"], whole["text"], atol=1e-4)

@@ -58,7 +58,7 @@ def test_the_graph_search_lists_the_best_sentences_with_their_scores(head, train
     search = FrameSearcher(model.info(), config, graph).begin(with_words=True, nbest=4)
     search.advance(frames({"ab": 0.75, "cd": 0.25}))
     search.advance(frames({"ab": 0.1, "cd": 0.9}))
-    texts, scores = zip(*search.transcript(0).alternatives, strict=True)
+    texts, scores = zip(*search.transcript().alternatives, strict=True)
     assert texts == ("ab cd", "cd cd", "ab ab", "cd ab")
     np.testing.assert_allclose(scores, -np.log([1, 3, 9, 27]), atol=2e-3)
 

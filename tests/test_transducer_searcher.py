@@ -36,14 +36,14 @@ def searcher(graph=None, hotwords=(), **settings):
 def transcript(searcher, frames=SPEECH, nbest=1):
     segment = searcher.begin(with_words=True, nbest=nbest)
     segment.advance(frames)
-    return segment.transcript(10.0)
+    return segment.transcript()
 
 
 @pytest.mark.parametrize("search", ["greedy", "beam"])
 def test_punctuation_stays_with_its_word_and_takes_no_time(search):
     result = transcript(searcher(search=search))
     assert result.text == "Calico, is in." and not result.alternatives
-    spans = [("Calico,", 10.08, 10.24), ("is", 10.4, 10.48), ("in.", 10.48, 10.56)]
+    spans = [("Calico,", 0.08, 0.24), ("is", 0.4, 0.48), ("in.", 0.48, 0.56)]
     assert [word[:3] for word in result.words] == spans
     first, second, third = (word.confidence for word in result.words)
     assert 0 < first < 0.8 < second <= 1 and 0 < third < 0.8
@@ -51,14 +51,14 @@ def test_punctuation_stays_with_its_word_and_takes_no_time(search):
 
 def test_an_opening_quote_takes_no_time_either():
     (word,) = transcript(searcher(), MODEL.frames(" '", "", "ico", "", "'")).words
-    assert word[:3] == ("'ico'", 10.16, 10.24)
+    assert word[:3] == ("'ico'", 0.16, 0.24)
 
 
 def test_words_of_one_frame_share_it():
     frames = MODEL.frames(" is", " in")
     frames[0, -3] = 20  # The duration is 0, so the token comes three times.
     words = transcript(searcher(), frames).words
-    borders = [10.0, 10.027, 10.053, 10.08, 10.16]
+    borders = [0.0, 0.027, 0.053, 0.08, 0.16]
     assert [word.start for word in words] == borders[:-1]
     assert [word.end for word in words] == borders[1:]
 
@@ -104,7 +104,7 @@ def test_segments_of_one_searcher_do_not_disturb_each_other():
     assert first.words() == ["Kaliko"]
     first.advance(SPEECH[3:])
     assert first.words() == ["Kaliko,", "is", "in."] and second.words() == ["is", "in."]
-    assert first.transcript(0).words == []
+    assert first.transcript().words == []
 
 
 def letters_searcher(units, words, hotwords=(), **settings):
@@ -121,14 +121,14 @@ def letters_searcher(units, words, hotwords=(), **settings):
 @pytest.mark.parametrize(
     ("units", "sure", "unsure", "greedy", "helped", "starts"),
     [
-        (Characters(" ABC"), "A C", "AB", "A CA", "A CB", [10.0, 10.16]),
+        (Characters(" ABC"), "A C", "AB", "A CA", "A CB", [0.0, 0.16]),
         (
             Subwords.train(["A CA", "A CB"], 4),
             "\u2581A\u2581C",
             "AB",
             "A CA",
             "A CB",
-            [10.08, 10.24],
+            [0.08, 0.24],
         ),
         (
             Characters("北京景大", spaced=False),
@@ -136,7 +136,7 @@ def letters_searcher(units, words, hotwords=(), **settings):
             "景京",
             "大北景",
             "大北京",
-            [10.0, 10.08, 10.16],
+            [0.0, 0.08, 0.16],
         ),
     ],
     ids=["letters", "subwords", "no spaces"],

@@ -124,7 +124,8 @@ def save_parakeet(folder, kind, changes):
         else:
             frames = model.encoder_projector(encoded.last_hidden_state)[0, :count]
             tokens = model.generate(**inputs, max_new_tokens=1000).sequences[0]
-        text = tokenizer.decode([token for token in tokens.tolist() if token != blank])
+        written = [token for token in tokens.tolist() if token != blank]
+        text = tokenizer.decode(written, skip_special_tokens=False).replace("<unk>", "\u2047")
         outputs |= {f"frames_{length}": frames.numpy(), f"text_{length}": " ".join(text.split())}
     if kind != "ParakeetForCTC":
         history = torch.tensor([[blank, *TOKEN_HISTORY]])

@@ -24,6 +24,18 @@ def add_recognizer_flags(flags: Flags) -> None:
     flags.add("lexicon", "Pronunciations, in place of the model's own.", check=check.existing)
     flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
     flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
+    flags.add(
+        "language",
+        "The language that is spoken, as an ISO 639-1 code such as en. A model of several "
+        "languages is held to it, which short clips need.",
+    )
+    flags.add(
+        "end_silence",
+        "The seconds without a word that end a live utterance. 0 is 0.8 for a causal model, and "
+        "0.6 for any other.",
+        0.0,
+    )
+    flags.group("Live audio", "end_silence")
     flags.group("Words", "extra_lexicon", "lexicon", "lm")
 
 
@@ -48,6 +60,8 @@ def chosen_recognizer(flags: Flags) -> Any:
         extra_lexicon=flags.extra_lexicon,
         lm=flags.lm,
         hotwords=flags.hotwords,
+        language=flags.language,
+        end_silence=flags.end_silence or None,
         engine=flags.engine,
         threads=flags.threads,
     )

@@ -6,6 +6,7 @@ Usage: tfasr_transcribe --model=MODEL [--format=NAME] AUDIO...
 stored with the model, if it has any.
 """
 
+import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tfasr import _storage as storage
+from tfasr._errors import some_of
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
@@ -28,6 +30,8 @@ from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.text import read_keyed
 from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines
 from tfasr.model_store.files import COMPILED, DECODER, StoredModel
+
+_LOG = logging.getLogger(__name__)
 
 
 def main() -> None:
@@ -48,7 +52,7 @@ def main() -> None:
         "Lines of `id speaker`, for models that normalise by speaker.",
         check=check.existing,
     )
-    flags.show_first("model", "format", "output_dir", "hotwords")
+    flags.show_first("model", "format", "output_dir", "language", "hotwords")
     flags.group(KALDI_TOPIC, "utt2spk")
     flags.group("Search", "nbest")
     flags.group("Live audio", "raw_rate")
@@ -110,17 +114,28 @@ def _results(
     inputs: Mapping[str, Any],
     speakers: Mapping[str, str] | None,
 ) -> Iterator[tuple[str, str]]:
+    unknown = []
     with progress_bar(len(inputs)) as progress:
         results = recognizer.recognize_all(
             inputs,
             speakers=speakers,
             nbest=flags.nbest,
-            with_words=flags.format != "text",
+            with_words=flags.format != "text" or bool(recognizer.languages),
             progress=progress,
         )
         for key, result in results:
             source = None if flags.features else inputs[key]
+            if recognizer.languages and not result.language:
+                unknown.append(key)
             yield key, _formatted(flags, key, result, source)
+    if unknown:
+        _LOG.warning(
+            "In %d of %d recordings, the model found no speech in a language that it knows, so any "
+            "text is not to be trusted: %s.",
+            len(unknown),
+            len(inputs),
+            some_of(unknown),
+        )
 
 
 def _settings(flags: Flags) -> str:
@@ -133,7 +148,7 @@ def _settings(flags: Flags) -> str:
     parts = filter(None, map(stored.part, (DECODER, COMPILED)))  # They name the other files.
     digests += [stored.digest, *map(storage.digest, parts)]
     search = flags.changes(DecodeConfig)
-    return repr([digests, search, flags.nbest, flags.engine])
+    return repr([digests, search, flags.nbest, flags.engine, flags.language])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tfasr.audio.planning import Plan, plan_windows
 from tfasr.compiling._direct import DirectCompiler
 from tfasr.compiling.speech import sample_speech
 from tfasr.decoding.search import greedy_search
 from tfasr.decoding.transducer_greedy import TransducerGreedySearch
 from tfasr.inference.litert_engine import LiteRtTransducer
-from tfasr.inference.windows import windows
 from tfasr.litert.processor import available_cores
 from tfasr.litert.runner import Runner
 from tfasr.model_store.files import StoredModel
@@ -42,7 +42,8 @@ class BlockRunner:
         inputs = self._inputs
         waveform = np.pad(waveform, (0, max(inputs.span - len(waveform), 0)))
         inner, top = [], []
-        for samples, kept in windows([waveform], inputs.rate, self._hop, inputs.window_seconds):
+        plan = Plan(inputs.window_seconds)
+        for samples, _, kept in plan_windows([waveform], inputs.rate, self._hop, plan):
             outputs = self._runner.run("encode", signal=samples)
             inner.append(outputs["inner"][kept])
             # Under upsampling, the last layer has several frames for each of the blocks'.

@@ -6,14 +6,18 @@ import numpy as np
 
 
 class Rule(NamedTuple):
-    """Once a segment has lasted so many seconds, a pause of so many ends it."""
+    """The shortest pause that ends a segment, by the segment's length. Both are in seconds."""
 
     segment_seconds: tuple[float, ...]
     pause_seconds: tuple[float, ...]
 
 
-AT_EACH_PAUSE = Rule((0.0, 10.0, 30.0, 120.0), (0.8, 0.8, 0.25, 0.0))
 ONLY_WHEN_LONG = Rule((36.0, 60.0, 120.0), (1.0, 0.2, 0.0))
+
+
+def at_each_pause(seconds: float) -> Rule:
+    """Returns the rule for live audio. An utterance of over 10 s ends at ever shorter pauses."""
+    return Rule((0.0, 10.0, 30.0, 120.0), (seconds, seconds, min(seconds, 0.25), 0.0))
 
 
 class Endpointer:
@@ -29,16 +33,14 @@ class Endpointer:
         for end, silent in enumerate(is_silent.tolist(), 1):
             self._frames += 1
             self._silent_frames = self._silent_frames + 1 if silent else 0
-            if silent and self._is_endpoint():
+            seconds, pause = (n * self._frame_seconds for n in (self._frames, self._silent_frames))
+            if silent and ends_utterance(self._rule, seconds, pause):
                 cuts.append(end)
                 self._frames = self._silent_frames = 0
         return cuts
 
-    def _is_endpoint(self) -> bool:
-        seconds, pause = (
-            self._frames * self._frame_seconds,
-            self._silent_frames * self._frame_seconds,
-        )
-        return seconds >= self._rule.segment_seconds[0] and bool(
-            pause >= np.interp(seconds, *self._rule)
-        )
+
+def ends_utterance(rule: Rule, seconds: float, pause_seconds: float) -> bool:
+    """Whether a pause ends a segment that has lasted `seconds`, with the pause."""
+    is_long_enough = seconds >= rule.segment_seconds[0]
+    return is_long_enough and bool(pause_seconds >= np.interp(seconds, *rule))

@@ -9,6 +9,7 @@ import numpy as np
 from tfasr.decoding.confidence import confidences
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.formats.words import bare
+from tfasr.units.tokens import with_missing_letters
 
 # For the columns of `confidence_features`. Fitted under Parakeet TDT 0.6B v3, on dev speakers of
 # LibriSpeech and of speechocean762.
@@ -48,7 +49,7 @@ def spelled_words(tokens: Sequence[int], spellings: Sequence[str]) -> list[Spell
     for pieces in filter(None, pieces_of_words):
         positions = [position for position, _ in pieces]
         spoken = [position for position, piece in pieces if bare(piece)]
-        text = "".join(piece for _, piece in pieces)
+        text = with_missing_letters("".join(piece for _, piece in pieces))
         words.append(SpelledWord(text, positions, spoken or positions))
     return words
 

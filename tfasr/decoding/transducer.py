@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
+_BARRED_COST = 1e4  # In natural logs: more than any hotword or language model can make up for.
+
 
 class Transducer(Protocol):
     """A prediction network and a joiner. Class 0 is the blank, and also starts every sentence.
@@ -26,3 +28,21 @@ class Transducer(Protocol):
         Returns:
             `[batch, classes + len(durations)]`. Each of the two parts has its own softmax.
         """
+
+
+class RestrictedTransducer:
+    """A `Transducer` that never writes the classes for which `is_allowed` is false."""
+
+    def __init__(self, transducer: Transducer, is_allowed: np.ndarray) -> None:
+        self._transducer = transducer
+        costs = np.where(is_allowed, 0, _BARRED_COST).astype(np.float32)
+        self._costs = np.pad(costs, (0, len(transducer.durations)))
+        self.durations = transducer.durations
+        self.max_symbols_per_frame = transducer.max_symbols_per_frame
+        self.state_width = transducer.state_width
+
+    def predict(self, tokens: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._transducer.predict(tokens, states)
+
+    def join(self, sums: np.ndarray) -> np.ndarray:
+        return np.asarray(self._transducer.join(sums) - self._costs)

@@ -97,10 +97,17 @@ _Paths = dict[int, _Path]  # By the key of the text.
 
 
 class TransducerBeamSearch:
-    """Takes a recording's frames in any number of pieces, with the same result."""
+    """Takes a recording's frames in any number of pieces, with the same result.
+
+    The prediction network and the scorers begin as if they had read the tokens of `history`.
+    """
 
     def __init__(
-        self, transducer: Transducer, options: BeamOptions, scorers: Sequence[TextScorer] = ()
+        self,
+        transducer: Transducer,
+        options: BeamOptions,
+        scorers: Sequence[TextScorer] = (),
+        history: Sequence[int] = (),
     ) -> None:
         self._transducer = transducer
         self._options = options
@@ -110,9 +117,11 @@ class TransducerBeamSearch:
         self._predictions = OrderedDict[int, tuple[np.ndarray, np.ndarray]]()
         self._frame = 0
         state = np.zeros(transducer.state_width, np.float32)
-        empty = _Text(0, 0, state, tuple(scorer.start for scorer in scorers), 0.0)
+        start = _Text(0, 0, state, tuple(scorer.start for scorer in scorers), 0.0)
+        for token in history:
+            start, _ = self._continued(start, token, self._predict([start])[1][0])
         self._waiting = defaultdict[int, _Paths](dict)  # By frame.
-        self._waiting[0][empty.key] = _Path(empty, 0.0, None, 0, 0, is_greedy=True)
+        self._waiting[0][start.key] = _Path(start, 0.0, None, 0, 0, is_greedy=True)
 
     def advance(self, frames: np.ndarray) -> None:
         """Takes the encoder's next `[time, width]` frames."""

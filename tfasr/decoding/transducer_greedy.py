@@ -1,6 +1,6 @@
 """The greedy search of a transducer: at each step, the best class and the best duration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +25,13 @@ class Step(NamedTuple):
 
 
 class GreedyPath:
-    """Walks through a recording's frames, which may come in any number of pieces."""
+    """Walks through frames that come in any number of pieces, after the tokens of `history`."""
 
-    def __init__(self, transducer: Transducer) -> None:
+    def __init__(self, transducer: Transducer, history: Sequence[int] = ()) -> None:
         self._transducer = transducer
         self._state = np.zeros((1, transducer.state_width), np.float32)
-        self._read(0)
+        for token in (0, *history):
+            self._read(token)
         self._frame = 0
         self.num_frames = 0
 
@@ -65,8 +66,8 @@ class GreedyPath:
 class TransducerGreedySearch:
     """Gives the tokens of NeMo's and transformers' greedy decoding."""
 
-    def __init__(self, transducer: Transducer) -> None:
-        self._path = GreedyPath(transducer)
+    def __init__(self, transducer: Transducer, history: Sequence[int] = ()) -> None:
+        self._path = GreedyPath(transducer, history)
         self._found = Hypothesis([], [], [])
 
     def advance(self, frames: np.ndarray) -> None:

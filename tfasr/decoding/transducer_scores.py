@@ -30,7 +30,9 @@ class _Emission(NamedTuple):
     end: int
 
 
-def frame_scores(transducer: Transducer, frames: np.ndarray, units: Units) -> np.ndarray:
+def frame_scores(
+    transducer: Transducer, frames: np.ndarray, units: Units, history: Sequence[int] = ()
+) -> np.ndarray:
     """`[SUBFRAMES * time, classes]` log probabilities, for the encoder's `[time, width]` frames.
 
     A token lasts for its duration, and tokens that crowd a frame push their neighbours aside.
@@ -41,7 +43,7 @@ def frame_scores(transducer: Transducer, frames: np.ndarray, units: Units) -> np
     scores[:, 0] = 0
     unheard = [k for k, text in enumerate(units.spellings) if _is_unheard(text)]
     emissions = []
-    for frame, token, duration, logits in GreedyPath(transducer).steps(frames):
+    for frame, token, duration, logits in GreedyPath(transducer, history).steps(frames):
         log_probs = np.maximum(log_softmax(logits), _LEAST_LOG_PROB)
         start = SUBFRAMES * frame
         if token:

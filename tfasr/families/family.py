@@ -8,8 +8,10 @@ import numpy as np
 
 from tfasr.config import DecodeConfig
 from tfasr.families.source import Source
+from tfasr.families.window_rules import WindowRules, usual_rules
 from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import Weights
+from tfasr.model_store.info import ModelInfo
 from tfasr.units import Units
 
 
@@ -54,6 +56,7 @@ class Family:
         convert: Reads a checkpoint.
         graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`.
         window_seconds: A recording of over one and a half times this is run in such windows.
+        window_rules: Says how one of its models must see a recording.
         is_adapted: Whether the recipe trains only its upper blocks, by `training.adaptation`. Its
             graph must then fill `block_outputs`, and its sizes include `num_layers`, `width`,
             `block_hop`, `new_layers` and `upsampling`.
@@ -66,4 +69,5 @@ class Family:
     convert: Callable[[Source], Converted]
     graph: Callable[[Tensor, Any, Weights], Tensor]
     window_seconds: int
+    window_rules: Callable[[ModelInfo], WindowRules] = usual_rules
     is_adapted: bool = False

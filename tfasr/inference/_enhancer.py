@@ -7,11 +7,11 @@ import soundfile
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, check_output, protecting_inputs, replacing
+from tfasr.audio.planning import Plan, Window, plan_windows
 from tfasr.formats.audio.reading import Audio, native_rate, read_blocks, resampled
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference.loading import load_enhancer
 from tfasr.inference.network import checked_samples
-from tfasr.inference.windows import Window, windows
 from tfasr.litert.processor import available_cores
 
 
@@ -49,12 +49,12 @@ class Enhancer:
                 yield block
 
         def clean(window: Window) -> np.ndarray:
-            first, end = window.kept_frames.start, window.kept_frames.stop
-            return self._enhance(window.samples)[first * inputs.hop : end and end * inputs.hop]
+            first, end = window.kept.start, window.kept.stop
+            return self._enhance(window.signal)[first * inputs.hop : end and end * inputs.hop]
 
         samples = resampled(counted(), rate, inputs.rate)
-        pieces = windows(samples, inputs.rate, inputs.hop, inputs.window_seconds)
-        cleaned = ordered_map(clean, pieces, available_cores())
+        windows = plan_windows(samples, inputs.rate, inputs.hop, Plan(inputs.window_seconds))
+        cleaned = ordered_map(clean, windows, available_cores())
         for block in resampled(cleaned, inputs.rate, rate):
             kept = block[:owed]
             owed -= len(kept)

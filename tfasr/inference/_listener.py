@@ -1,18 +1,19 @@
 """Recognition of audio that arrives in pieces, with a result at each pause."""
 
 import abc
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from tfasr.decoding.segmenter import Segment
+from tfasr.decoding.pieces import Outputs, Piece
 from tfasr.formats.transcripts.results import Transcript
-from tfasr.inference._segments import encode_segment, new_segmenter
-from tfasr.inference.endpointing import EndpointedSearch, results_of
-from tfasr.inference.engine import Outputs
-from tfasr.inference.network import Network, checked_samples
-from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
+from tfasr.inference.engine import State
+from tfasr.inference.network import Network
+from tfasr.inference.running_search import CAUSAL_END_SILENCE, RunningSearch
+from tfasr.inference.searcher import Detail, Searcher
+
+# Gives a final result its language.
+Labelling = Callable[[Transcript], Transcript]
 
 
 class Listener(abc.ABC):
@@ -28,7 +29,11 @@ class Listener(abc.ABC):
 
     @abc.abstractmethod
     def partial(self) -> str:
-        """The text since the last final result. It may still change."""
+        """Returns the text since the last final result. Its end may still change."""
+
+    def committed(self) -> str:
+        """Returns the start of `partial` that will not change, and that the final result has."""
+        return ""
 
     @abc.abstractmethod
     def finish(self) -> list[Transcript]:
@@ -42,45 +47,33 @@ class CausalListener(Listener):
         newest: The network's outputs for the last samples.
     """
 
-    def __init__(self, network: Network, searcher: Searcher, detail: Detail) -> None:
+    def __init__(
+        self,
+        network: Network,
+        searcher: Searcher,
+        detail: Detail,
+        label: Labelling = lambda result: result,
+        end_silence: float | None = None,
+    ) -> None:
         self.newest: Outputs = {}
         self._network = network
-        self._search = EndpointedSearch(searcher, detail)
-        self._state: Any = None
+        self._search = RunningSearch(searcher, detail, end_silence or CAUSAL_END_SILENCE)
+        self._label = label
+        self._state: State = {}
+        self._frames = 0
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
         self.newest, self._state = self._network.advance(samples, self._state)
-        return self._search.advance(self.newest)
+        first = self._frames
+        self._frames += len(self.newest[self._network.model.main_head])
+        piece = Piece(self.newest, np.arange(first, self._frames))
+        return list(map(self._label, self._search.advance(piece)))
 
     def partial(self) -> str:
         return self._search.partial()
 
-    def finish(self) -> list[Transcript]:
-        return self._search.finish()
-
-
-class SegmentingListener(Listener):
-    """For a model that looks ahead: each segment of speech is recognised once it has ended."""
-
-    def __init__(self, network: Network, searcher: Searcher, detail: Detail) -> None:
-        self._network = network
-        self._searcher = searcher
-        self._detail = detail
-        self._segmenter = new_segmenter(network)
-
-    def accept(self, samples: np.ndarray) -> list[Transcript]:
-        return self._recognized(self._segmenter.accept(checked_samples(samples)), self._detail)
-
-    def partial(self) -> str:
-        results = self._recognized(self._segmenter.pending(), TEXT_ONLY)
-        return self._searcher.space.join(result.text for result in results)
+    def committed(self) -> str:
+        return self._search.settled()
 
     def finish(self) -> list[Transcript]:
-        return self._recognized(self._segmenter.finish(), self._detail)
-
-    def _recognized(self, segments: Iterable[Segment], detail: Detail) -> list[Transcript]:
-        results: list[Transcript] = []
-        for segment in segments:
-            start_seconds, pieces = encode_segment(self._network, segment)
-            results += results_of(self._searcher, pieces, detail, start_seconds)
-        return results
+        return list(map(self._label, self._search.finish()))

@@ -1,37 +1,35 @@
 """Lets a caller decide when each piece of its recordings goes through the network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 import numpy as np
 
-from tfasr.decoding.transducer import Transducer
-from tfasr.inference.engine import Engine, Outputs
+from tfasr.decoding.pieces import Outputs
+from tfasr.inference.engine import Engine, State, WrappedEngine
 
 # Takes the seconds of audio in a piece. The network runs on that piece inside the context.
 Turn = Callable[[float], AbstractContextManager[object]]
 
 
-class TurnTakingEngine:
+class TurnTakingEngine(WrappedEngine):
     """An `Engine` that runs another one only in its caller's turn."""
 
     def __init__(self, engine: Engine, rate: int, turn: Turn) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._rate = rate
         self._turn = turn
 
-    def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
-        with self._turn(len(signal) / self._rate):
-            return self._engine.encode(signal, mean)
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        with self._turn(sum(map(len, signals)) / self._rate):
+            return super().encode(signals, mean)
 
     def features(self, signal: np.ndarray) -> np.ndarray:
         with self._turn(len(signal) / self._rate):
-            return self._engine.features(signal)
+            return super().features(signal)
 
-    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
-        with self._turn(len(samples) / self._rate):
-            return self._engine.advance(samples, state)
-
-    def transducer(self, head: str) -> Transducer:
-        return self._engine.transducer(head)
+    def advance(
+        self, signals: Sequence[np.ndarray], states: Sequence[State]
+    ) -> list[tuple[Outputs, State]]:
+        with self._turn(sum(map(len, signals)) / self._rate):
+            return super().advance(signals, states)

@@ -14,7 +14,6 @@ from tfasr.formats.audio.reading import Audio, stated_seconds
 from tfasr.formats.lexicon import chosen_lexicon
 from tfasr.formats.transcripts.aligned import Alignment
 from tfasr.formats.transcripts.alignments import writing_alignments
-from tfasr.inference._segments import recording_log_probs
 from tfasr.inference.frame_searcher import graph_scores
 from tfasr.inference.loading import load_network
 from tfasr.model_store.graphs import read_decoder
@@ -89,10 +88,10 @@ class Aligner:
         network, head = self._network, self._head
         scores = (
             graph_scores(model.heads[head], log_probs, self._prior_scale)
-            for log_probs in recording_log_probs(network, head, iter(blocks))
+            for log_probs in network.frame_log_probs(head, blocks)
         )
         words = written_words(text, self._units)
-        hop = model.inputs.hop // network.rows_per_frame(head)
+        hop = model.inputs.hop // network.head(head).rows_per_frame
         found = align_transcript(scores, words, self._units, hop / rate, tolerant=self._tolerant)
         # An output frame is centred on every stride-th input frame.
         usual_geometry = rate * _LABEL_FRAME_MS // 1000, rate // _LABELS_PER_SECOND

@@ -1,29 +1,60 @@
 """The contract of whatever runs a model's network: LiteRT, or Keras."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 
+from tfasr.decoding.pieces import Outputs
 from tfasr.decoding.transducer import Transducer
 
-# By head, `[time, classes]` log probabilities. A transducer gives its `[time, width]` frames.
-Outputs = dict[str, np.ndarray]
+# What a causal network remembers of one recording, by name. It is empty at the start.
+State = dict[str, np.ndarray]
 # An enhancer maps samples to as many cleaned ones.
 Cleaning = Callable[[np.ndarray], np.ndarray]
 
 
 class Engine(Protocol):
-    """Any number of threads may call one engine. A signal is samples, or Kaldi's features."""
+    """Any number of threads may call one engine. A signal is samples, or Kaldi's features.
 
-    def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
-        """Runs the network on one piece. `mean` is the speaker's mean frame, or is empty."""
+    The signals of a batch may differ in length, and no result depends on the others.
+    """
+
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        """Runs the network on a batch. `mean` is the speaker's mean frame, or is empty."""
 
     def features(self, signal: np.ndarray) -> np.ndarray:
-        """The `[time, dim]` features before normalisation, for a model that uses a `mean`."""
+        """Returns the `[time, dim]` features before normalisation, from which a `mean` is made."""
 
-    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
-        """For a causal model, the new frames and the next state. The first state is None."""
+    def advance(
+        self, signals: Sequence[np.ndarray], states: Sequence[State]
+    ) -> list[tuple[Outputs, State]]:
+        """Runs a causal network on the next samples of several recordings.
+
+        Returns:
+            For each recording, its new frames and its next state.
+        """
 
     def transducer(self, head: str) -> Transducer:
-        """The prediction network and the joiner of a transducer head."""
+        """Returns the prediction network and the joiner of a transducer head."""
+
+
+class WrappedEngine:
+    """An `Engine` that passes each call on to another. A subclass changes some of the calls."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        return self._engine.encode(signals, mean)
+
+    def features(self, signal: np.ndarray) -> np.ndarray:
+        return self._engine.features(signal)
+
+    def advance(
+        self, signals: Sequence[np.ndarray], states: Sequence[State]
+    ) -> list[tuple[Outputs, State]]:
+        return self._engine.advance(signals, states)
+
+    def transducer(self, head: str) -> Transducer:
+        return self._engine.transducer(head)

@@ -22,6 +22,7 @@ from tfasr.decoding.frame_hypothesis import (
 from tfasr.decoding.fst_search import FstSearch
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.decoding.hypothesis_words import SpelledWord
+from tfasr.decoding.pieces import Piece
 from tfasr.decoding.rescoring import LatticeRescoring, WordPredictor
 from tfasr.decoding.search import GreedySearch, PrefixSearch, Search, sample_labels
 from tfasr.decoding.word_search import WordSearch
@@ -63,18 +64,13 @@ class FrameSearcher:
         writing = model.heads[model.main_head if self.graph else self.head].units
         self.space = " " if writing.spaced else ""
         usual = confidence.GRAPH_WEIGHTS if config.search == "graph" else confidence.GREEDY_WEIGHTS
-        self.weights = self.calibration or usual
+        self.weights: Sequence[float] = self.calibration or usual
 
-    def begin(self, *, with_words: bool, nbest: int) -> "FrameSearch":
+    def begin(self, *, with_words: bool, nbest: int, first: Piece | None = None) -> "FrameSearch":
         return FrameSearch(self, with_words=with_words, nbest=nbest)
 
     def pause_finder(self) -> PauseFinder:
-        return self._is_pause
-
-    def _is_pause(self, outputs: np.ndarray) -> np.ndarray:
-        """Whether the best class is the blank, silence, or the space between words."""
-        best, spellings = outputs.argmax(axis=1), self.units.spellings
-        return (best == 0) | (best == (spellings.index(" ") if " " in spellings else 0))
+        return functools.partial(pause_frames, units=self.units)
 
     def scores(self, log_probs: np.ndarray) -> np.ndarray:
         """What the search takes, from the head's `[time, classes]`."""
@@ -135,6 +131,10 @@ class FrameSearch:
         """The best words so far."""
         return self._searcher.words(self._search.labels())
 
+    def settled_words(self) -> list[str]:
+        """Returns the first of `words`, which no later frame can change."""
+        return self.words()[:-1] if isinstance(self._search, GreedySearch) else []
+
     def final_words(self) -> list[str]:
         """The best words if the segment ends here, after any rescoring."""
         searcher, search = self._searcher, self._search
@@ -150,22 +150,26 @@ class FrameSearch:
         """The best tokens so far, with their frames and scores. It needs `with_words`."""
         return self._aligned(self.words(), np.concatenate(self._frames))[0]
 
-    def transcript(self, start_seconds: float) -> Transcript:
-        """The result for a segment that begins so many seconds into its recording."""
+    def transcript(self) -> Transcript:
+        """Returns the result, with times that count from the search's first frame."""
         searcher, words = self._searcher, self.final_words()
         text, step = searcher.space.join(words), searcher.model.frame_seconds
         if not self._with_words:
             return Transcript(text)
-        frames, features = self.evidence(words)
+        frames, features = self._frames_and_features(words)
         chances = confidence.confidences(features, searcher.weights).round(3).tolist()
         timed = []
         for word, own_frames, chance in zip(words, frames, chances, strict=True):
-            span = start_seconds + step * np.array([own_frames[0], own_frames[-1] + 1])
-            start, end = span.round(3).tolist()
+            start, end = (step * np.array([own_frames[0], own_frames[-1] + 1])).round(3).tolist()
             timed.append(Word(word, start, end, chance))
         return Transcript(text, timed, self._alternatives(text) if self._nbest > 1 else [])
 
-    def evidence(self, words: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
+    def evidence(self) -> tuple[list[str], np.ndarray]:
+        """Returns the final words, and the features of their confidences. It needs `with_words`."""
+        words = self.final_words()
+        return words, self._frames_and_features(words)[1]
+
+    def _frames_and_features(self, words: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
         """Each word's frames, and the features that its confidence follows from."""
         log_probs = np.concatenate(self._frames)
         hypothesis, aligned_words = self._aligned(words, log_probs)
@@ -230,6 +234,12 @@ def _equal_shares(num_frames: int, num_words: int) -> list[np.ndarray]:
     """Divides the frames evenly among the words, and gives each at least one."""
     bounds = np.linspace(0, num_frames, num_words + 1).astype(int)
     return [np.arange(start, max(end, start + 1)) for start, end in itertools.pairwise(bounds)]
+
+
+def pause_frames(log_probs: np.ndarray, units: Units) -> np.ndarray:
+    """Returns `[time]`: whether the best class is the blank, silence, or a space between words."""
+    best, spellings = log_probs.argmax(axis=1), units.spellings
+    return np.asarray((best == 0) | (best == (spellings.index(" ") if " " in spellings else 0)))
 
 
 def graph_scores(head: HeadInfo, log_probs: np.ndarray, prior_scale: float) -> np.ndarray:

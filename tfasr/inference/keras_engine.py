@@ -1,13 +1,14 @@
 """Runs a Keras model, for a directory that has no compiled network. This loads TensorFlow."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfasr._storage import PathLike
+from tfasr.decoding.pieces import Outputs
 from tfasr.decoding.transducer import Transducer
-from tfasr.inference.engine import Cleaning, Outputs
+from tfasr.inference.engine import Cleaning, State
 from tfasr.model_store.info import Inputs
 from tfasr.models import SpeechModel, load_model, streaming
 
@@ -28,16 +29,22 @@ class KerasEngine:
                 autograph=False,
             )
 
-    def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
-        return {name: frames.numpy() for name, frames in self._encode(signal, mean).items()}
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        return [_arrays(self._encode(signal, mean)) for signal in signals]
 
     def features(self, signal: np.ndarray) -> np.ndarray:
         return np.asarray(self._features(signal))
 
-    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
-        state = streaming.initial_state(self._model) if state is None else state
-        outputs, state = self._advance(samples, state)
-        return {name: frames.numpy() for name, frames in outputs.items()}, state
+    def advance(
+        self, signals: Sequence[np.ndarray], states: Sequence[State]
+    ) -> list[tuple[Outputs, State]]:
+        results = []
+        for samples, state in zip(signals, states, strict=True):
+            parts = list(state.values()) or streaming.initial_state(self._model)
+            outputs, (unused, *layers) = self._advance(samples, parts)
+            named = {f"layer_{number}": layer for number, layer in enumerate(layers)}
+            results.append((_arrays(outputs), _arrays({"unused_samples": unused, **named})))
+        return results
 
     def transducer(self, head: str) -> Transducer:
         transducer: Transducer = self._model.heads[head].transducer()
@@ -52,6 +59,10 @@ class KerasEngine:
                 tf.size(mean) > 0, lambda: frontend.normalize(raw, mean), lambda: frames
             )
         return self._model.head_outputs(frames)
+
+
+def _arrays(tensors: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}
 
 
 def keras_enhancer(directory: PathLike) -> tuple[Inputs, Cleaning]:

@@ -1,12 +1,12 @@
 """Runs a model directory's compiled network."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfasr.inference.engine import Outputs
+from tfasr.decoding.pieces import Outputs
+from tfasr.inference.engine import State
 from tfasr.litert.runner import NetworkFile, Runner
 from tfasr.model_store.compiled import output_name
 from tfasr.model_store.info import ModelInfo, TransducerInfo
@@ -20,7 +20,15 @@ class LiteRtEngine:
         self._runners = {part: Runner(file, threads) for part, file in files.items()}
         self.runs_at_once = self._runners["encoder"].runs_at_once
 
-    def encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        return [self._encode(signal, mean) for signal in signals]
+
+    def advance(
+        self, signals: Sequence[np.ndarray], states: Sequence[State]
+    ) -> list[tuple[Outputs, State]]:
+        return list(map(self._advance, signals, states))
+
+    def _encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
         inputs = {"signal": self._padded(signal)}
         if self._model.inputs.normalization == "speaker":
             inputs["has_mean"] = np.array([len(mean) > 0], np.float32)
@@ -34,10 +42,11 @@ class LiteRtEngine:
         frames = self._runners["encoder"].run("features", signal=self._padded(signal))["features"]
         return frames if len(signal) >= self._model.inputs.span else frames[:0]
 
-    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
-        state = np.zeros(1, np.float32) if state is None else state
-        outputs = self._runners["encoder"].run("advance", signal=samples[None], state=state)
-        return self._by_head(outputs), outputs["next_state"]
+    def _advance(self, samples: np.ndarray, state: State) -> tuple[Outputs, State]:
+        """A converted network packs all of its state into one vector."""
+        packed = state.get("packed", np.zeros(1, np.float32))
+        outputs = self._runners["encoder"].run("advance", signal=samples[None], state=packed)
+        return self._by_head(outputs), {"packed": outputs["next_state"]}
 
     def transducer(self, head: str) -> "LiteRtTransducer":
         settings = self._model.heads[head].transducer

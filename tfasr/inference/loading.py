@@ -8,6 +8,7 @@ import numpy as np
 from tfasr._errors import InputError
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
+from tfasr.families import family_of_encoder
 from tfasr.inference.engine import Cleaning
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.network import Network
@@ -76,14 +77,16 @@ def compiled_network(
 ) -> Network:
     """A compiled network of the model, wherever it lies. Without `files`, its own are mapped."""
     model, threads = compiled.model_info(stored), threads or available_cores()
-    return Network(model, LiteRtEngine(model, files or compiled.files, threads), threads)
+    engine = LiteRtEngine(model, files or compiled.files, threads)
+    return Network(model, engine, threads, family_of_encoder(stored.description["encoder"]))
 
 
 def keras_network(model: "SpeechModel", threads: int = 0) -> Network:
     """The network of a Keras model that is in memory."""
     from tfasr.inference.keras_engine import KerasEngine
 
-    return Network(model.info(), KerasEngine(model), threads or available_cores())
+    family = getattr(model.encoder, "family", None)
+    return Network(model.info(), KerasEngine(model), threads or available_cores(), family)
 
 
 def _network_to_run(stored: StoredModel, engine: str) -> CompiledNetwork | None:

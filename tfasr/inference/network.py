@@ -1,75 +1,137 @@
 """Runs an acoustic model on recordings of any length."""
 
-import functools
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.decoding import transducer_scores
-from tfasr.decoding.level_changes import level_changes
+from tfasr.audio.analysis import Analysis
+from tfasr.audio.levels import level_changes
+from tfasr.audio.planning import Plan, Window, plan_windows
+from tfasr.decoding.pieces import Outputs, Piece, continuation
+from tfasr.families.family import Family
+from tfasr.families.window_rules import usual_rules
 from tfasr.formats.audio.reading import Audio, AudioSource, read_blocks
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.inference._parallel import ordered_map
-from tfasr.inference._reruns import Reruns
-from tfasr.inference.engine import Engine, Outputs
-from tfasr.inference.windows import Window, of_length, parts_between, windows
+from tfasr.inference.engine import Engine, State
+from tfasr.inference.heads import Head, head_of
 from tfasr.model_store.info import ModelInfo
-from tfasr.units import Units
 
 _BLOCK_SECONDS = 60
-# How far below the level of its input a model still hears speech well.
-_FEATURE_TOLERANCE_DB = 1.0
-_WAVEFORM_TOLERANCE_DB = 12.0
-_SPACE_SHARE_AT_A_CUT = 0.6  # Of the blank's probability. A greedy search then takes the space.
+_LOG_PROB_IN_A_GAP = -30.0
 
 
 class Network:
-    """A long recording goes through in windows, with margins whose outputs are thrown away.
+    """A model's network with its rules for windows. Any number of threads may use one.
 
-    If the model normalises its input, then parts with different levels go through one by one.
-    Any number of threads may use one network. `threads` is how many it uses for one recording.
+    Attributes:
+        threads: How many it uses for one recording.
+        language: The language that the user has named, if the model states that it knows it.
     """
 
-    def __init__(self, model: ModelInfo, engine: Engine, threads: int = 1) -> None:
+    def __init__(
+        self, model: ModelInfo, engine: Engine, threads: int = 1, family: Family | None = None
+    ) -> None:
         self.model = model
         self.engine = engine
         self.threads = threads
+        self.rules = (family.window_rules if family else usual_rules)(model)
+        self.language: str | None = None
+        self._heads: dict[tuple[str, str | None], Head] = {}
+
+    def in_language(self, language: str | None) -> Self:
+        """Returns this network, held to a language if it states several."""
+        other = copy.copy(self)
+        other.language = language if language in self.rules.languages else None
+        return other
+
+    def with_engine(self, engine: Engine) -> Self:
+        """Returns this network under an engine that wraps its own."""
+        other = copy.copy(self)
+        other.engine = engine
+        return other
+
+    def head(self, name: str | None = None) -> Head:
+        """Returns the head with this name, or else the main one."""
+        key = name or self.model.main_head, self.language
+        if key not in self._heads:
+            self._heads[key] = head_of(self.model, self.engine, *key)
+        return self._heads[key]
+
+    def pieces(
+        self, blocks: Iterable[np.ndarray], mean: Sequence[float] = (), *, find_speech: bool = True
+    ) -> Iterator[Piece]:
+        """Yields the frames of a recording for its search.
+
+        Args:
+            blocks: The signal, in parts of any size.
+            mean: The speaker's, for models that use one. Otherwise each window has its own.
+            find_speech: Whether the pauses of a long recording are shortened.
+        """
+        if self.model.can_stream:
+            yield from self._streamed(blocks)
+            return
+        inputs, plan = self.model.inputs, self.rules.plan
+        plan = plan if find_speech else Plan(plan.window_seconds)
+        windows = plan_windows(blocks, inputs.rate, inputs.hop, plan)
+
+        def run(window: Window) -> tuple[Window, list[Piece]]:
+            return window, self.run_window(window, mean)
+
+        previous = None
+        for window, pieces in ordered_map(run, windows, self.threads):
+            end = window.kept.stop and int(window.positions[window.kept.stop])
+            added = continuation(pieces, previous, end)
+            previous = added[-1] if added else previous
+            yield from added
+
+    def run_window(self, window: Window, mean: Sequence[float] = ()) -> list[Piece]:
+        """Returns the pieces of a whole window, with its context."""
+        if not len(window.positions):
+            return []
+        runs = _Runs(self, np.array(mean, np.float32))
+        if self.rules.run_window:
+            pieces = self.rules.run_window(runs, window)
+        else:
+            pieces = [runs.piece(*part) for part in runs.parts_of_one_level(window)]
+        return [replace(piece, positions=window.positions[piece.positions]) for piece in pieces]
+
+    def advance(self, samples: np.ndarray, state: State) -> tuple[Outputs, State]:
+        """Runs a causal network on the next samples. The first state is empty."""
+        return self.engine.advance([checked_samples(samples)], [state])[0]
 
     def run(self, audio: Audio | np.ndarray, mean: Sequence[float] = ()) -> Outputs:
-        """`mean` is the speaker's, for models that use one. Otherwise each window has its own."""
-        parts = list(self.outputs(self.blocks(audio), mean))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def outputs(
-        self, blocks: Iterable[np.ndarray], mean: Sequence[float] = ()
-    ) -> Iterator[Outputs]:
-        """The same for what `blocks` gives, with a piece for each time that the network runs."""
+        """Returns the network's own outputs for every frame, without a family's repairs."""
+        inputs, blocks = self.model.inputs, self.blocks(audio)
         if self.model.can_stream:
-            return self._streamed(blocks)
-        inputs = self.model.inputs
-        pieces = windows(blocks, inputs.rate, inputs.hop, inputs.window_seconds)
-        run = functools.partial(self._run_window, mean=np.array(mean, np.float32))
-        return itertools.chain.from_iterable(ordered_map(run, pieces, self.threads))
+            return _concatenated([piece.outputs for piece in self._streamed(blocks)])
+        runs = _Runs(self, np.array(mean, np.float32))
 
-    def advance(self, samples: np.ndarray, state: Any) -> tuple[Outputs, Any]:
-        """One step of streaming. The first state is None."""
-        return self.engine.advance(checked_samples(samples), state)
+        def kept_frames(window: Window) -> Outputs:
+            outputs = _concatenated([part for part, _, _ in runs.parts_of_one_level(window)])
+            return {name: frames[window.kept] for name, frames in outputs.items()}
 
-    def frame_log_probs(self, head: str, outputs: Outputs) -> np.ndarray:
-        """One piece's `[rows_per_frame * time, classes]`, as a CTC or HMM head gives them."""
-        info = self.model.heads[head]
-        if not info.transducer:
-            return outputs[head]
-        transducer = self.engine.transducer(head)
-        return transducer_scores.frame_scores(transducer, outputs[head], info.units)
+        windows = plan_windows(blocks, inputs.rate, inputs.hop, Plan(inputs.window_seconds))
+        return _concatenated(list(ordered_map(kept_frames, windows, self.threads)))
 
-    def rows_per_frame(self, head: str) -> int:
-        """A transducer may emit several tokens in one frame, and so its scores have finer steps."""
-        return transducer_scores.SUBFRAMES if self.model.heads[head].transducer else 1
+    def frame_log_probs(self, name: str, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yields `Head.frame_log_probs` for each frame of a recording, in parts."""
+        head, done = self.head(name), 0
+        blank = np.full(self.model.heads[name].units.num_classes, _LOG_PROB_IN_A_GAP, np.float32)
+        blank[0] = 0.0
+        for piece in filter(len, self.pieces(blocks, find_speech=False)):
+            # A piece that was run between silences has several frames at its first and last place.
+            positions, frames = np.unique(piece.positions, return_index=True)
+            rows = head.frame_log_probs(piece).reshape(len(piece), head.rows_per_frame, -1)
+            yield np.tile(blank, (head.rows_per_frame * max(positions[0] - done, 0), 1))
+            yield rows[frames[positions >= done]].reshape(-1, len(blank))
+            done = max(done, positions[-1] + 1)
 
     def mean_of(self, recordings: Iterable[Audio | np.ndarray]) -> list[float]:
         """The mean frame of a speaker's recordings."""
@@ -91,63 +153,69 @@ class Network:
             return iter(np.split(checked_samples(audio), range(size, len(audio), size)))
         return read_blocks(audio, sample_rate=inputs.rate)
 
-    def _streamed(self, blocks: Iterable[np.ndarray]) -> Iterator[Outputs]:
-        state = None
+    def _streamed(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+        state: State = {}
+        done = 0
         for block in itertools.chain([np.zeros(0)], blocks):  # No audio still gives empty outputs.
             outputs, state = self.advance(block, state)
-            yield outputs
-
-    def _run_window(self, window: Window, mean: np.ndarray) -> list[Outputs]:
-        first, end = window.kept_frames.start, window.kept_frames.stop
-        kept, offset = [], 0
-        for part in self._run_in_parts(window.samples, mean):
-            within = slice(max(first - offset, 0), None if end is None else max(end - offset, 0))
-            kept.append({name: frames[within] for name, frames in part.items()})
-            offset += len(part[self.model.main_head])
-        return kept
-
-    def _run_in_parts(self, samples: np.ndarray, mean: np.ndarray) -> Iterator[Outputs]:
-        """Each part of one level goes through by itself, and every frame keeps its time."""
-        heads, hop = self.model.heads, self.model.inputs.hop
-        parts = parts_between(samples, [] if len(mean) else self._level_changes(samples), hop)
-        for number, part in enumerate(parts, 1):
-            outputs = self.engine.encode(part, mean)
-            if number < len(parts):
-                outputs = {k: of_length(v, len(part) // hop) for k, v in outputs.items()}
-                for name, frames in outputs.items():
-                    if not heads[name].transducer:
-                        _allow_word_end(frames, heads[name].units)
-            yield from self._with_reruns(part, outputs, mean)
-
-    def _with_reruns(
-        self, samples: np.ndarray, outputs: Outputs, mean: np.ndarray
-    ) -> list[Outputs]:
-        head, inputs = self.model.main_head, self.model.inputs
-        if len(outputs) > 1 or not self.model.heads[head].transducer:
-            return [outputs]
-
-        def encode(samples: np.ndarray) -> np.ndarray:
-            return self.engine.encode(samples, mean)[head]
-
-        reruns = Reruns(encode, self.engine.transducer(head), samples, inputs.rate, inputs.hop)
-        return [{head: frames} for frames in reruns.corrected(outputs[head])]
-
-    def _level_changes(self, samples: np.ndarray) -> list[int]:
-        """There are none for a model that treats a part alone as it does in the whole."""
-        inputs = self.model.inputs
-        if inputs.feature_width or inputs.normalization in ("global", "none"):
-            return []
-        if inputs.normalization == "waveform":
-            return level_changes(samples, inputs.rate, _WAVEFORM_TOLERANCE_DB)
-        return level_changes(samples, inputs.rate, _FEATURE_TOLERANCE_DB)
+            count = len(outputs[self.model.main_head])
+            yield Piece(outputs, np.arange(done, done + count))
+            done += count
 
 
-def _allow_word_end(log_probs: np.ndarray, units: Units) -> None:
-    """Lets a space follow the last word of a part, where a model that writes spaces puts none."""
-    if units.separator and units.topology and len(log_probs):
-        space, last = units.topology.classes(units.separator)[0], log_probs[-1]
-        last[space] = np.logaddexp(last[space], last[0] + np.log(_SPACE_SHARE_AT_A_CUT))
-        last[0] += np.log1p(-_SPACE_SHARE_AT_A_CUT)
+@dataclass(frozen=True)
+class _Runs:
+    """The runs of a network for one speaker. It is the `WindowNetwork` that a family gets."""
+
+    network: Network
+    mean: np.ndarray
+
+    @property
+    def model(self) -> ModelInfo:
+        return self.network.model
+
+    @property
+    def language(self) -> str | None:
+        return self.network.language
+
+    def encode(self, signal: np.ndarray) -> Outputs:
+        return self.network.engine.encode([signal], self.mean)[0]
+
+    def piece(
+        self, outputs: Outputs, positions: np.ndarray, history: tuple[int, ...] | None
+    ) -> Piece:
+        return self.network.head().piece(outputs, positions, history)
+
+    def parts_of_one_level(
+        self, window: Window
+    ) -> Iterator[tuple[Outputs, np.ndarray, tuple[int, ...] | None]]:
+        """Runs each part by itself, and yields the arguments of `piece` for it."""
+        inputs, tolerance_db = self.model.inputs, self.network.rules.level_tolerance_db
+        hop, count, cuts = inputs.hop, len(window.positions), []
+        if tolerance_db is not None and not len(self.mean):
+            cuts = level_changes(Analysis(window.signal, inputs.rate), tolerance_db)
+        starts = sorted({0, *(frame for cut in cuts if (frame := round(cut / hop)) < count)})
+        signals = np.split(window.signal, [start * hop for start in starts[1:]])
+        runs = self.network.engine.encode(signals, self.mean)
+        for start, end, outputs in itertools.zip_longest(starts, starts[1:], runs):
+            if end:
+                outputs = {
+                    name: _of_length(frames, end - start) for name, frames in outputs.items()
+                }
+            positions = np.minimum(start + np.arange(len(outputs[self.model.main_head])), count - 1)
+            yield outputs, positions, None if window.kept.start and not start else ()
+
+
+def _concatenated(parts: Sequence[Outputs]) -> Outputs:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:
+    """Repeats the last frame to fill the time. If there is none, no class is favoured."""
+    if not len(log_probs):
+        classes = log_probs.shape[1]
+        return np.full((frames, classes), -np.log(classes), log_probs.dtype)
+    return log_probs[np.minimum(np.arange(frames), len(log_probs) - 1)]
 
 
 def checked_samples(samples: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """The contract between recognition and the search of one kind of head."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tfasr._errors import InputError
 from tfasr.config import DecodeConfig
+from tfasr.decoding.pieces import Piece
 from tfasr.formats.transcripts.results import Transcript
 from tfasr.model_store.info import ModelInfo
 
@@ -47,8 +48,14 @@ class SegmentSearch(Protocol):
     def words(self) -> list[str]:
         """The best words so far."""
 
-    def transcript(self, start_seconds: float) -> Transcript:
-        """The result for a segment that begins so many seconds into its recording."""
+    def settled_words(self) -> list[str]:
+        """Returns the first of `words`, which no later frame can change."""
+
+    def transcript(self) -> Transcript:
+        """Returns the result, with times that count from the search's first frame."""
+
+    def evidence(self) -> tuple[list[str], np.ndarray]:
+        """Returns the final words, and `[words, features]` that their confidences follow from."""
 
 
 class Searcher(Protocol):
@@ -56,15 +63,21 @@ class Searcher(Protocol):
 
     Attributes:
         space: What stands between two words.
+        weights: Those of the confidences, one for each feature of `SegmentSearch.evidence`.
     """
 
     model: ModelInfo
     config: DecodeConfig
     head: str
     space: str
+    weights: Sequence[float]
 
-    def begin(self, *, with_words: bool, nbest: int) -> SegmentSearch:
-        """Starts the search of one segment. The arguments are those of `Detail`."""
+    def begin(self, *, with_words: bool, nbest: int, first: Piece | None = None) -> SegmentSearch:
+        """Starts the search of one segment. `with_words` and `nbest` are as in `Detail`.
+
+        `first` is the piece that the segment begins with. The search takes its history from it,
+        and still gets its frames through `advance`.
+        """
 
     def pause_finder(self) -> PauseFinder:
-        """One for a new recording."""
+        """Returns a new pause detector, for one recording."""

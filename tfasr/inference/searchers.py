@@ -10,18 +10,16 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.config.decoding import changed_search
 from tfasr.formats.arpa import ArpaFile
 from tfasr.formats.lexicon import Lexicon, chosen_lexicon
-from tfasr.inference.endpointing import results_of
-from tfasr.inference.frame_searcher import FrameSearcher
-from tfasr.inference.hotwords import extended
+from tfasr.inference._hotword_guard import HotwordGuard
+from tfasr.inference.heads import Words
 from tfasr.inference.network import Network
 from tfasr.inference.neural_lm import NeuralLm
-from tfasr.inference.searcher import TEXT_ONLY, Searcher
-from tfasr.inference.transducer_searcher import TransducerSearcher
+from tfasr.inference.running_search import text_of
+from tfasr.inference.searcher import Searcher
 from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
 from tfasr.model_store.neural_lm import load_neural_lm
 
@@ -40,24 +38,18 @@ def new_searcher(
     neural_lm: NeuralLm | None = None,
 ) -> Searcher:
     """The search that suits the head. `config` must name its search and its head."""
-    model = network.model
-    head = model.heads[config.head]
-    if head.transducer:
-        assert graph is None or isinstance(graph, SearchGraph)
-        transducer = network.engine.transducer(config.head)
-        return TransducerSearcher(model, transducer, config, graph, hotwords, calibration)
-    if not graph:  # Hotwords then make one, to which no weights apply.
-        config = dataclasses.replace(config, lm_weight=1.0, word_penalty=0.0)
-    graph = extended(graph, head.units.with_lexicon(lexicon), config, hotwords)
-    return FrameSearcher(model, config, graph, lexicon, calibration, neural_lm)
+    head = network.head(config.head)
+
+    def searcher(phrases: Sequence[str]) -> Searcher:
+        return head.searcher(config, Words(graph, phrases, lexicon, neural_lm), calibration)
+
+    return HotwordGuard(searcher(hotwords), searcher(()), hotwords) if hotwords else searcher(())
 
 
 def greedy_text(network: Network, audio: np.ndarray) -> str:
     """What the main head makes of a recording by itself."""
     config = DecodeConfig(search="greedy", head=network.model.main_head)
-    searcher = new_searcher(network, config)
-    results = results_of(searcher, network.outputs([audio]), TEXT_ONLY)
-    return searcher.space.join(result.text for result in results)
+    return text_of(new_searcher(network, config), network.pieces([audio]))
 
 
 class Searchers:
@@ -87,7 +79,9 @@ class Searchers:
         self._graphs_lock = threading.Lock()
         self.get = functools.lru_cache(_KEPT_SEARCHERS)(self._searcher)
 
-    def _searcher(self, config: DecodeConfig, hotwords: tuple[str, ...]) -> Searcher:
+    def _searcher(
+        self, config: DecodeConfig, hotwords: tuple[str, ...], language: str | None = None
+    ) -> Searcher:
         config = self._resolved(config)
         if config.search != "graph" and self._has_new_words:
             raise InputError(
@@ -96,7 +90,7 @@ class Searchers:
         stored = self._stored.config
         is_as_stored = (config.search, config.head) == (stored.search, stored.head)
         return new_searcher(
-            self._network,
+            self._network.in_language(language),
             config,
             self._graph(config.head) if config.search == "graph" else None,
             hotwords=hotwords,

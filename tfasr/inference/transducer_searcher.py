@@ -1,7 +1,9 @@
 """Searches the frames of a transducer head for words, with their times and confidences."""
 
+import functools
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from tfasr.decoding.hypothesis_words import (
     word_spans,
 )
 from tfasr.decoding.ngram_scorer import NgramScorer
+from tfasr.decoding.pieces import Piece
 from tfasr.decoding.text_scorer import TextScorer
 from tfasr.decoding.transducer import Transducer
 from tfasr.decoding.transducer_beam import BeamOptions, TransducerBeamSearch
@@ -27,11 +30,27 @@ from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import fold, without_punctuation
 from tfasr.inference.searcher import PauseFinder
 from tfasr.model_store.info import ModelInfo
+from tfasr.units import Units
 
 _LOG = logging.getLogger(__name__)
 
 # The usual beam is so narrow that clear speech would have no alternatives. In natural logs.
 _NBEST_BEAM_WIDTH = 12.0
+
+
+class _KnownResult(NamedTuple):
+    """Stands for a greedy search that has been run on these frames already."""
+
+    result: Hypothesis
+
+    def advance(self, frames: np.ndarray) -> None:
+        pass
+
+    def best(self) -> Hypothesis:
+        return self.result
+
+
+_Search = TransducerGreedySearch | TransducerBeamSearch | _KnownResult
 
 
 class TransducerSearcher:
@@ -59,13 +78,12 @@ class TransducerSearcher:
         self.model = model
         self.config = config
         self.head = config.head if config.head in model.heads else model.main_head
-        self.weights = calibration or CONFIDENCE_WEIGHTS
+        self.weights: Sequence[float] = calibration or CONFIDENCE_WEIGHTS
         self._transducer = transducer
         units = model.heads[self.head].units
         self.space = " " if units.spaced else ""
-        self._spellings = units.spellings
+        self._spellings = word_spellings(units)
         if not units.spaced:
-            self._spellings = tuple(map(_characters_as_words, units.spellings))
             hotwords = list(map(_characters_as_words, hotwords))
         self._scorers: list[TextScorer] = []
         self._hotwords: HotwordScorer | None = None
@@ -78,23 +96,26 @@ class TransducerSearcher:
             self._scorers.append(self._hotwords)
 
     def pause_finder(self) -> PauseFinder:
-        """Only a search shows the pauses. Unless a model streams, its audio was cut at them."""
-        if not self.model.can_stream:
-            return lambda frames: np.zeros(len(frames), bool)
+        """Returns a new pause detector, which runs a greedy search of its own."""
         units = self.model.heads[self.head].units
         return LiveGreedyText(self._transducer, units, self.model.frame_seconds).pauses
 
-    def begin(self, *, with_words: bool, nbest: int) -> "TransducerSegment":
+    def begin(
+        self, *, with_words: bool, nbest: int, first: Piece | None = None
+    ) -> "TransducerSegment":
         """Starts the search of one segment. An `nbest` over 1 asks for alternatives."""
-        search: TransducerGreedySearch | TransducerBeamSearch
+        history, greedy = ((), None) if first is None else (first.history or (), first.greedy)
+        search: _Search
         if nbest > 1:
             options = BeamOptions(max(self.config.beam_size, 2 * nbest), _NBEST_BEAM_WIDTH)
-            search = TransducerBeamSearch(self._transducer, options, self._scorers)
+            search = TransducerBeamSearch(self._transducer, options, self._scorers, history)
         elif self._scorers or self.config.search == "beam":
             options = BeamOptions(self.config.beam_size)
-            search = TransducerBeamSearch(self._transducer, options, self._scorers)
+            search = TransducerBeamSearch(self._transducer, options, self._scorers, history)
+        elif greedy is None:
+            search = TransducerGreedySearch(self._transducer, history)
         else:
-            search = TransducerGreedySearch(self._transducer)
+            search = _KnownResult(greedy)
         return TransducerSegment(self, search, with_words=with_words, nbest=nbest)
 
     def text(self, hypothesis: Hypothesis) -> str:
@@ -103,20 +124,26 @@ class TransducerSearcher:
 
     def words(self, hypothesis: Hypothesis) -> list[str]:
         """In a language without spaces, each character is a word."""
-        return "".join(self._spellings[token] for token in hypothesis.tokens).split()
+        return [word.text for word in spelled_words(hypothesis.tokens, self._spellings)]
 
     def evidence(self, hypothesis: Hypothesis) -> np.ndarray:
         """`[words, 3]`: the features that the confidences of the words of `text` follow from."""
         return confidence_features(spelled_words(hypothesis.tokens, self._spellings), hypothesis)
 
-    def timed_words(self, hypothesis: Hypothesis, start_seconds: float) -> list[Word]:
-        """The words of `text`, for frames that begin so many seconds into their recording."""
+    def timed_words(self, hypothesis: Hypothesis) -> list[Word]:
+        """Returns the words of `text`, with times that count from the first frame."""
         words = spelled_words(hypothesis.tokens, self._spellings)
-        spans = start_seconds + self.model.frame_seconds * np.array(word_spans(words, hypothesis))
+        spans = self.model.frame_seconds * np.array(word_spans(words, hypothesis))
         gains = self._hotwords.word_gains([w.text for w in words]) if self._hotwords else None
         confidences = word_confidences(words, hypothesis, gains, self.weights).round(3).tolist()
         described = zip(words, spans.round(3).tolist(), confidences, strict=True)
         return [Word(word.text, start, end, chance) for word, (start, end), chance in described]
+
+
+@functools.lru_cache(maxsize=8)
+def word_spellings(units: Units) -> tuple[str, ...]:
+    """Returns what each class adds to the text, with a space wherever a word ends."""
+    return units.spellings if units.spaced else tuple(map(_characters_as_words, units.spellings))
 
 
 def _characters_as_words(text: str) -> str:
@@ -130,7 +157,7 @@ class TransducerSegment:
     def __init__(
         self,
         searcher: TransducerSearcher,
-        search: TransducerGreedySearch | TransducerBeamSearch,
+        search: _Search,
         *,
         with_words: bool,
         nbest: int,
@@ -148,14 +175,18 @@ class TransducerSegment:
         """The best words so far."""
         return self._searcher.words(self._search.best())
 
-    def evidence(self) -> np.ndarray:
-        """The features of the confidences of `words`."""
-        return self._searcher.evidence(self._search.best())
+    def settled_words(self) -> list[str]:
+        """Returns the first of `words`, which no later frame can change."""
+        return [] if isinstance(self._search, TransducerBeamSearch) else self.words()[:-1]
 
-    def transcript(self, start_seconds: float) -> Transcript:
-        """The result for a segment that begins so many seconds into its recording."""
+    def evidence(self) -> tuple[list[str], np.ndarray]:
+        """Returns the final words, and the features of their confidences."""
+        return self.words(), self._searcher.evidence(self._search.best())
+
+    def transcript(self) -> Transcript:
+        """Returns the result, with times that count from the search's first frame."""
         best = self._search.best()
-        words = self._searcher.timed_words(best, start_seconds) if self._with_words else []
+        words = self._searcher.timed_words(best) if self._with_words else []
         return Transcript(self._searcher.text(best), words, self._alternatives())
 
     def _alternatives(self) -> list[Alternative]:

@@ -20,20 +20,21 @@ from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
 from tfasr.inference.neural_lm import NeuralLm
+from tfasr.inference.running_search import text_of
 from tfasr.inference.searcher import Searcher
 from tfasr.inference.searchers import Searchers, new_searcher
-from tfasr.inference.transducer_searcher import TransducerSearcher
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import Decoder, GraphStore, write_decoder
 from tfasr.model_store.info import ModelInfo
 from tfasr.model_store.neural_lm import CompiledLm, keep_neural_lm
 from tfasr.recipes import _shipping as shipping
+from tfasr.recipes._calibration import calibrate
 from tfasr.recipes._dev_sample import DevSample
-from tfasr.recipes._network_outputs import Encoded, NetworkOutputs, text_of_pieces
+from tfasr.recipes._network_outputs import Encoded, NetworkOutputs
 from tfasr.recipes._rescoring import choose_rescoring
 from tfasr.recipes._scoring_rule import ScoringRule
-from tfasr.recipes._transducer_tuning import calibrate_transducer, choose_transducer_search
-from tfasr.recipes._tuning import calibrate, choose_search
+from tfasr.recipes._transducer_tuning import choose_transducer_search
+from tfasr.recipes._tuning import choose_search
 
 _LOG = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ class Evaluator:
             config = self._chosen_search(network, graphs, [], DecodeConfig())
             searcher = _searcher(network, config, graphs)
             dev = NetworkOutputs(network).each(self.dev.split, self.dev.rows, "Checking int8")
-            texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in dev}
+            texts = {row.id: text_of(searcher, pieces) for row, pieces in dev}
             return self.rule.score(self.dev.rows, texts)
 
         shipping.compile_own(directory, exact, dev_score if self.dev else None)
@@ -114,11 +115,7 @@ class Evaluator:
             _LOG.warning(
                 "No neural language model is trained, since the chosen search has no lattice."
             )
-        if isinstance(searcher, TransducerSearcher):
-            calibration = calibrate_transducer(searcher, dev)
-        else:
-            assert isinstance(searcher, FrameSearcher)
-            calibration = calibrate(searcher, [(row, pieces[0]) for row, pieces in dev])
+        calibration = calibrate(searcher, dev)
         lm_key = GraphStore(directory).keep_lm(lm) if lm else None
         write_decoder(directory, Decoder(config, keys, lm_key, calibration, neural_lm_key))
         return self._score(searcher, dev) if self.dev else None
@@ -148,7 +145,7 @@ class Evaluator:
         model = network.model
         if model.heads[model.main_head].transducer:
             return choose_transducer_search(network, graphs.get(model.main_head), dev, self.rule)
-        config = choose_search(model, graphs, [(row, pieces[0]) for row, pieces in dev])
+        config = choose_search(model, graphs, dev)
         if config.search == "greedy":
             return replace(usual, search="greedy", head=config.head)
         return config
@@ -166,7 +163,7 @@ class Evaluator:
         return searcher_for(config)
 
     def _score(self, searcher: Searcher, encoded: Encoded) -> Score:
-        texts = {row.id: text_of_pieces(searcher, pieces) for row, pieces in encoded}
+        texts = {row.id: text_of(searcher, pieces) for row, pieces in encoded}
         return self.rule.score([row for row, _ in encoded], texts)
 
     def _evaluate(
@@ -188,7 +185,7 @@ class Evaluator:
         texts: dict[str, dict[str, str]] = {search: {} for search in searches}
         for row, pieces in outputs.each(split, rows, f"Scoring {name}"):
             for search, own_searcher in searches.items():
-                texts[search][row.id] = text_of_pieces(own_searcher, pieces)
+                texts[search][row.id] = text_of(own_searcher, pieces)
         scores = {search: self.rule.score(rows, own) for search, own in texts.items()}
         greedy = scores.get("greedy", scores["stored"]) if has_greedy else None
         return Evaluation(

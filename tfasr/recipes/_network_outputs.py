@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,22 +23,18 @@ from tfasr._storage import PathLike
 from tfasr.data.dataset import Split, read_waveform
 from tfasr.data.description import Row
 from tfasr.data.progress import with_progress
+from tfasr.decoding.pieces import Outputs, Piece
 from tfasr.families import family_of_encoder
-from tfasr.formats.transcripts.results import joined
-from tfasr.inference.endpointing import results_of
-from tfasr.inference.engine import Outputs
+from tfasr.inference.engine import Engine, WrappedEngine
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
-from tfasr.inference.searcher import TEXT_ONLY, Searcher
 from tfasr.model_store.compiled import read_compiled
 from tfasr.model_store.files import StoredModel
 
-# An utterance's outputs. A transducer's search starts afresh with each piece; others have one.
-Pieces = list[Outputs]
-Encoded = Sequence[tuple[Row, Pieces]]
+Encoded = Sequence[tuple[Row, list[Piece]]]
 
 _FOLDER = "network_outputs"
-_FORMAT_VERSION = 1  # It is a part of each name, so files of another version are never read.
+_FORMAT_VERSION = 2  # It is a part of each name, so files of another version are never read.
 _STORED_NAME = re.compile(r"v\d+-[0-9a-f]{16}-[0-9a-f]{16}\.npz")
 
 
@@ -46,7 +43,8 @@ class NetworkOutputs:
 
     def __init__(self, network: Network, prefix: Path | None = None) -> None:
         self.network = network
-        self._prefix = prefix
+        if prefix:
+            self.network = network.with_engine(_StoringEngine(network.engine, prefix))
 
     @classmethod
     def open(cls, directory: PathLike, workdir: Path) -> "NetworkOutputs":
@@ -60,37 +58,43 @@ class NetworkOutputs:
 
     def each(
         self, split: Split, rows: Sequence[Row], activity: str
-    ) -> Iterator[tuple[Row, Pieces]]:
+    ) -> Iterator[tuple[Row, list[Piece]]]:
         """The rows with their outputs. `activity` names the pass in the log."""
         for row in with_progress(rows, activity):
             yield row, self.of(split, row)
 
-    def of(self, split: Split, row: Row) -> Pieces:
-        """One utterance's outputs."""
-        if self._prefix is None:
-            return self._run(split, row)
-        path = f"{self._prefix}-{_key(split.digest, row.id)}.npz"
-        heads = list(self.network.model.heads)
-        with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
-            return _read_pieces(path, heads)  # A missing or damaged file is made again.
-        pieces = self._run(split, row)
-        np.savez(buffer := io.BytesIO(), *(piece[head] for piece in pieces for head in heads))
-        storage.write(path, buffer.getvalue())
-        return pieces
-
-    def _run(self, split: Split, row: Row) -> Pieces:
-        network, model = self.network, self.network.model
-        width = model.inputs.feature_width
-        signal = read_waveform(row, (width,) if width else ())
-        mean = split.speaker_means.get(row.speaker, ())
-        if model.heads[model.main_head].transducer:
-            return list(network.outputs(network.blocks(signal), mean))
-        return [network.run(signal, mean)]
+    def of(self, split: Split, row: Row) -> list[Piece]:
+        """Returns one utterance's pieces."""
+        width = self.network.model.inputs.feature_width
+        blocks = self.network.blocks(read_waveform(row, (width,) if width else ()))
+        return list(self.network.pieces(blocks, split.speaker_means.get(row.speaker, ())))
 
 
-def text_of_pieces(searcher: Searcher, pieces: Pieces) -> str:
-    """What a search makes of one utterance."""
-    return joined(results_of(searcher, pieces, TEXT_ONLY), searcher.space, 1).text
+class _StoringEngine(WrappedEngine):
+    """Keeps the outputs for each signal in a file, whose name begins with `prefix`."""
+
+    def __init__(self, engine: Engine, prefix: Path) -> None:
+        super().__init__(engine)
+        self._prefix = prefix
+
+    def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
+        return [self._stored(signal, mean) for signal in signals]
+
+    def _stored(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
+        digest = hashlib.sha256(signal.tobytes() + mean.tobytes()).hexdigest()[:16]
+        path = Path(f"{self._prefix}-{digest}.npz")
+        # A missing or damaged file is made again.
+        with (
+            suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
+            path.open("rb") as file,
+            np.load(file, allow_pickle=False) as archive,
+        ):
+            return {name.removeprefix("head_"): archive[name] for name in archive}
+        (outputs,) = super().encode([signal], mean)
+        arrays: dict[str, Any] = {f"head_{name}": frames for name, frames in outputs.items()}
+        np.savez(buffer := io.BytesIO(), **arrays)
+        storage.write(str(path), buffer.getvalue())
+        return outputs
 
 
 def remove_other_outputs(workdir: Path, models: Collection[PathLike]) -> None:
@@ -110,10 +114,3 @@ def _network_key(stored: StoredModel) -> str:
 
 def _key(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
-
-
-def _read_pieces(path: str, heads: list[str]) -> Pieces:
-    with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        arrays = [archive[f"arr_{number}"] for number in range(len(archive))]
-    starts = range(0, len(arrays), len(heads))
-    return [dict(zip(heads, arrays[k : k + len(heads)], strict=True)) for k in starts]

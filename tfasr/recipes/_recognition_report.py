@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 from tfasr.data.dataset import Split, read_waveform
 from tfasr.data.description import Row
 from tfasr.decoding import Score
+from tfasr.decoding.pieces import Piece
 from tfasr.decoding.scoring import confusions
 from tfasr.decoding.scoring.word_alignment import Pair
 from tfasr.frontend import log_spectrogram
 from tfasr.inference.network import Network
 from tfasr.recipes import _html as html
 from tfasr.recipes._comparison_report import comparison_parts
-from tfasr.recipes._network_outputs import NetworkOutputs, Pieces
+from tfasr.recipes._network_outputs import NetworkOutputs
 
 _EXAMPLES = 4
 _CONFUSIONS = 12
@@ -117,17 +118,13 @@ def _marked(pair: Pair) -> str:
     return f"<span><del>{escape(hyp)}</del> <ins>{escape(ref)}</ins></span>"
 
 
-def _shown_log_probs(network: Network, head: str, pieces: Pieces) -> np.ndarray:
-    frames_left = round(_SECONDS_SHOWN / network.model.frame_seconds)
-    parts = []
-    for piece in pieces:
-        frames = piece[head][:frames_left]
-        parts.append(network.frame_log_probs(head, {head: frames}))
-        frames_left -= len(frames)
-    return np.concatenate(parts)
+def _shown_log_probs(network: Network, head: str, pieces: list[Piece]) -> np.ndarray:
+    end = round(_SECONDS_SHOWN / network.model.frame_seconds)
+    parts = [network.head(head).frame_log_probs(piece.before(end)) for piece in pieces]
+    return np.concatenate([np.zeros((0, network.model.heads[head].units.num_classes)), *parts])
 
 
-def _picture(row: Row, network: Network, pieces: Pieces) -> str:
+def _picture(row: Row, network: Network, pieces: list[Piece]) -> str:
     model = network.model
     rate = model.inputs.rate
     waveform = read_waveform(row)[: _SECONDS_SHOWN * rate]
@@ -141,7 +138,7 @@ def _picture(row: Row, network: Network, pieces: Pieces) -> str:
     )
     top.set_ylabel("kHz")
     for axes, (name, scores) in zip(panels, log_probs.items(), strict=True):
-        times = np.arange(len(scores)) * model.frame_seconds / network.rows_per_frame(name)
+        times = np.arange(len(scores)) * model.frame_seconds / network.head(name).rows_per_frame
         best, symbols = scores.argmax(axis=1), np.exp(scores[:, 1:])
         axes.plot(times, np.exp(scores[:, 0]), color="0.8", linestyle=":")
         for curve in symbols.T[(symbols >= _LEAST_PROBABILITY_SHOWN).any(axis=0)]:

@@ -7,19 +7,15 @@ import logging
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.data.progress import with_progress
-from tfasr.decoding.confidence import fit
 from tfasr.decoding.scoring import main_rate
 from tfasr.inference.network import Network
+from tfasr.inference.running_search import text_of
 from tfasr.inference.searchers import new_searcher
-from tfasr.inference.transducer_searcher import TransducerSearcher
-from tfasr.recipes._network_outputs import Encoded, text_of_pieces
+from tfasr.recipes._network_outputs import Encoded
 from tfasr.recipes._scoring_rule import ScoringRule
-from tfasr.recipes._tuning import right_words
 from tfasr.units import Tokens
 
 _LOG = logging.getLogger(__name__)
@@ -66,25 +62,6 @@ def choose_transducer_search(
     return best.config
 
 
-def calibrate_transducer(searcher: TransducerSearcher, dev: Encoded) -> list[float] | None:
-    """The weights under which the confidences of dev's words are likeliest."""
-    features, is_right = [], []
-    for row, pieces in dev:
-        words: list[str] = []
-        evidence: list[np.ndarray] = []
-        for outputs in pieces:
-            search = searcher.begin(with_words=True, nbest=1)
-            search.advance(outputs[searcher.head])
-            words += search.words()
-            evidence.extend(search.evidence())
-        for word, own, right in zip(words, evidence, right_words(row.text, words), strict=True):
-            # A number in digits may be right although the reference spells it out.
-            if right or not any(map(str.isdigit, word)):
-                features.append(own)
-                is_right.append(right)
-    return fit(np.array(features), np.array(is_right), searcher.weights) if is_right else None
-
-
 @dataclass
 class _Tuner:
     network: Network
@@ -114,7 +91,7 @@ class _Tuner:
         searcher = new_searcher(self.network, config, self.graph)
         rows = [row for row, _ in self.dev]
         texts = {
-            row.id: text_of_pieces(searcher, pieces)
+            row.id: text_of(searcher, pieces)
             for row, (_, pieces) in zip(with_progress(rows, "Searching dev"), self.dev, strict=True)
         }
         name, rate = main_rate(self.rule.score(rows, texts))

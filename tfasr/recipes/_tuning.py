@@ -6,7 +6,7 @@ Each pass decodes dev once, and tries a whole grid of weights on the lattices.
 import dataclasses
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -14,18 +14,15 @@ import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.data.description import Row
-from tfasr.decoding.confidence import fit
 from tfasr.decoding.scoring import edit_distance
-from tfasr.decoding.scoring.word_alignment import align
 from tfasr.decoding.word_search import WordSearch
-from tfasr.formats.words import bare, caseless, without_punctuation
-from tfasr.inference.endpointing import text_of
-from tfasr.inference.engine import Outputs
+from tfasr.formats.words import caseless, without_punctuation
 from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
 from tfasr.inference.hotwords import extended
+from tfasr.inference.running_search import text_of
 from tfasr.model_store.info import ModelInfo
 from tfasr.ops.library import threads
+from tfasr.recipes._network_outputs import Encoded
 
 _LOG = logging.getLogger(__name__)
 _LATTICE_BEAM = 8.0
@@ -34,15 +31,15 @@ _PENALTY_STEPS = np.arange(-3.0, 4.0)
 _SPELLING_COSTS = (2.5, 1.0)
 _WORTH_A_SECOND_PASS = 1.15  # Times the fewest errors so far.
 
-Dev = Sequence[tuple[Row, Outputs]]
-
 
 class _Trial(NamedTuple):
     errors: float
     config: DecodeConfig
 
 
-def choose_search(model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Dev) -> DecodeConfig:
+def choose_search(
+    model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Encoded
+) -> DecodeConfig:
     """The settings with the fewest errors. Without dev utterances, those that are usually right."""
     starts = [DecodeConfig(search="graph", head=head) for head in graphs]
     starts += [
@@ -66,33 +63,14 @@ def choose_search(model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Dev)
     return best
 
 
-def calibrate(searcher: FrameSearcher, dev: Dev) -> list[float] | None:
-    """The weights under which the confidences of dev's words are likeliest."""
-    features, is_right = [], list[bool]()
-    for row, log_probs in dev:
-        search = searcher.begin(with_words=True, nbest=1)
-        search.advance(log_probs[searcher.head])
-        features.append(search.evidence(words := search.final_words())[1])
-        is_right += right_words(row.text, words, spaced=bool(searcher.space))
-    return fit(np.concatenate(features), np.array(is_right), searcher.weights) if is_right else None
-
-
-def right_words(reference: str, words: Sequence[str], *, spaced: bool = True) -> list[bool]:
-    """Whether each recognised word is right, whatever its capitals and punctuation."""
-    said = without_punctuation(reference)
-    slots = [((caseless(word),),) for word in (said.split() if spaced else said)]
-    pairs = align(slots, [caseless(bare(word)) or word for word in words])
-    return [wanted == found for wanted, found in pairs if found]
-
-
 class _Tuner:
-    def __init__(self, model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Dev) -> None:
+    def __init__(self, model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Encoded) -> None:
         self._model, self._graphs, self._dev = model, graphs, dev
         self._spaced = model.heads[model.main_head].units.spaced
         self._references = [self._tokens(row.text) for row, _ in dev]
 
     def greedy(self, config: DecodeConfig) -> _Trial:
-        found = (text_of(FrameSearcher(self._model, config), outputs) for _, outputs in self._dev)
+        found = (text_of(FrameSearcher(self._model, config), pieces) for _, pieces in self._dev)
         errors = sum(map(edit_distance, self._references, map(self._tokens, found)))
         return self._reported(_Trial(errors, config))
 
@@ -131,9 +109,12 @@ class _Tuner:
     def _errors(
         self, number: int, graph: SearchGraph, config: DecodeConfig, grid: list[tuple[float, float]]
     ) -> list[int]:
-        log_probs = self._dev[number][1][config.head]
         search = WordSearch(graph, config, _LATTICE_BEAM)
-        search.advance(graph_scores(self._model.heads[config.head], log_probs, config.prior_scale))
+        for piece in self._dev[number][1]:
+            log_probs = piece.outputs[config.head]
+            search.advance(
+                graph_scores(self._model.heads[config.head], log_probs, config.prior_scale)
+            )
         results = list(map(tuple, search.rescored(grid)))
         texts = {labels: " ".join(graph.spell(labels)) for labels in set(results)}
         errors = {

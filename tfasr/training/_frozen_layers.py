@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfasr import _storage as storage
 from tfasr._storage import PathLike
+from tfasr.audio.planning import Plan, plan_windows
 from tfasr.config import FrontendConfig
 from tfasr.data.dataset import Split, read_waveform
 from tfasr.data.description import Row
@@ -20,7 +21,6 @@ from tfasr.data.remote_records import note_record_file
 from tfasr.data.sequences import SequenceBatches
 from tfasr.data.shards import Entry, Loaded, Shard
 from tfasr.frontend.frontend import FrozenFrontend
-from tfasr.inference.windows import windows
 from tfasr.models import SpeechModel
 from tfasr.training.dependencies import weights_digest
 
@@ -78,8 +78,9 @@ class FrozenCache:
         model = self._model
         signal = read_waveform(row, model.frontend.signal_shape)
         mean = np.array(split.speaker_means.get(row.speaker, [0]), np.float32)
-        pieces = windows([signal], model.frontend.rate, model.hop, model.encoder.window_seconds)
-        frames = np.concatenate([self._run(samples, mean)[kept] for samples, kept in pieces])
+        plan = Plan(model.encoder.window_seconds)
+        windows = plan_windows([signal], model.frontend.rate, model.hop, plan)
+        frames = np.concatenate([self._run(samples, mean)[kept] for samples, _, kept in windows])
         phones = None if row.phones is None else tuple(row.phones)
         return Loaded(Record(row.id, row.speaker, row.text, phones, frames.ravel()), {})
 

@@ -1,6 +1,7 @@
 """Subword units from a pretrained model's `tokenizer.json`."""
 
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,16 @@ from tfasr.formats.words import Alphabet, bare, fold, is_marker
 from tfasr.units.units import Units, Variants
 
 _WORD_START = "\u2581"
+_UNKNOWN_TOKEN = "<unk>"
+_UNKNOWN_SIGN = "\u2047"  # SentencePiece shows its unknown token as this double question mark.
+
+# Of the letters of its Cyrillic languages, Parakeet's tokens lack only the Russian yo. Its unknown
+# token may also be a quotation mark, so at a word's edge it is yo only where Russian has one.
+_YO = re.compile(
+    "(?<=[а-я])⁇(?=[а-я])|⁇(?=ж|лк|лоч|мк|рз|рш)"  # noqa: RUF001
+    r"|(?:(?<=ь)|(?<=\bе)|(?<=\b(?:вс|ещ|не|мо))|(?<=\b[ст]во))⁇",  # noqa: RUF001
+    re.IGNORECASE,
+)
 
 
 class Tokens(Units):
@@ -29,6 +40,8 @@ class Tokens(Units):
         return [token.value for word in words for token in tokenize(_WORD_START + word)]
 
     def spelling(self, symbol: str) -> str:
+        if symbol == _UNKNOWN_TOKEN:
+            return _UNKNOWN_SIGN
         return "" if is_marker(symbol) else symbol.replace(_WORD_START, " ")
 
     def pronunciations(self, word: str) -> Variants:
@@ -42,8 +55,8 @@ class Tokens(Units):
         return {**super().get_config(), "tokenizer": self._tokenizer_json}
 
     def _is_spelled(self, symbols: tuple[str, ...]) -> bool:
-        """A character that the tokenizer lacks becomes a token that spells nothing."""
-        return bool(symbols) and all(s in self._known and self.spelling(s) for s in symbols)
+        """A character that the tokenizer lacks becomes the unknown token."""
+        return bool(symbols) and all(s in self._known and not is_marker(s) for s in symbols)
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
@@ -54,3 +67,8 @@ class Tokens(Units):
     @functools.cached_property
     def _alphabet(self) -> Alphabet:
         return Alphabet(set("".join(self.spellings)))
+
+
+def with_missing_letters(word: str) -> str:
+    """Returns a word with each unknown token replaced by its letter, where that can be told."""
+    return _YO.sub("ё", word) if _UNKNOWN_SIGN in word else word

@@ -3,6 +3,7 @@
 from tfasr.families.family import Family
 from tfasr.families.parakeet import converter, graph
 from tfasr.families.parakeet.architecture import Architecture
+from tfasr.families.parakeet.window_rules import window_rules
 
 FAMILY = Family(
     name="parakeet",
@@ -12,5 +13,6 @@ FAMILY = Family(
     convert=converter.convert,
     graph=graph.encode,
     window_seconds=24,
+    window_rules=window_rules,
     is_adapted=True,
 )

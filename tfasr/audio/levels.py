@@ -9,14 +9,9 @@ programming finds the cheapest parts. An ordinary utterance stays whole.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from tfasr.decoding._voicing import FRAMES_PER_SECOND, HOPS_PER_FRAME, is_periodic, power_spectra
+from tfasr.audio.analysis import FRAMES_PER_SECOND, Analysis, with_neighbours
 
-VOWEL_TIMES_PER_SECOND = FRAMES_PER_SECOND
-_SHORTEST_VOWEL_FRAMES = 4
-_LEAST_PROMINENCE_DB = 6.0
-_PROMINENCE_FRAMES = 25
 _NUCLEUS_DB = 6.0  # A syllable's nucleus is its frames within so much of its peak.
 _DIP_FRAMES = 3  # A dip is the lowest of so many frames on each side.
 _PAUSE_FRAMES = 4  # A dip's depth is the mean of so many frames on each side.
@@ -27,16 +22,13 @@ _SILENT_BELOW_QUIET_DB = 10.0
 _MARGIN_FRAMES = 1
 _SHORTEST_WORD_SECONDS = 0.15  # Of voiced sound. A louder part with less is cut closely.
 
-_TONE_FRAMES = 6  # A tone keeps its spectrum for so long, as no voice does.
-_TONE_SIMILARITY = 0.998
-_TONE_FLUCTUATION_DB = 0.5
 _TONE_EMPHASIS_DB = 20.0
 
 # Costs are in dB times seconds of voiced speech.
 _LARGEST_SHORTFALL_DB = 15.0
 _CUT_COST = 0.3
 _SHALLOW_CUT_COST = 1.0  # What is added for a cut that is as loud as the speech beside it.
-_DEPTH_SCALE_DB = 10.0  # A dip of so much divides that by e.
+_DEPTH_SCALE_DB = 10.0  # That addition decays as exp(-depth of the dip / this).
 
 
 class _Syllables(NamedTuple):
@@ -50,17 +42,14 @@ class _Syllables(NamedTuple):
     weighted_db: np.ndarray  # The sum of each frame's level times its amplitude.
 
 
-def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[int]:
-    """The samples at which to cut up to a minute of audio, so that each part has one level.
+def level_changes(analysis: Analysis, tolerance_db: float) -> list[int]:
+    """Returns the samples at which to cut a window, so that each part has one level.
 
     Speech may lie `tolerance_db` below the level of its part at no cost.
     """
-    hop = rate // FRAMES_PER_SECOND
-    if len(samples) < (2 * _SHORTEST_PART_FRAMES + HOPS_PER_FRAME) * hop:
+    if len(analysis) < 2 * _SHORTEST_PART_FRAMES:
         return []
-    powers = power_spectra(samples, rate)
-    frames_db = 10 * np.log10(powers.sum(axis=1))
-    syllables = _syllables(powers, frames_db)
+    syllables, frames_db = _syllables(analysis), analysis.levels_db
     starts = _without_small_steps(syllables, _cheapest_parts(syllables, tolerance_db))
     parts_db = _part_levels(syllables, starts)
     voiced_seconds = np.add.reduceat(syllables.voiced_seconds, starts)
@@ -71,26 +60,13 @@ def level_changes(samples: np.ndarray, rate: int, tolerance_db: float) -> list[i
             cuts.append(_beside_louder_part(frames_db, frame, *parts_db[part : part + 2]))
         else:
             cuts.append(frame)
-    return [frame * hop + HOPS_PER_FRAME * hop // 2 for frame in cuts]
+    return [frame * analysis.hop + analysis.hop // 2 for frame in cuts]
 
 
-def vowel_times(samples: np.ndarray, rate: int) -> np.ndarray:
-    """The time in seconds of each frame that lies in a run of prominent, voiced sound."""
-    if len(samples) < (_TONE_FRAMES + HOPS_PER_FRAME) * rate // FRAMES_PER_SECOND:
-        return np.zeros(0)
-    powers = power_spectra(samples, rate)
-    levels_db = 10 * np.log10(powers.sum(axis=1))
-    is_voiced = is_periodic(powers) & _is_prominent(levels_db) & ~_is_tone(powers, levels_db)
-    begins_run = sliding_window_view(is_voiced, _SHORTEST_VOWEL_FRAMES).all(axis=1)
-    frames = np.flatnonzero(np.convolve(begins_run, np.ones(_SHORTEST_VOWEL_FRAMES)))
-    return (frames + HOPS_PER_FRAME / 2) / FRAMES_PER_SECOND
-
-
-def _syllables(powers: np.ndarray, levels_db: np.ndarray) -> _Syllables:
-    is_tone = _is_tone(powers, levels_db)
-    is_voiced = is_periodic(powers) & _is_prominent(levels_db) & ~is_tone
+def _syllables(analysis: Analysis) -> _Syllables:
+    levels_db, is_tone, is_voiced = analysis.levels_db, analysis.is_tone, analysis.is_voiced
     bounds = np.concatenate([[0], _dips(levels_db), [len(levels_db)]])
-    pauses_db = _around(levels_db, _PAUSE_FRAMES, _PAUSE_FRAMES).mean(axis=1)
+    pauses_db = with_neighbours(levels_db, _PAUSE_FRAMES, _PAUSE_FRAMES).mean(axis=1)
     dips_db = np.concatenate([[-np.inf], pauses_db[bounds[1:-1]], [-np.inf]])
 
     # A tone's spectrum spoils the mean frame even if it is no louder than the speech.
@@ -109,33 +85,12 @@ def _syllables(powers: np.ndarray, levels_db: np.ndarray) -> _Syllables:
     )
 
 
-def _around(values: np.ndarray, before: int, after: int) -> np.ndarray:
-    """`[time, before + 1 + after]`: each value with its neighbours."""
-    return sliding_window_view(np.pad(values, (before, after), "edge"), before + 1 + after)
-
-
 def _dips(levels_db: np.ndarray) -> np.ndarray:
     """The frames at local minima. A run of digital silence has one at each end."""
-    smooth = _around(levels_db, 1, 1).mean(axis=1)
-    nearby = _around(smooth, _DIP_FRAMES, _DIP_FRAMES)
+    smooth = with_neighbours(levels_db, 1, 1).mean(axis=1)
+    nearby = with_neighbours(smooth, _DIP_FRAMES, _DIP_FRAMES)
     dips = np.flatnonzero((smooth == nearby.min(axis=1)) & (smooth < nearby.max(axis=1)))
     return dips[dips > 0]
-
-
-def _is_prominent(levels_db: np.ndarray) -> np.ndarray:
-    """Whether a frame stands above a floor on both sides, as a hum does not."""
-    before = _around(levels_db, _PROMINENCE_FRAMES, 0).min(axis=1)
-    after = _around(levels_db, 0, _PROMINENCE_FRAMES).min(axis=1)
-    return levels_db > np.maximum(before, after) + _LEAST_PROMINENCE_DB
-
-
-def _is_tone(powers: np.ndarray, levels_db: np.ndarray) -> np.ndarray:
-    """Whether a frame is in a run whose level and spectrum do not change."""
-    shapes = np.sqrt(powers / powers.sum(axis=1, keepdims=True))
-    similarities = (shapes[: 1 - _TONE_FRAMES] * shapes[_TONE_FRAMES - 1 :]).sum(axis=1)
-    fluctuations_db = np.ptp(sliding_window_view(levels_db, _TONE_FRAMES), axis=1)
-    begins_run = (similarities > _TONE_SIMILARITY) & (fluctuations_db < _TONE_FLUCTUATION_DB)
-    return np.convolve(begins_run, np.ones(_TONE_FRAMES)) > 0
 
 
 def _cheapest_parts(syllables: _Syllables, tolerance_db: float) -> list[int]:

@@ -1,0 +1,80 @@
+"""The language of a result, and the script of a language. Languages have ISO 639-1 codes."""
+
+import functools
+import math
+import re
+import threading
+import unicodedata
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tfasr._errors import InputError
+from tfasr.formats.transcripts.results import Transcript
+
+# Of the languages that a model states, all others are in the Latin script.
+_SCRIPTS = {"bg": "CYRILLIC", "el": "GREEK", "ru": "CYRILLIC", "uk": "CYRILLIC"}
+_CLEAR_LEAD = 2.0  # In the scores of `_scores`.
+_LEAST_CONFIDENCE = 0.7
+
+_LOADING = threading.Lock()
+
+
+def checked_language(language: str | None, known: Collection[str]) -> str | None:
+    """Returns the code of a language that a user names, such as `en` for `en-US`.
+
+    Raises:
+        InputError: if it is no code, or if the model states its languages and lacks this one.
+    """
+    if not language:
+        return None
+    match = re.fullmatch(r"([a-z]{2})(?:[-_]\w+)*", language.strip().lower())
+    if not match:
+        raise InputError(f"language must be an ISO 639-1 code, such as en; got {language[:40]!r}.")
+    if known and match[1] not in known:
+        raise InputError(
+            f"The model does not know the language {match[1]}, only {', '.join(known)}."
+        )
+    return match[1]
+
+
+def classes_in_script(spellings: Sequence[str], language: str) -> np.ndarray:
+    """Returns, for each class, whether all of its letters belong to the language's script."""
+    script = _SCRIPTS.get(language, "LATIN")
+    letters = filter(str.isalpha, set("".join(spellings)))
+    foreign = {letter for letter in letters if not unicodedata.name(letter).startswith(script)}
+    return np.array([foreign.isdisjoint(spelling) for spelling in spellings])
+
+
+def is_in_another_language(text: str, language: str) -> bool:
+    """Whether a text is clearly not in this language. A word or two seldom is."""
+    scores = _scores(text)
+    return max(scores.values()) - scores[language] > _CLEAR_LEAD
+
+
+def language_of(result: Transcript, known: Collection[str], named: str | None) -> str | None:
+    """Returns the language of a result with words, or None if the model does not seem to know it.
+
+    Args:
+        known: The model's languages, if it states them.
+        named: The language that the user named.
+    """
+    if not result.words:
+        return named
+    if np.mean([word.confidence for word in result.words]) < _LEAST_CONFIDENCE:
+        return None
+    if named:
+        return named
+    scores = _scores(result.text)
+    return max(known or scores, key=scores.__getitem__)
+
+
+@functools.lru_cache(maxsize=16)
+def _scores(text: str) -> dict[str, float]:
+    """Log-likelihoods by language, over the root of the length, as overlapping n-grams need."""
+    import py3langid  # Its model takes half a second to load.
+
+    with _LOADING:
+        ranked = py3langid.rank(text.lower())
+    scale = math.sqrt(len(text.encode()) or 1)
+    return {code: score / scale for code, score in ranked}
