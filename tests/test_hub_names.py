@@ -54,6 +54,7 @@ def test_the_first_use_imports_and_later_ones_need_no_hub(hub, sources, tmp_path
     go_offline(monkeypatch)
     again = run("transcribe", f"--model={NAME}@main", "speech.wav")
     assert again.stdout == first.stdout and "Importing" not in again.stderr
+    assert first.stdout.split()[1:] == Recognizer(NAME).transcribe("speech.wav").split()
     run("export", f"--model={NAME}", "--format=bundle", "--output=shipped")
     assert run("transcribe", "--model=shipped", "speech.wav").stdout == first.stdout
 

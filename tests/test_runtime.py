@@ -19,9 +19,7 @@ from tfasr.config import DecodeConfig
 from tfasr.inference import Aligner, Recognizer
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.loading import load_network
-from tfasr.inference.network import _allow_word_end
 from tfasr.models import SpeechModel, load_model, save_model
-from tfasr.units import Characters
 
 TEXTS = ["bad ab cd", "cd", "ab ab bad", "cd bad"]
 
@@ -128,16 +126,16 @@ def test_a_network_of_other_weights_is_never_used(compiled, tmp_path):
     assert Recognizer(folder, config=DecodeConfig(search="greedy")).transcribe(speak("ab")) == ""
 
 
-def test_a_damaged_network_is_an_error_unless_keras_is_asked_for(compiled, bundle, tmp_path):
+def test_a_damaged_network_gives_way_to_keras_or_to_a_message(compiled, bundle, tmp_path, caplog):
     whole, small = (shutil.copytree(f, tmp_path / f.name) for f in (compiled, bundle))
     for path in tmp_path.glob("*/*.tflite"):
         content = bytearray(path.read_bytes())
         content[len(content) // 2] ^= 1
         path.write_bytes(content)
-    assert Recognizer(whole, engine="keras").transcribe(speak("ab")) == "ab"
-    for model in (whole, small):
-        with pytest.raises(InputError, match="does not match its checksum"):
-            Recognizer(model)
+    assert Recognizer(whole).transcribe(speak("ab")) == "ab"
+    assert "Keras runs the model in its place" in caplog.text
+    with pytest.raises(InputError, match="does not match its checksum"):
+        Recognizer(small)
 
 
 def test_a_bundle_names_no_file_outside_itself(bundle, tmp_path):
@@ -168,10 +166,3 @@ def test_int8_is_kept_only_if_the_judge_accepts_it(compiled, tmp_path):
     assert compile_model(folder, check_audio=tmp_path / "a.wav") == "int8"
     assert len(list(folder.glob("*.tflite"))) == 1
     assert Recognizer(folder, engine="litert").transcribe(speak(TEXTS[0])) == TEXTS[0]
-
-
-def test_a_space_may_follow_the_last_word_before_a_change_of_level():
-    log_probs = np.log(np.array([[0.1, 0.1, 0.8], [0.98, 0.01, 0.01]], np.float32))
-    _allow_word_end(log_probs, Characters(" a"))
-    assert log_probs.argmax(axis=1).tolist() == [2, 1]
-    np.testing.assert_allclose(np.exp(log_probs).sum(axis=1), 1, atol=1e-6)

@@ -1,11 +1,13 @@
 """Opens a model directory under the engine that suits it."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from tfasr._errors import InputError
+from tfasr._errors import InputError, UnusableNetwork
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.families import family_of_encoder
@@ -21,8 +23,11 @@ from tfasr.model_store.info import Inputs
 if TYPE_CHECKING:
     from tfasr.models import SpeechModel
 
+_LOG = logging.getLogger(__name__)
+
 ENGINES = ("auto", "litert", "keras")
 Files = Mapping[str, NetworkFile]
+Loaded = TypeVar("Loaded")
 
 
 def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0) -> Network:
@@ -39,8 +44,8 @@ def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0)
         raise InputError(
             f"{directory} holds a frame-level DNN. Use tfasr_forward or tfasr_enhance with it."
         )
-    if compiled := _network_to_run(stored, engine):
-        return compiled_network(stored, compiled, threads, files=_in_memory(compiled))
+    if network := _under_litert(stored, engine, partial(compiled_network, stored, threads=threads)):
+        return network
     from tfasr.models.directory import load_speech_model
 
     return keras_network(load_speech_model(directory), threads)
@@ -53,8 +58,8 @@ def load_enhancer(directory: PathLike) -> tuple[Inputs, Cleaning]:
         raise InputError(
             f"{directory} does not enhance. Train one with tfasr_recipe --task=enhance."
         )
-    if compiled := _network_to_run(stored, "auto"):
-        return compiled_enhancer(compiled, files=_in_memory(compiled))
+    if enhancer := _under_litert(stored, "auto", compiled_enhancer):
+        return enhancer
     from tfasr.inference.keras_engine import keras_enhancer
 
     return keras_enhancer(directory)
@@ -89,18 +94,22 @@ def keras_network(model: "SpeechModel", threads: int = 0) -> Network:
     return Network(model.info(), KerasEngine(model), threads or available_cores(), family)
 
 
-def _network_to_run(stored: StoredModel, engine: str) -> CompiledNetwork | None:
-    """The directory's compiled network. Where Keras must serve, it loads TensorFlow."""
+def _under_litert(stored: StoredModel, engine: str, load: Callable[..., Loaded]) -> Loaded | None:
+    """Calls `load` with the compiled network and its `files`, or else loads TensorFlow for Keras.
+
+    The files are private copies, so that the directory may be replaced while they run.
+    """
     stored.check_whole()
-    if engine != "keras" and (compiled := read_compiled(stored)):
-        return compiled
+    try:
+        if engine != "keras" and (compiled := read_compiled(stored)):
+            files = {part: read_network_file(path) for part, path in compiled.files.items()}
+            return load(compiled, files=files)
+    except UnusableNetwork as error:
+        if engine == "litert" or not stored.has_weights:
+            raise
+        _LOG.warning("%s Keras runs the model in its place.", error)
     remedy = "tfasr_export --format=bundle makes one"
     if engine == "litert":
         raise InputError(f"{stored.directory} has no compiled network; {remedy}.")
     require_tensorflow(f"Running {stored.directory} without a compiled network ({remedy})")
     return None
-
-
-def _in_memory(compiled: CompiledNetwork) -> Files:
-    """The files are read, not mapped, so that the directory may be replaced while they run."""
-    return {part: read_network_file(path) for part, path in compiled.files.items()}
