@@ -1,10 +1,8 @@
-"""How `tfasr_transcribe` shows its results and its progress."""
+"""How `tfasr_transcribe` shows the results of live audio."""
 
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,37 +13,6 @@ from tfasr.formats.transcripts.turns import channel_label
 
 _SECONDS_BETWEEN_PARTIALS = 1.0
 _ERASE_LINE = "\r\x1b[K"
-
-
-@contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
-    """Gives a function for `recognize_all`. The bar shows only on a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda key, seconds: None
-        return
-    import rich.console  # It is slow to load.
-    import rich.progress
-
-    columns = (
-        rich.progress.TextColumn("{task.description}", markup=False),
-        rich.progress.BarColumn(),
-    )
-    with rich.progress.Progress(
-        *columns,
-        rich.progress.MofNCompleteColumn(),
-        rich.progress.TimeRemainingColumn(),
-        console=rich.console.Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
-        line, begun = bar.add_task("", total=total), set()
-
-        def show(key: str, seconds: float) -> None:
-            begun.add(key)
-            place = f"{key} {timedelta(seconds=round(seconds))}"
-            bar.update(line, description=place, completed=len(begun) - 1)
-
-        yield show
 
 
 def print_live(listener: Any, blocks: Iterable[np.ndarray], rate: int, format: str) -> None:

@@ -20,12 +20,13 @@ from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import KALDI_TOPIC
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
-from tfasr.bin._printing import print_live, progress_bar
+from tfasr.bin._printing import print_live
+from tfasr.bin._progress import showing
 from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_model, chosen_recognizer
 from tfasr.bin._result_files import ResultFiles, feature_origins
 from tfasr.config import DecodeConfig
 from tfasr.formats.audio.origins import origins_of
-from tfasr.formats.audio.reading import AudioSource, live_blocks
+from tfasr.formats.audio.reading import AudioSource, live_blocks, measured_seconds, rereadable
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.text import read_keyed
 from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines
@@ -115,15 +116,22 @@ def _results(
     speakers: Mapping[str, str] | None,
 ) -> Iterator[tuple[str, str]]:
     unknown = []
-    with progress_bar(len(inputs)) as progress:
+    if len(inputs) == 1 and not flags.features:  # The length of a pipe shows once it has been read.
+        inputs = {key: rereadable(source) for key, source in inputs.items()}
+
+    def length_of(key: str) -> float | None:
+        return None if flags.features else measured_seconds(inputs[key])
+
+    with showing(len(inputs), length_of) as progress:
         results = recognizer.recognize_all(
             inputs,
             speakers=speakers,
             nbest=flags.nbest,
             with_words=flags.format != "text" or bool(recognizer.languages),
-            progress=progress,
+            progress=progress.update,
         )
         for key, result in results:
+            progress.finish(key)
             source = None if flags.features else inputs[key]
             if recognizer.languages and not result.language:
                 unknown.append(key)

@@ -137,6 +137,13 @@ class ChannelListener(Listener):
         texts = (stream.listener.partial() for stream in self._streams.values())
         return self._space.join(filter(None, texts))
 
+    def committed(self) -> str:
+        """Returns the start of `partial` that will not change.
+
+        With several channels that is nothing, since any of them may yet be left out.
+        """
+        return "" if self._survey else self._streams[0].listener.committed()
+
     def finish(self) -> list[Transcript]:
         """Ends the recording, and returns its last results."""
         if self._survey is None:

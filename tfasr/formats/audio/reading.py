@@ -214,6 +214,17 @@ def stated_seconds(audio: Audio) -> float:
         return (sound.frames or 0) / sound.rate
 
 
+def measured_seconds(source: AudioSource) -> float | None:
+    """Returns the length, by decoding if need be. It is None if the audio cannot be read again."""
+    if source.end_seconds < math.inf:
+        return source.end_seconds - source.start_seconds
+    if source.is_features or (source.content is None and _is_stream(source)):
+        return None
+    with _open(replace(source, warns=False)) as sound:
+        frames = sum(map(len, sound.blocks(0))) if sound.frames is None else sound.frames
+        return frames / sound.rate - source.start_seconds
+
+
 def live_blocks(
     stream: io.BufferedIOBase,
     *,
