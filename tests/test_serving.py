@@ -88,9 +88,25 @@ def test_only_segments_come_by_default_and_silence_has_none(server):
     assert (result.text, result.segments, result.duration) == ("", [], 0)
 
 
+def test_a_language_is_reported_and_one_that_the_model_lacks_is_refused():
+    recognizer, content = Recognizer(BUNDLE, threads=1), encoded(speak("ab cd"))
+    recognizer.languages = ("de", "fr")
+    with serving(recognizer) as server:
+        assert server.transcribe(content, response_format="verbose_json").language in ("de", "fr")
+        for code in ("de", "fr"):
+            for hint in ({"language": f"{code}-CH"}, {"languages": [code]}):
+                assert [each.code for each in server.transcribe(content, **hint).languages] == [
+                    code
+                ]
+        with pytest.raises(openai.BadRequestError, match="only de, fr") as raised:
+            server.transcribe(content, language="zh")
+    assert raised.value.param == "language"
+
+
 def test_the_two_sides_of_a_call_are_recognised_apart(server, tmp_path):
     left = with_pauses(["ab cd", "bad"], pause_seconds=3)
-    content = encoded(np.stack([left, np.roll(left, 2 * RATE)], axis=1))
+    right = np.roll(np.resize(with_pauses(["bad", "cd ab"], pause_seconds=3), len(left)), 2 * RATE)
+    content = encoded(np.stack([left, right], axis=1))
     result = server.transcribe(
         content, response_format="verbose_json", timestamp_granularities=["word"]
     )

@@ -126,6 +126,31 @@ def test_a_turn_that_the_client_commits_may_hold_pauses(server):
         assert transcripts(call.commit()) == ["bad"]
 
 
+def test_deltas_come_while_the_speech_goes_on(server):
+    with calling(server) as call:
+        call.configure(turn_detection={"type": "server_vad", "silence_duration_ms": 3000})
+        call.append(pcm(speak("ab cd bad " * 8, rate=RATE)), 24000)
+        early = call.events()
+        events = early + call.commit()
+    assert of_type(early, DELTA) and not transcripts(early)
+    assert ["".join(event.delta for event in of_type(events, DELTA))] == transcripts(events)
+
+
+@pytest.mark.parametrize(("silence_ms", "turns"), [(500, TEXTS), (4000, [" ".join(TEXTS)])])
+def test_the_client_chooses_the_silence_that_ends_a_turn(server, silence_ms, turns):
+    with calling(server) as call:
+        call.configure(turn_detection={"type": "server_vad", "silence_duration_ms": silence_ms})
+        call.append(pcm(with_pauses(TEXTS, RATE)), 24000)
+        assert list(filter(None, transcripts(call.commit()))) == turns
+
+
+def test_the_language_of_a_session_is_that_of_its_transcripts(server):
+    with calling(server) as call:
+        call.configure(transcription={"language": "de"})
+        call.append(pcm(speak("ab cd", rate=RATE)))
+        assert [language.code for language in call.commit()[-1].languages] == ["de"]
+
+
 def test_a_commit_ends_a_turn_that_the_server_has_begun(server):
     with calling(server) as call:
         call.append(pcm(speak("ab cd", rate=RATE)))
@@ -199,6 +224,7 @@ def update_of(**audio_input):
         ({"type": "session.update"}, "session"),
         ({"type": "session.update", "session": {"type": "realtime"}}, "session.type"),
         (update_of(format={"type": "audio/opus"}), "session.audio.input.format.type"),
+        (update_of(transcription={"language": "Klingon"}), "language"),
         (update_of(format={"rate": 1}), "session.audio.input.format.rate"),
         (update_of(transcription={"prompt": "\ud800"}), "session.audio.input.transcription.prompt"),
         (update_of(format={"rate": 8000}, transcription={"keywords": ["a" * 201]}), "keywords"),

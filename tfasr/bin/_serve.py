@@ -24,7 +24,7 @@ def main() -> None:
     add_recognizer_flags(flags)
     add_engine_flags(flags)
     flags.add("api_key_file", "A file with the key that clients must send.", check=check.existing)
-    flags.show_first("model", "host", "port", "api_key_file", "hotwords")
+    flags.show_first("model", "host", "port", "api_key_file", "language", "hotwords")
 
     def action(_: list[str]) -> None:
         flags.config(DecodeConfig)  # A wrong value shows before the model loads.

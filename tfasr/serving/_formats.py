@@ -99,7 +99,7 @@ def _details(outcome: Outcome, options: Options) -> dict[str, Any]:
     transcript = outcome.transcript
     details: dict[str, Any] = {
         "task": "transcribe",
-        "language": transcript.language or options.language or "",
+        "language": (transcript.language if transcript.words else options.language) or "",
         "duration": round(outcome.seconds, 3),
     }
     if "word" in options.granularities:

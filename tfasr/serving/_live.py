@@ -10,6 +10,7 @@ from tfasr.formats.transcripts.results import Transcript
 from tfasr.inference import Listener, Recognizer
 from tfasr.serving._hotwords import favouring
 from tfasr.serving._live_audio import AudioFormat, LiveAudio
+from tfasr.serving._options import check_language
 
 # Each step has a cost that does not depend on its length, so short messages are gathered.
 _SHORTEST_STEP_SECONDS = 0.1
@@ -41,6 +42,7 @@ class LiveStream:
 
     Attributes:
         partial: The text since the last final result, as of a recent step.
+        committed: The start of `partial` that will not change.
         seconds: The length of the audio that has been recognised or discarded.
         space: What stands between two words.
         warnings: For the client, which has not been told of them yet.
@@ -49,6 +51,7 @@ class LiveStream:
     def __init__(self, recognizer: Recognizer, format: AudioFormat) -> None:
         self.settings = Settings()
         self.partial = ""
+        self.committed = ""
         self.seconds = 0.0
         self.space = recognizer.space
         self.warnings: list[str] = []
@@ -81,6 +84,7 @@ class LiveStream:
             self.partial = listener.partial()
         else:
             self._rerun_if_due(listener)
+        self.committed = listener.committed()
         return self._take_finals()
 
     def finish(self) -> list[Transcript]:
@@ -99,6 +103,7 @@ class LiveStream:
         """The audio so far keeps the old settings, and its text comes with the next results."""
         if (settings, format) == (self.settings, self.format):
             return
+        check_language(self._recognizer, settings.language)
         self._end_utterance()
         if format != self.format:
             self._audio.change_format(format)
@@ -121,7 +126,10 @@ class LiveStream:
         return listener
 
     def _new_listener(self) -> Listener:
-        self._listener = self._recognizer_with_hotwords.listen(nbest=self.settings.nbest)
+        settings = self.settings
+        self._listener = self._recognizer_with_hotwords.listen(
+            nbest=settings.nbest, language=settings.language, end_silence=settings.end_silence
+        )
         self._listener_start_seconds = self.seconds
         return self._listener
 
@@ -140,6 +148,7 @@ class LiveStream:
         self._listener = None
         self._resampler = None
         self.partial = ""
+        self.committed = ""
 
     def _rerun_if_due(self, listener: Listener) -> None:
         """The time of a rerun includes its wait for the network, so a busy server makes fewer."""

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from tfasr._errors import InputError
+from tfasr.decoding.languages import checked_language
+from tfasr.inference import Recognizer
 from tfasr.serving._errors import invalid
 
 _FORMATS_WITHOUT_TIMES = ("json", "text")
@@ -56,6 +59,14 @@ def stated_language(tags: Iterable[str]) -> str | None:
     """The language that tags such as `en` and `en-GB` name, or None unless they name just one."""
     codes = {re.split("[-_]", tag.strip().lower())[0] for tag in tags} - {"", "auto"}
     return codes.pop() if len(codes) == 1 else None
+
+
+def check_language(recognizer: Recognizer, language: str | None) -> None:
+    """Raises a `Refusal` if `language` is no code, or one that the model does not know."""
+    try:
+        checked_language(language, recognizer.languages)
+    except InputError as error:
+        raise invalid("language", str(error)) from None
 
 
 def _last(fields: Fields, name: str) -> str:

@@ -113,7 +113,7 @@ class RealtimeSession(Session):
         await self._add_finals(await self._add_audio(audio))
         if self._stream.partial:
             await self._start_speech(step_start_seconds - _PARTIAL_DELAY_SECONDS)
-        await self._send_delta(self._stream.partial)
+        await self._send_delta(self._stream.committed)
         max_seconds = self._service.config.max_seconds
         is_too_long = self._stream.seconds - self._turn.start_seconds > max_seconds
         if is_too_long and not self._config.turn_detection:
@@ -201,10 +201,10 @@ class RealtimeSession(Session):
         for kind in ("conversation.item.added", "conversation.item.done"):
             await self._send({"type": kind, "previous_item_id": previous, "item": item})
 
-    async def _send_delta(self, partial: str) -> None:
-        """Sends what the turn's text has gained. A delta cannot take back what was sent."""
+    async def _send_delta(self, committed: str) -> None:
+        """Sends what the turn's results and the listener's `committed` words have gained."""
         turn = self._turn
-        texts = [*(final.text for final in turn.finals), partial]
+        texts = [*(final.text for final in turn.finals), committed]
         text = self._stream.space.join(filter(None, texts))
         if text != turn.sent_text and text.startswith(turn.sent_text):
             delta = text.removeprefix(turn.sent_text)

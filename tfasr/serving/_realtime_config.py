@@ -14,6 +14,7 @@ from tfasr.serving._options import stated_language
 _PCM_RATE_HZ = 24_000
 _G711_RATE_HZ = 8000
 _G711_ENCODINGS = {"audio/pcmu": "ULAW", "audio/pcma": "ALAW"}
+_SHORTEST_SILENCE_MS = 100
 _LONGEST_SILENCE_MS = 10_000
 # OpenAI finds no turns for these models, so their clients commit without turning that off.
 _MODELS_WITHOUT_TURN_DETECTION = ("gpt-live-transcribe", "gpt-realtime-whisper")
@@ -92,7 +93,9 @@ class RealtimeConfig(BaseModel):
         return Settings(
             hotwords=tuple(hotwords),
             language=stated_language(hints.languages or [hints.language or ""]),
-            end_silence=None if silence_ms is None else silence_ms / 1000,
+            end_silence=None
+            if silence_ms is None
+            else max(silence_ms, _SHORTEST_SILENCE_MS) / 1000,
         )
 
 

@@ -18,7 +18,7 @@ from tfasr.serving._formats import Outcome, delta_event, done_event, formatted, 
 from tfasr.serving._hotwords import favouring, hotwords_of_request
 from tfasr.serving._long_reply import EVENT_STREAM, HEARTBEAT_SECONDS, LongReply
 from tfasr.serving._memory import release_freed_memory
-from tfasr.serving._options import Options, read_options
+from tfasr.serving._options import Options, check_language, read_options
 from tfasr.serving._scheduler import Client
 from tfasr.serving._service import FILE, Service
 from tfasr.serving._upload import Upload
@@ -154,12 +154,17 @@ class _Transcription:
     def _transcribe(self, recognizer: Recognizer, on_delta: Callable[[Event], object]) -> Outcome:
         """Runs in a thread. For a streamed reply, `on_delta` gets the event of each part."""
         options, metrics, space = self._options, self._service.metrics, recognizer.space
+        check_language(recognizer, options.language)
         most_hotwords = self._service.config.max_hotwords
         hotwords = hotwords_of_request(options.keywords, options.prompt, most_hotwords)
         recognizer = favouring(recognizer, hotwords, self._hotword_warnings)
         upload = self._new_upload()
         parts: list[Transcript] = []
-        for part in recognizer.recognize_in_parts(upload.source(), with_words=options.needs_words):
+        # The language of a result is detected only together with its words.
+        with_words = options.needs_words or bool(recognizer.languages)
+        for part in recognizer.recognize_in_parts(
+            upload.source(), language=options.language, with_words=with_words
+        ):
             if not part.text:
                 continue
             if options.is_streamed:
