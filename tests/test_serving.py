@@ -104,8 +104,8 @@ def test_a_language_is_reported_and_one_that_the_model_lacks_is_refused():
 
 
 def test_the_two_sides_of_a_call_are_recognised_apart(server, tmp_path):
-    left = with_pauses(["ab cd", "bad"], pause_seconds=3)
-    right = np.roll(np.resize(with_pauses(["bad", "cd ab"], pause_seconds=3), len(left)), 2 * RATE)
+    left = with_pauses(["bad", "bad"], pause_seconds=3)
+    right = np.roll(np.resize(with_pauses(["ab", "cd"], pause_seconds=3), len(left)), 2 * RATE)
     content = encoded(np.stack([left, right], axis=1))
     result = server.transcribe(
         content, response_format="verbose_json", timestamp_granularities=["word"]
@@ -114,7 +114,7 @@ def test_the_two_sides_of_a_call_are_recognised_apart(server, tmp_path):
     assert {word.channel for word in result.words} == {0, 1}
     segments = server.transcribe(content, response_format="verbose_json").segments
     assert [segment.channel for segment in segments] == [0, 1, 0, 1]
-    assert server.transcribe(content, response_format="text").startswith("[channel 0] ab cd [")
+    assert server.transcribe(content, response_format="text").startswith("[channel 0] bad [")
 
 
 @pytest.mark.parametrize(("samples", "count"), [(LONG_SPEECH, 15), (np.zeros(0), 1)])

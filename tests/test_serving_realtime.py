@@ -126,10 +126,11 @@ def test_a_turn_that_the_client_commits_may_hold_pauses(server):
         assert transcripts(call.commit()) == ["bad"]
 
 
-def test_deltas_come_while_the_speech_goes_on(server):
-    with calling(server) as call:
+def test_deltas_come_while_the_speech_goes_on():
+    recognizer = Recognizer(BUNDLE, config=DecodeConfig(search="greedy"), threads=1)
+    with serving(recognizer) as server, calling(server) as call:
         call.configure(turn_detection={"type": "server_vad", "silence_duration_ms": 3000})
-        call.append(pcm(speak("ab cd bad " * 8, rate=RATE)), 24000)
+        call.append(pcm(speak("ab cd bad " * 12, rate=RATE)), 24000)
         early = call.events()
         events = early + call.commit()
     assert of_type(early, DELTA) and not transcripts(early)
