@@ -122,9 +122,11 @@ class _Planner:
     def _ending_pause(self) -> int | None:
         """Returns the first frame after the first pause that may end the window."""
         plan, per_second = self._plan, self._frames_per_second
-        first = self._lead + round(plan.least_seconds * per_second)
-        last = self._lead + round(plan.window_seconds * per_second)
-        left_out = np.diff(self._positions[first:last]) - 1
+        least = round(plan.least_seconds * per_second)
+        first = self._lead + least
+        # The next window must not be too short either.
+        last = min(self._lead + round(plan.window_seconds * per_second), len(self) - least)
+        left_out = np.diff(self._positions[first : max(last, 0)]) - 1
         is_long = plan.pause_seconds + left_out / per_second >= plan.ending_pause_seconds
         ends = np.flatnonzero((left_out > 0) & is_long)
         return first + 1 + int(ends[0]) if len(ends) else None

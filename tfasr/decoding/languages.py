@@ -14,8 +14,10 @@ from tfasr.formats.transcripts.results import Transcript
 
 # Of the languages that a model states, all others are in the Latin script.
 _SCRIPTS = {"bg": "CYRILLIC", "el": "GREEK", "ru": "CYRILLIC", "uk": "CYRILLIC"}
-_CLEAR_LEAD = 2.0  # In the scores of `_scores`.
-_LEAST_CONFIDENCE = 0.7
+_CLEAR_LEAD = 1.0  # In the scores of `_scores`.
+# A model writes fluent nonsense for a language that it does not know, but is unsure of its words.
+_LEAST_CONFIDENCE = 0.65
+_LEAST_CONFIDENCE_IF_NAMED = 0.4
 
 _LOADING = threading.Lock()
 
@@ -61,12 +63,19 @@ def language_of(result: Transcript, known: Collection[str], named: str | None) -
     """
     if not result.words:
         return named
-    if np.mean([word.confidence for word in result.words]) < _LEAST_CONFIDENCE:
+    confidence = np.mean([word.confidence for word in result.words])
+    if confidence < (_LEAST_CONFIDENCE_IF_NAMED if named else _LEAST_CONFIDENCE):
         return None
-    if named:
-        return named
-    scores = _scores(result.text)
-    return max(known or scores, key=scores.__getitem__)
+    return named or likeliest_language(result.text, known)
+
+
+def likeliest_language(text: str, known: Collection[str]) -> str | None:
+    """Returns the likeliest of the known languages. Without any, the text must clearly show one."""
+    scores = _scores(text)
+    if known:
+        return max(known, key=scores.__getitem__)
+    best, second, *_ = sorted((code for code in scores if len(code) == 2), key=lambda c: -scores[c])
+    return best if scores[best] - scores[second] > _CLEAR_LEAD else None
 
 
 @functools.lru_cache(maxsize=16)

@@ -107,11 +107,13 @@ class TransducerPiece(Piece):
         count = sum(self._first_frame(word) < end for word in words)
         while 0 < count < len(words) and self._share_a_frame(count):
             count += 1
-        if count:
-            end = max(end, words[count - 1].end, words[count - 1].last_token_frame + 1)
+        reach = max(end, words[count - 1].end) if count else end
+        end = max(reach, words[count - 1].last_token_frame + 1) if count else end
         if count < len(words):
             end = min(end, self._first_frame(words[count]))
-        return self._part(0, self._first_token(count), 0, end)
+        part = self._part(0, self._first_token(count), 0, end)
+        # A mark may come long after its word. The frames up to it take no time from what follows.
+        return replace(part, positions=part.positions[np.minimum(np.arange(end), reach - 1)])
 
     def after(self, position: int, previous: Piece | None = None) -> Self:
         """Returns the words after the last one of `previous`, or else those past the position."""

@@ -14,9 +14,9 @@ import numpy as np
 
 from tfasr.audio.analysis import Analysis
 from tfasr.audio.planning import Window, quietest_frame
-from tfasr.decoding.languages import is_in_another_language
+from tfasr.decoding.languages import is_in_another_language, likeliest_language
 from tfasr.decoding.pieces import Piece, PieceWord, TransducerPiece
-from tfasr.families.parakeet.languages import primer_samples, primer_tokens
+from tfasr.families.parakeet.languages import PRIMER_TEXTS, primer_samples, primer_tokens
 from tfasr.families.window_rules import WindowNetwork
 
 _SILENCE_SECONDS = 0.24  # On each side of a stretch that is run by itself.
@@ -30,7 +30,9 @@ _MOST_REPEATS_OF_A_WINDOW = 2  # This bounds the cost of music and other voiced 
 # So few words, with a mean confidence below this, may be invented.
 _MOST_INVENTED_WORDS = 12
 _UNSURE_CONFIDENCE = 0.7
-_MOST_VOWEL_SECONDS_TO_PRIME = 1.0  # More speech shows its language by itself.
+_SILENT_BELOW_PEAK_DB = 25.0
+_SURE_CONFIDENCE = 0.7
+_MOST_VOWEL_SECONDS_TO_PRIME = 2.0  # More speech shows its language by itself.
 
 
 def run_window(network: WindowNetwork, window: Window) -> list[Piece]:
@@ -51,16 +53,14 @@ class _WindowRuns:
 
     def pieces(self) -> list[TransducerPiece]:
         whole = self._whole
-        if self._needs_primer(whole):
-            first = self._primed(whole)
-        else:
-            first = self._run(self._samples, whole, 0)
+        first = self._run(self._samples, whole, 0)
+        if self._needs_primer(first, whole):
+            first = self._better_of(first, self._primed(whole))
         words = first.words
-        is_unsure = (
-            0 < len(words) <= _MOST_INVENTED_WORDS and _confidence(words) < _UNSURE_CONFIDENCE
-        )
-        if is_unsure and not (again := self._between_silences(whole)).words:
-            return [again]
+        if 0 < len(words) <= _MOST_INVENTED_WORDS and _confidence(words) < _UNSURE_CONFIDENCE:
+            again = self._between_silences(whole)
+            if not (again.words or first.begins_sentence):
+                return [again]
         if not words and self._vowel_seconds(whole):  # A word that is cut tightly needs silence.
             again = self._between_silences(whole)
             first = again if _worth([again]) > 0 else first
@@ -106,9 +106,7 @@ class _WindowRuns:
         self._frames_left -= len(gap)
         if self._frames_left < 0:
             return []
-        runs = (
-            self._primed(s) if self._needs_primer(s) else self._between_silences(s) for s in spans
-        )
+        runs = map(self._between_silences, spans)
         return [piece for run in runs for piece in self._with_gaps_filled(run, rounds)]
 
     def _in_named_language(self, piece: TransducerPiece) -> list[TransducerPiece]:
@@ -127,9 +125,24 @@ class _WindowRuns:
                     pieces, rest = [*pieces, earlier, again], later
         return [*pieces, rest]
 
-    def _needs_primer(self, span: range) -> bool:
-        is_named = bool(self._network.language)
-        return is_named and 0 < self._vowel_seconds(span) <= _MOST_VOWEL_SECONDS_TO_PRIME
+    def _needs_primer(self, piece: TransducerPiece, span: range) -> bool:
+        """Whether a language is named, and a short stretch has not surely come out in it."""
+        if not self._network.language:
+            return False
+        if self._is_in_named_language(piece) and _least_confidence(piece.words) > _SURE_CONFIDENCE:
+            return False
+        return 0 < self._vowel_seconds(span) <= _MOST_VOWEL_SECONDS_TO_PRIME
+
+    def _better_of(self, plain: TransducerPiece, primed: TransducerPiece) -> TransducerPiece:
+        if not self._is_in_named_language(plain):
+            return primed if primed.words else plain
+        return primed if _worth([primed]) > _worth([plain]) else plain
+
+    def _is_in_named_language(self, piece: TransducerPiece) -> bool:
+        """A word or two may belong to several languages, and so never count."""
+        text = " ".join(word.text for word in piece.words)
+        is_likeliest = likeliest_language(text, PRIMER_TEXTS) == self._network.language
+        return len(piece.words) > 2 and is_likeliest
 
     def _primed(self, span: range) -> TransducerPiece:
         language, model = self._network.language, self._network.model
@@ -160,7 +173,19 @@ class _WindowRuns:
         positions = np.clip(span.start - padding + frames, span.start, span.stop - 1)
         piece = self._network.piece(outputs, positions, history)
         assert isinstance(piece, TransducerPiece)
-        return piece
+        return self._without_words_after_the_sound(piece, span)
+
+    def _without_words_after_the_sound(
+        self, piece: TransducerPiece, span: range
+    ) -> TransducerPiece:
+        """The model may go on with a list, such as of digits, in the silence after it."""
+        if not piece.words:
+            return piece
+        analysis = Analysis(self._samples_of(span), self._rate)
+        is_loud = analysis.levels_db > analysis.levels_db.max() - _SILENT_BELOW_PEAK_DB
+        sound = np.flatnonzero(analysis.in_frames(analysis.is_sound | is_loud, self._hop) >= 0.5)
+        end = span.start + int(sound.max(initial=0)) + 1
+        return piece.before(end) if piece.positions[piece.words[-1].start] >= end else piece
 
     def _vowel_seconds(self, span: range) -> float:
         if not span:
@@ -190,6 +215,10 @@ class _WindowRuns:
 
 def _confidence(words: list[PieceWord]) -> float:
     return float(np.mean([word.confidence for word in words]))
+
+
+def _least_confidence(words: list[PieceWord]) -> float:
+    return min(word.confidence for word in words)
 
 
 def _worth(pieces: Iterable[TransducerPiece]) -> float:
