@@ -21,7 +21,7 @@ use_threads(1, with_torch=False)
 from benchmarks.words import pairs
 from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import ArpaFile, read_arpa, uniform_model
 from tfasr.inference.hotwords import extended
 from tfasr.inference.loading import load_network

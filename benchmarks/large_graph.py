@@ -13,7 +13,7 @@ from benchmarks.harness import header, row
 from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig, LmConfig
 from tfasr.decoding import score
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats import read_lexicon
 from tfasr.formats.arpa import ArpaFile, read_arpa
 from tfasr.lm.estimation import estimate_ngrams

@@ -17,7 +17,7 @@ from tfasr.compiling.blocks import BlockRunner, GreedyHead
 from tfasr.compiling.compiler import compile_model
 from tfasr.config.recipe import with_changes
 from tfasr.data.dataset import Dataset, read_waveform
-from tfasr.decoding.search import greedy_search
+from tfasr.decoding.frames.search import greedy_search
 from tfasr.inference import Recognizer
 from tfasr.inference.loading import load_network
 from tfasr.model_store.files import StoredModel

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tests import reference
 from tfasr.automata import Automata, Topology, concatenate, transcript_automata
 from tfasr.automata.automata import single
-from tfasr.decoding.search import collapse
+from tfasr.decoding.frames.search import collapse
 from tfasr.ops import ctc_loss, forward_backward, full_sum_loss, viterbi
 from tfasr.ops._paths import best_edges
 

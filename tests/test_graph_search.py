@@ -11,7 +11,7 @@ from tfasr import InputError
 from tfasr.automata import Topology, transcript_automata
 from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats import read_lexicon
 from tfasr.formats.arpa import Ngram, read_arpa, uniform_model
 from tfasr.inference import Recognizer

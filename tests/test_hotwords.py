@@ -8,8 +8,8 @@ import tokenizers
 from tfasr import InputError
 from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig, LmConfig
-from tfasr.decoding.frame_hypothesis import hypothesis_of
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.path_hypothesis import hypothesis_of
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import ArpaFile, read_arpa
 from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.hotwords import extended, read_hotwords

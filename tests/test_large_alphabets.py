@@ -5,7 +5,7 @@ import pytest
 
 from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import Ngram
 from tfasr.inference.hotwords import extended
 from tfasr.units import Characters

@@ -18,8 +18,8 @@ from tfasr import InputError
 from tfasr.automata import transcript_automata
 from tfasr.automata.extra_words import Entry, Spelling, with_extra_words
 from tfasr.config import DecodeConfig, LmConfig, NeuralLmConfig
-from tfasr.decoding import rescoring, word_search
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames import rescoring, word_search
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import END, uniform_model
 from tfasr.inference import Recognizer
 from tfasr.inference.neural_lm import NeuralLm

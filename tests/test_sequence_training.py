@@ -13,7 +13,7 @@ from tfasr._storage import safe_file_name
 from tfasr.automata import Topology, transcript_automata
 from tfasr.config import SequenceConfig, TrainConfig
 from tfasr.data.dataset import Dataset
-from tfasr.decoding.search import collapse
+from tfasr.decoding.frames.search import collapse
 from tfasr.formats.corpora import read_corpus
 from tfasr.formats.text import read_keyed
 from tfasr.inference import Aligner, Recognizer

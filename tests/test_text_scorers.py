@@ -7,8 +7,8 @@ import pytest
 
 from tfasr.automata.search_graph import search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.hotword_scorer import HotwordScorer, unspellable
-from tfasr.decoding.ngram_scorer import NgramScorer
+from tfasr.decoding.transducer.hotword_scorer import HotwordScorer, unspellable
+from tfasr.decoding.transducer.ngram_scorer import NgramScorer
 from tfasr.formats.arpa import Ngram
 from tfasr.units import Characters
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfasr.decoding.transducer_greedy import TransducerGreedySearch, log_softmax
+from tfasr.decoding.transducer.greedy import TransducerGreedySearch, log_softmax
 from tfasr.models.heads import TransducerHead
 from tfasr.models.heads.targets import Labels
 from tfasr.models.heads.transducer_greedy import greedy_tokens

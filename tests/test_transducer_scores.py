@@ -6,7 +6,7 @@ import pytest
 from tests.random_transducer import Pieces, RandomTransducer, ScriptedTransducer
 from tfasr.decoding import greedy_search
 from tfasr.decoding.alignment import align_transcript, written_words
-from tfasr.decoding.transducer_scores import SUBFRAMES, frame_scores
+from tfasr.decoding.transducer.frame_scores import SUBFRAMES, frame_scores
 
 UNITS = Pieces(
     [" Mc", " mc", "Coy", "coy", " is", " well", "known", " known", " ha", "ha", *",.-", " not"]

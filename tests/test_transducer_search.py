@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tests.random_transducer import Pieces, RandomTransducer, ScriptedTransducer
-from tfasr.decoding.hotword_scorer import HotwordScorer
-from tfasr.decoding.transducer_beam import BeamOptions, TransducerBeamSearch
-from tfasr.decoding.transducer_greedy import TransducerGreedySearch
+from tfasr.decoding.transducer.beam import BeamOptions, TransducerBeamSearch
+from tfasr.decoding.transducer.greedy import TransducerGreedySearch
+from tfasr.decoding.transducer.hotword_scorer import HotwordScorer
 
 EXHAUSTIVE = BeamOptions(size=10**6, width=math.inf, departure_cost=0, straying_cost=0)
 KINDS = pytest.mark.parametrize("durations", [(0, 1, 2), (0, 2, 3), ()])

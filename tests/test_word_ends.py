@@ -11,7 +11,7 @@ from tfasr.automata.search_graph import search_graph
 from tfasr.automata.topology import expand, graph_for
 from tfasr.config import CtcConfig, DecodeConfig, SequenceConfig, TrainConfig
 from tfasr.data import prepare_corpus
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import uniform_model
 from tfasr.inference import Aligner, Recognizer
 from tfasr.models import load_model

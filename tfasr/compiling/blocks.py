@@ -8,8 +8,8 @@ import numpy as np
 from tfasr.audio.planning import Plan, plan_windows
 from tfasr.compiling._direct import DirectCompiler
 from tfasr.compiling.speech import sample_speech
-from tfasr.decoding.search import greedy_search
-from tfasr.decoding.transducer_greedy import TransducerGreedySearch
+from tfasr.decoding.frames.search import greedy_search
+from tfasr.decoding.transducer.greedy import TransducerGreedySearch
 from tfasr.inference.litert_engine import LiteRtTransducer
 from tfasr.litert.processor import available_cores
 from tfasr.litert.runner import Runner

@@ -1,6 +1,6 @@
 """The search through graphs of format version 1 in plain TensorFlow.
 
-It is the twin of `decoding/fst_search.py`, which explains their labels.
+It is the twin of `decoding/frames/fst_search.py`, which explains their labels.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr.config import DecodeConfig
-from tfasr.decoding.fst_search import FIRST_WORD, MIN_ACTIVE, FstGraph
+from tfasr.decoding.frames.fst_search import FIRST_WORD, MIN_ACTIVE, FstGraph
 from tfasr.export._tokens import (
     NO_WORD,
     History,

@@ -11,21 +11,21 @@ from tfasr.automata.extra_words import ExtendedGraph
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding import confidence
-from tfasr.decoding.forcing import force
-from tfasr.decoding.frame_hypothesis import (
+from tfasr.decoding.frames.forcing import force
+from tfasr.decoding.frames.fst_search import FstSearch
+from tfasr.decoding.frames.path_hypothesis import (
     classes_of_frames,
     forced_words,
     frames_of,
     hypothesis_of,
     words_of_tokens,
 )
-from tfasr.decoding.fst_search import FstSearch
+from tfasr.decoding.frames.rescoring import LatticeRescoring, WordPredictor
+from tfasr.decoding.frames.search import GreedySearch, PrefixSearch, Search, sample_labels
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.decoding.hypothesis_words import SpelledWord
 from tfasr.decoding.pieces import Piece
-from tfasr.decoding.rescoring import LatticeRescoring, WordPredictor
-from tfasr.decoding.search import GreedySearch, PrefixSearch, Search, sample_labels
-from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.lexicon import Lexicon
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import in_case, is_punctuation, without_markers

@@ -8,13 +8,13 @@ import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.decoding import transducer_scores
+from tfasr.decoding.frames.search import GreedySearch
 from tfasr.decoding.languages import classes_in_script
 from tfasr.decoding.pieces import Outputs, Piece, TransducerPiece
-from tfasr.decoding.search import GreedySearch
 from tfasr.decoding.transducer import RestrictedTransducer
-from tfasr.decoding.transducer_greedy import TransducerGreedySearch
-from tfasr.decoding.transducer_live import LiveGreedyText
+from tfasr.decoding.transducer.frame_scores import SUBFRAMES, frame_scores
+from tfasr.decoding.transducer.greedy import TransducerGreedySearch
+from tfasr.decoding.transducer.live import LiveGreedyText
 from tfasr.formats.lexicon import Lexicon
 from tfasr.inference.engine import Engine
 from tfasr.inference.frame_searcher import FrameSearcher, pause_frames
@@ -123,7 +123,7 @@ class FrameHead:
 class TransducerHead:
     """An RNN-T or a TDT, whose scores depend on the tokens before."""
 
-    rows_per_frame = transducer_scores.SUBFRAMES
+    rows_per_frame = SUBFRAMES
 
     def __init__(self, model: ModelInfo, engine: Engine, name: str, language: str | None) -> None:
         self._model = model
@@ -147,7 +147,7 @@ class TransducerHead:
 
     def frame_log_probs(self, piece: Piece) -> np.ndarray:
         frames, history = piece.outputs[self._name], piece.history or ()
-        return transducer_scores.frame_scores(self._transducer, frames, self._units, history)
+        return frame_scores(self._transducer, frames, self._units, history)
 
     def speech_frames(self, piece: Piece) -> np.ndarray:
         assert isinstance(piece, TransducerPiece)

@@ -10,7 +10,6 @@ import numpy as np
 from tfasr._errors import some_of
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.hotword_scorer import HotwordScorer, unspellable
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.decoding.hypothesis_words import (
     CONFIDENCE_WEIGHTS,
@@ -19,13 +18,14 @@ from tfasr.decoding.hypothesis_words import (
     word_confidences,
     word_spans,
 )
-from tfasr.decoding.ngram_scorer import NgramScorer
 from tfasr.decoding.pieces import Piece
-from tfasr.decoding.text_scorer import TextScorer
 from tfasr.decoding.transducer import Transducer
-from tfasr.decoding.transducer_beam import BeamOptions, TransducerBeamSearch
-from tfasr.decoding.transducer_greedy import TransducerGreedySearch
-from tfasr.decoding.transducer_live import LiveGreedyText
+from tfasr.decoding.transducer.beam import BeamOptions, TransducerBeamSearch
+from tfasr.decoding.transducer.greedy import TransducerGreedySearch
+from tfasr.decoding.transducer.hotword_scorer import HotwordScorer, unspellable
+from tfasr.decoding.transducer.live import LiveGreedyText
+from tfasr.decoding.transducer.ngram_scorer import NgramScorer
+from tfasr.decoding.transducer.text_scorer import TextScorer
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word
 from tfasr.formats.words import fold, without_punctuation
 from tfasr.inference.searcher import PauseFinder

@@ -20,7 +20,7 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.fst_search import FstGraph, decode_fst_graph, require_libraries
+from tfasr.decoding.frames.fst_search import FstGraph, decode_fst_graph, require_libraries
 from tfasr.formats.arpa import ArpaFile, read_arpa, uniform_model, with_words
 from tfasr.formats.lexicon import Lexicon
 from tfasr.model_store.files import DECODER, StoredModel

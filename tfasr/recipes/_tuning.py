@@ -14,8 +14,8 @@ import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.decoding.scoring import edit_distance
-from tfasr.decoding.word_search import WordSearch
 from tfasr.formats.words import caseless, without_punctuation
 from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
 from tfasr.inference.hotwords import extended

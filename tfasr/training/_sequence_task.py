@@ -16,8 +16,8 @@ from tfasr.config import AugmentConfig, RunConfig, TrainConfig
 from tfasr.data.dataset import Dataset, Split
 from tfasr.data.sequences import SequenceBatches, SpeechBatch
 from tfasr.data.targets import TargetSource
+from tfasr.decoding.frames.search import collapse
 from tfasr.decoding.scoring import edit_distance
-from tfasr.decoding.search import collapse
 from tfasr.models import SpeechModel
 from tfasr.models.heads import BaseHead, TransducerHead
 from tfasr.models.heads.targets import first_variant

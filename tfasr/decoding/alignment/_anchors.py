@@ -16,8 +16,8 @@ from tfasr.automata.search_graph import SearchGraph, search_graph
 from tfasr.config import DecodeConfig, LmConfig
 from tfasr.decoding.alignment._common_runs import common_runs
 from tfasr.decoding.alignment._score_file import ScoreFile
-from tfasr.decoding.forcing import force
-from tfasr.decoding.word_search import WordSearch
+from tfasr.decoding.frames.forcing import force
+from tfasr.decoding.frames.word_search import WordSearch
 from tfasr.formats.arpa import ArpaFile, read_arpa
 from tfasr.lm.estimation import estimate_ngrams
 from tfasr.units import Units

@@ -18,8 +18,8 @@ from tfasr.decoding.alignment._chance_matches import chance_matches
 from tfasr.decoding.alignment._matching import Costs, Match, match, pause_classes, softmax
 from tfasr.decoding.alignment._score_file import ScoreFile, stored_scores
 from tfasr.decoding.alignment._written_words import WrittenWord, without_foreign_wildcards
-from tfasr.decoding.forcing import force
-from tfasr.decoding.search import collapse
+from tfasr.decoding.frames.forcing import force
+from tfasr.decoding.frames.search import collapse
 from tfasr.formats.words import bare
 from tfasr.units import Units
 

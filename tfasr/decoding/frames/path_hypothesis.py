@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfasr.decoding.forcing import Path
+from tfasr.decoding.frames.forcing import Path
+from tfasr.decoding.frames.search import token_spans
 from tfasr.decoding.hypothesis import Hypothesis
 from tfasr.decoding.hypothesis_words import SpelledWord, spelled_words
-from tfasr.decoding.search import token_spans
 from tfasr.formats.words import without_markers
 from tfasr.units import Tokens, Units
 

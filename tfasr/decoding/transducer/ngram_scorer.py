@@ -16,7 +16,7 @@ import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.text_scorer import CACHED_STEPS, starting_with
+from tfasr.decoding.transducer.text_scorer import CACHED_STEPS, starting_with
 from tfasr.formats.words import fold, is_punctuation
 
 # In the language model, as natural logs.

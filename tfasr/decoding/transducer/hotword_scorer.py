@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tfasr.decoding.text_scorer import CACHED_STEPS, starting_with
+from tfasr.decoding.transducer.text_scorer import CACHED_STEPS, starting_with
 from tfasr.formats.words import caseless, is_punctuation
 
 # A transducer finishes a long word cheaply once it has begun it, so a greater gain invents words.

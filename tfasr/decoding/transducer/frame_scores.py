@@ -12,7 +12,7 @@ import numpy as np
 
 from tfasr.decoding.hypothesis_words import spelled_words
 from tfasr.decoding.transducer import Transducer
-from tfasr.decoding.transducer_greedy import GreedyPath, log_softmax
+from tfasr.decoding.transducer.greedy import GreedyPath, log_softmax
 from tfasr.formats.words import bare, fold
 from tfasr.units import Units
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfasr.decoding.transducer import Transducer
-from tfasr.decoding.transducer_greedy import GreedyPath
+from tfasr.decoding.transducer.greedy import GreedyPath
 from tfasr.units import Units
 
 _PAUSE_SECONDS = 0.8

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfasr.decoding.hypothesis import Hypothesis
-from tfasr.decoding.text_scorer import TextScorer
 from tfasr.decoding.transducer import Transducer
-from tfasr.decoding.transducer_greedy import log_softmax
+from tfasr.decoding.transducer.greedy import log_softmax
+from tfasr.decoding.transducer.text_scorer import TextScorer
 
 _CACHED_PREDICTIONS = 512
 # So many tokens of one path may go by without a token of the other, at no cost.
