@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests import support
+from tests.support.commands import require
+from tests.support.tone_corpus import NO_AUGMENTATION, write_tables, write_tone_corpus
 from tfasr._frameworks import import_tensorflow
 
 # Small models run faster on one thread, and the test processes already use the cores.
@@ -62,7 +63,7 @@ def kaldi(monkeypatch):
     """Puts real Kaldi on the path."""
     if folder := os.environ.get("TFASR_KALDI_BIN"):
         monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
-    support.require("copy-feats")
+    require("copy-feats")
 
 
 @pytest.fixture(params=["avx2", "portable"])
@@ -73,7 +74,7 @@ def simd(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
-    return support.write_tone_corpus(tmp_path_factory.mktemp("tone corpus"))
+    return write_tone_corpus(tmp_path_factory.mktemp("tone corpus"))
 
 
 @pytest.fixture(scope="session")
@@ -86,7 +87,7 @@ def data(corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tables(tmp_path_factory):
     """A folder of Kaldi tables, with `data` prepared from them, and their frames by id."""
-    inputs, specifiers = support.write_tables(folder := tmp_path_factory.mktemp("tables"))
+    inputs, specifiers = write_tables(folder := tmp_path_factory.mktemp("tables"))
     config = PrepareConfig(dev_fraction=0.2)
     tfasr.data.prepare_tables(folder / "data", **specifiers, config=config)
     return folder, inputs
@@ -101,6 +102,6 @@ def trained(data, tmp_path_factory):
         folder,
         encoder=EncoderConfig(num_layers=2, num_units=32, dropout=0, causal=True),
         config=TrainConfig(epochs=30, batch_size=4, learning_rate=0.01),
-        augment=support.NO_AUGMENTATION,
+        augment=NO_AUGMENTATION,
     )
     return folder

@@ -2,13 +2,13 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
-from tests.support import speak
+from tests.support.paths import STORED
+from tests.support.tone_corpus import speak
 from tfasr import config
 from tfasr._storage import FORMAT_VERSIONS
 from tfasr.data import label_counts
@@ -17,8 +17,6 @@ from tfasr.inference import Aligner, Enhancer, Recognizer, forward
 from tfasr.model_store import graphs as stored_graphs
 from tfasr.recipes._settings import Settings
 from tfasr.training import checkpoints, fine_tuning_defaults, train_ctc, train_dnn, train_sequence
-
-STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture(params=sorted(path.parent.name for path in STORED.glob("*/settings.json")))

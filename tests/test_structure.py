@@ -3,13 +3,12 @@ import importlib
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import tfasr
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PUBLIC_PACKAGES = (
     *tfasr._RECOGNITION_PACKAGES,
     *tfasr._TRAINING_PACKAGES,
