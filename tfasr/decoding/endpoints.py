@@ -34,13 +34,13 @@ class Endpointer:
             self._frames += 1
             self._silent_frames = self._silent_frames + 1 if silent else 0
             seconds, pause = (n * self._frame_seconds for n in (self._frames, self._silent_frames))
-            if silent and ends_utterance(self._rule, seconds, pause):
+            is_long_enough = seconds >= self._rule.segment_seconds[0]
+            if silent and is_long_enough and pause >= shortest_pause(self._rule, seconds):
                 cuts.append(end)
                 self._frames = self._silent_frames = 0
         return cuts
 
 
-def ends_utterance(rule: Rule, seconds: float, pause_seconds: float) -> bool:
-    """Whether a pause ends a segment that has lasted `seconds`, with the pause."""
-    is_long_enough = seconds >= rule.segment_seconds[0]
-    return is_long_enough and bool(pause_seconds >= np.interp(seconds, *rule))
+def shortest_pause(rule: Rule, seconds: float) -> float:
+    """Returns the seconds of pause that end a segment of this length."""
+    return float(np.interp(seconds, *rule))

@@ -73,7 +73,7 @@ def likeliest_language(text: str, known: Collection[str]) -> str | None:
     """Returns the likeliest of the known languages. Without any, the text must clearly show one."""
     scores = _scores(text)
     if known:
-        return max(known, key=scores.__getitem__)
+        return max(known, key=lambda code: scores.get(code, -math.inf))
     best, second, *_ = sorted((code for code in scores if len(code) == 2), key=lambda c: -scores[c])
     return best if scores[best] - scores[second] > _CLEAR_LEAD else None
 

@@ -15,7 +15,7 @@ from tfasr.formats.words import bare, fold
 # By head, `[time, classes]` log probabilities. A transducer gives its `[time, width]` frames.
 Outputs = dict[str, np.ndarray]
 
-_JITTER_FRAMES = 3  # Two runs may place one word so far apart.
+_JITTER_FRAMES = 5  # Two runs may place one word so far apart.
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class WindowRules:
         plan: How a long recording is divided.
         level_tolerance_db: A window is run in parts where speech lies further below its level.
             None for a model that does not normalise its input by the whole window.
-        live_seconds: The longest window for live audio, which each partial result runs again.
+        live_context_seconds: How much of the committed audio stays in a live window.
         languages: The ISO 639-1 codes of those that the model knows. Empty if they are not stated.
         run_window: A family's own way to run a window, with its repairs. The positions of its
             pieces count the window's frames.
@@ -51,7 +51,7 @@ class WindowRules:
 
     plan: Plan
     level_tolerance_db: float | None = None
-    live_seconds: float = 12.0
+    live_context_seconds: float = 5.0
     languages: tuple[str, ...] = ()
     run_window: Callable[[WindowNetwork, Window], list[Piece]] | None = None
 

@@ -58,6 +58,8 @@ class _WindowRuns:
             first = self._better_of(first, self._primed(whole))
         words = first.words
         if 0 < len(words) <= _MOST_INVENTED_WORDS and _confidence(words) < _UNSURE_CONFIDENCE:
+            if not self._vowel_seconds(whole):
+                return [first.before(0)]
             again = self._between_silences(whole)
             if not (again.words or first.begins_sentence):
                 return [again]
@@ -127,15 +129,17 @@ class _WindowRuns:
 
     def _needs_primer(self, piece: TransducerPiece, span: range) -> bool:
         """Whether a language is named, and a short stretch has not surely come out in it."""
-        if not self._network.language:
+        if not self._network.language or self._kept.start:  # Context does the same.
             return False
         if self._is_in_named_language(piece) and _least_confidence(piece.words) > _SURE_CONFIDENCE:
             return False
         return 0 < self._vowel_seconds(span) <= _MOST_VOWEL_SECONDS_TO_PRIME
 
     def _better_of(self, plain: TransducerPiece, primed: TransducerPiece) -> TransducerPiece:
-        if not self._is_in_named_language(plain):
-            return primed if primed.words else plain
+        # After the primer, the model may finish the primer's sentence with words of its own.
+        has_same_length = 0 < len(primed.words) <= len(plain.words) + 1
+        if has_same_length and not self._is_in_named_language(plain):
+            return primed
         return primed if _worth([primed]) > _worth([plain]) else plain
 
     def _is_in_named_language(self, piece: TransducerPiece) -> bool:

@@ -11,7 +11,7 @@ from tfasr.model_store.info import ModelInfo
 _PAUSE_SECONDS = 0.32
 _ENDING_PAUSE_SECONDS = 3.0
 _LEAST_SECONDS = 10.0
-_LIVE_SECONDS = 5.6
+_LIVE_CONTEXT_SECONDS = 4.0
 
 
 def window_rules(model: ModelInfo) -> WindowRules:
@@ -21,4 +21,4 @@ def window_rules(model: ModelInfo) -> WindowRules:
         return usual_rules(model)
     plan = Plan(model.inputs.window_seconds, _PAUSE_SECONDS, _ENDING_PAUSE_SECONDS, _LEAST_SECONDS)
     languages = known_languages(head.units)
-    return WindowRules(plan, None, _LIVE_SECONDS, languages, run_window)
+    return WindowRules(plan, None, _LIVE_CONTEXT_SECONDS, languages, run_window)
