@@ -18,8 +18,8 @@ use_threads(1, with_torch=False)
 
 import tfasr
 from benchmarks.speech import RATE, synthetic, write_manifest
+from tfasr.audio.sources import AudioSource
 from tfasr.config import DecodeConfig, EncoderConfig, FrontendConfig, TrainConfig
-from tfasr.formats.audio.reading import AudioSource
 
 
 def aligning(folder: Path, size: int):

@@ -17,8 +17,9 @@ import soundfile
 
 from benchmarks.harness import header, row, run_measured
 from benchmarks.speech import RATE, room_tone
+from tfasr.audio.folders import audio_files
+from tfasr.audio.reading import read_audio
 from tfasr.decoding import score
-from tfasr.formats.audio.reading import audio_files, read_audio
 from tfasr.formats.corpora import read_corpus
 from tfasr.inference import Recognizer
 

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import DATA, header, row, run_measured
-from tfasr.formats.audio.reading import read_audio, wav_bytes
+from tfasr.audio.reading import read_audio
+from tfasr.audio.writing import wav_bytes
 from tfasr.formats.corpora import read_corpus
 from tfasr.recipes._workdir import DEMO_CORPUS
 

@@ -13,8 +13,9 @@ from benchmarks.harness import header, row, use_threads
 use_threads(1, with_torch=False)
 
 from benchmarks.speech import room_tone, utterances_of
+from tfasr.audio.folders import audio_files
+from tfasr.audio.reading import read_audio
 from tfasr.decoding import score
-from tfasr.formats.audio.reading import audio_files, read_audio
 from tfasr.inference import Recognizer
 
 workdir, split, noise_folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])

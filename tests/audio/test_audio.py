@@ -11,9 +11,10 @@ import soundfile
 
 from tests.support.commands import require
 from tfasr import InputError
+from tfasr.audio import _decoded_cache
+from tfasr.audio.sources import AudioSource
+from tfasr.audio.writing import wav_bytes
 from tfasr.formats import read_audio
-from tfasr.formats.audio import _decoded_cache
-from tfasr.formats.audio.reading import AudioSource, wav_bytes
 from tfasr.formats.corpora import read_corpus
 from tfasr.formats.corpora.kaldi import read_wav_scp
 

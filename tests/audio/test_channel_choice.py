@@ -10,8 +10,8 @@ import soundfile
 import tfasr
 from benchmarks.real_life.channels import RATE, above, delayed, hum, music, timecode
 from tfasr import InputError
+from tfasr.audio.sources import array_source
 from tfasr.formats import read_audio
-from tfasr.formats.audio.reading import array_source
 from tfasr.inference import Transcript, Word
 from tfasr.inference._channels import ChannelListener, split_channels
 

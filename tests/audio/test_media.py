@@ -15,16 +15,11 @@ import pytest
 import soundfile
 
 from tfasr import InputError
+from tfasr.audio.folders import audio_files
+from tfasr.audio.reading import live_blocks, read_blocks
+from tfasr.audio.sources import AudioSource, array_source, as_source
+from tfasr.audio.writing import wav_bytes
 from tfasr.formats import read_audio
-from tfasr.formats.audio.reading import (
-    AudioSource,
-    array_source,
-    as_source,
-    audio_files,
-    live_blocks,
-    read_blocks,
-    wav_bytes,
-)
 from tfasr.formats.corpora.recordings import with_folders
 
 RATE = 16000

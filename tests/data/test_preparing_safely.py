@@ -13,13 +13,13 @@ from tests.support.files import contents, read_manifest, write_manifest
 from tests.support.paths import STORED_1
 from tests.support.tone_corpus import RATE, TINY, speak, write_tone_corpus
 from tfasr import InputError
+from tfasr.audio.sources import AudioSource
 from tfasr.config import JobConfig, PrepareConfig
 from tfasr.data import prepare as _prepare
 from tfasr.data import prepare_corpus, prepare_tables
 from tfasr.data import shards as _shards
 from tfasr.data.dataset import Dataset
 from tfasr.formats import read_table, write_table
-from tfasr.formats.audio.reading import AudioSource
 from tfasr.formats.corpora import Utterance
 from tfasr.recipes._settings import Settings
 from tfasr.training import train_ctc

@@ -38,7 +38,7 @@ from tests.support.serving import (
     wait_until,
 )
 from tests.support.tone_corpus import RATE, speak
-from tfasr.formats.audio.reading import read_blocks
+from tfasr.audio.reading import read_blocks
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.serving import _connections, _upload
 from tfasr.serving._errors import ClientGone

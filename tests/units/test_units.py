@@ -7,10 +7,10 @@ import pytest
 from tests.support.commands import run
 from tests.support.tone_corpus import RATE, speak
 from tfasr import InputError
+from tfasr.audio.writing import wav_bytes
 from tfasr.config import DecodeConfig
 from tfasr.decoding.scoring import edit_distance
 from tfasr.formats import read_lexicon
-from tfasr.formats.audio.reading import wav_bytes
 from tfasr.formats.lexicon import Lexicon
 from tfasr.inference import Aligner, Recognizer
 from tfasr.units import Characters, Phones, Subwords

@@ -97,7 +97,7 @@ class ChannelSurvey:
         return sorted(groups)
 
     def is_crosstalk(self, group: list[int], start: float, end: float) -> bool:
-        """Whether a word on these channels, between two times, is mostly another channel's sound."""
+        """Whether a word between two times on these channels is mostly another channel's sound."""
         first, last = (
             int(seconds * self._rate / self._hop) - self._forgotten_frames
             for seconds in (start, end + _EARLY_WORD_SECONDS)

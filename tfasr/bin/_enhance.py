@@ -9,11 +9,11 @@ from pathlib import Path
 import tfasr
 from tfasr import _storage as storage
 from tfasr._errors import Failures
+from tfasr.audio.origins import origins_of
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._model_inputs import add_channel_flag, chosen_audio
-from tfasr.formats.audio.origins import origins_of
 from tfasr.formats.corpora.recordings import by_stem
 
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from tfasr.audio.sources import AudioSource
 from tfasr.bin import _paths as check
 from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import CHANNELS_TOPIC, KALDI_TOPIC, SPEED_TOPIC
-from tfasr.formats.audio.reading import AudioSource
 from tfasr.formats.corpora.kaldi import read_segments, read_wav_scp
 from tfasr.formats.corpora.recordings import with_folders
 

@@ -11,7 +11,7 @@ from typing import Any
 import tfasr
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.formats.audio.origins import digest_of
+from tfasr.audio.origins import digest_of
 
 _LOG = logging.getLogger(__name__)
 

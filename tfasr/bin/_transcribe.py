@@ -15,6 +15,10 @@ from typing import Any
 
 from tfasr import _storage as storage
 from tfasr._errors import some_of
+from tfasr.audio.opening import measured_seconds, rereadable
+from tfasr.audio.origins import origins_of
+from tfasr.audio.reading import live_blocks
+from tfasr.audio.sources import AudioSource
 from tfasr.bin import _paths as check
 from tfasr.bin._command import execute
 from tfasr.bin._flags import Flags, UsageError
@@ -25,8 +29,6 @@ from tfasr.bin._progress import showing
 from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_model, chosen_recognizer
 from tfasr.bin._result_files import ResultFiles, feature_origins
 from tfasr.config import DecodeConfig
-from tfasr.formats.audio.origins import origins_of
-from tfasr.formats.audio.reading import AudioSource, live_blocks, measured_seconds, rereadable
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.text import read_keyed
 from tfasr.formats.transcripts.results import FORMATS, Transcript, ctm_lines

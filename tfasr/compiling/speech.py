@@ -7,7 +7,7 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats.audio.reading import read_audio, read_blocks
+from tfasr.audio.reading import read_audio, read_blocks
 from tfasr.formats.corpora import read_corpus
 from tfasr.formats.corpora.recordings import with_folders
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.formats.audio.reading import audio_files, read_blocks
+from tfasr.audio.folders import audio_files
+from tfasr.audio.reading import read_blocks
 
 _LOG = logging.getLogger(__name__)
 _HELD_OUT_EVERY = 8

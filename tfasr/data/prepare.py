@@ -13,6 +13,14 @@ import tensorflow as tf
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
+from tfasr._storage.streams import (
+    check_command,
+    is_opaque,
+    portable_signature,
+    source_signature,
+)
+from tfasr.audio.opening import forget_recordings, native_rate
+from tfasr.audio.sources import AudioSource
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
 from tfasr.data._dev_set import draw_dev
 from tfasr.data._leaks import check_no_overlap
@@ -22,14 +30,7 @@ from tfasr.data.description import Description
 from tfasr.data.records import Record
 from tfasr.data.shards import Entry, Loaded, Unusable
 from tfasr.formats import read_audio, read_lexicon
-from tfasr.formats.audio.reading import AudioSource, forget_recordings, native_rate
 from tfasr.formats.corpora import Utterance, check_sets_apart, read_corpus
-from tfasr.formats.kaldi.streams import (
-    check_command,
-    is_opaque,
-    portable_signature,
-    source_signature,
-)
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.formats.lexicon import Lexicon, encode_lexicon
 from tfasr.formats.words import in_case, is_unspaced, spoken, without_punctuation

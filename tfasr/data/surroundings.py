@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfasr._errors import InputError
+from tfasr.audio.folders import audio_files
 from tfasr.config import AugmentConfig
 from tfasr.data import _synthetic_sounds as synthetic
 from tfasr.data.noise import read_clips
 from tfasr.formats import read_audio
-from tfasr.formats.audio.reading import audio_files
 from tfasr.frontend import change_speed
 
 _MOST_NOISE_SECONDS = 3600.0

@@ -1,6 +1,6 @@
 """Other tools' files. Nothing here imports TensorFlow."""
 
-from tfasr.formats.audio.reading import read_audio
+from tfasr.audio.reading import read_audio
 from tfasr.formats.kaldi.priors import count_labels, write_counts
 from tfasr.formats.kaldi.tables import read_table
 from tfasr.formats.kaldi.writer import write_table

@@ -159,15 +159,6 @@ def find_file(name: str, *folders: Path) -> Path:
     return next((path for path in tried if _exists(path)), tried[0])
 
 
-def file_signature(location: str) -> str:
-    """A file's size and time of change, or nothing if `location` is not a file."""
-    try:
-        status = Path(location).stat()
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
 def _exists(path: Path) -> bool:
     try:
         return path.exists()

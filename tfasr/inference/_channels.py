@@ -10,14 +10,9 @@ import numpy as np
 from tfasr._errors import InputError
 from tfasr.audio.channels import MOST_CHANNELS, ChannelSurvey
 from tfasr.audio.mixing import Mixer
-from tfasr.formats.audio.reading import (
-    AudioSource,
-    array_source,
-    channel_blocks,
-    mixed_blocks,
-    rereadable,
-    survey_channels,
-)
+from tfasr.audio.opening import rereadable
+from tfasr.audio.reading import channel_blocks, mixed_blocks, survey_channels
+from tfasr.audio.sources import AudioSource, array_source
 from tfasr.formats.transcripts.channel_results import merged
 from tfasr.formats.transcripts.results import Transcript, Word
 from tfasr.inference._listener import Listener

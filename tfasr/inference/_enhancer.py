@@ -7,8 +7,11 @@ import soundfile
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, check_output, protecting_inputs, replacing
+from tfasr.audio.opening import native_rate
 from tfasr.audio.planning import Plan, Window, plan_windows
-from tfasr.formats.audio.reading import Audio, native_rate, read_blocks, resampled
+from tfasr.audio.reading import read_blocks
+from tfasr.audio.sound import resampled
+from tfasr.audio.sources import Audio
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference.loading import load_enhancer
 from tfasr.inference.network import checked_samples

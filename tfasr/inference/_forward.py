@@ -10,8 +10,8 @@ import numpy as np
 from tfasr._errors import Failures, InputError
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
+from tfasr.audio.sources import Audio
 from tfasr.config import JobConfig
-from tfasr.formats.audio.reading import Audio
 
 Inputs = PathLike | Mapping[str, Audio] | Iterable[tuple[str, np.ndarray]]
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
+from tfasr.audio.sources import Audio, AudioSource, array_source, as_source
 from tfasr.config import DecodeConfig
 from tfasr.decoding.languages import checked_language, language_of
 from tfasr.decoding.pieces import Piece
-from tfasr.formats.audio.reading import Audio, AudioSource, array_source, as_source
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.transcripts.channel_results import merged
 from tfasr.formats.transcripts.results import Transcript, joined

@@ -9,8 +9,9 @@ import numpy as np
 
 from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
+from tfasr.audio.opening import stated_seconds
+from tfasr.audio.sources import Audio
 from tfasr.decoding.alignment import align_transcript, timed_alignment, written_words
-from tfasr.formats.audio.reading import Audio, stated_seconds
 from tfasr.formats.lexicon import chosen_lexicon
 from tfasr.formats.transcripts.aligned import Alignment
 from tfasr.formats.transcripts.alignments import writing_alignments

@@ -13,10 +13,11 @@ from tfasr._errors import InputError
 from tfasr.audio.analysis import Analysis
 from tfasr.audio.levels import level_changes
 from tfasr.audio.planning import Plan, Window, plan_windows
+from tfasr.audio.reading import read_blocks
+from tfasr.audio.sources import Audio, AudioSource
 from tfasr.decoding.pieces import Outputs, Piece, continuation
 from tfasr.families.family import Family
 from tfasr.families.window_rules import usual_rules
-from tfasr.formats.audio.reading import Audio, AudioSource, read_blocks
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference.engine import Engine, State

@@ -10,7 +10,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tfasr.formats.audio.reading import wav_bytes
+from tfasr.audio.writing import wav_bytes
 
 _CURVE_TITLES = {
     "cost": "Cost",

@@ -8,8 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from tfasr._errors import InputError
+from tfasr.audio.byte_sources import ReadingStopped
+from tfasr.audio.opening import open_sound
+from tfasr.audio.sound import Sound
+from tfasr.audio.sources import AudioSource
 from tfasr.config.serving import MOST_RATE_HZ
-from tfasr.formats.audio.reading import AudioSource, ReadingStopped, Sound, open_sound
 from tfasr.serving._errors import ClientGone, Refusal
 from tfasr.serving._scheduler import Client
 

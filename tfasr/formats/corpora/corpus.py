@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tfasr._errors import InputError
-from tfasr.formats.audio.reading import AudioSource
+from tfasr.audio.sources import AudioSource
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from tfasr._errors import InputError, some_of
-from tfasr.formats.audio.reading import AudioSource
+from tfasr._storage.streams import split_offset
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Layout, Utterance, first_file, refuse_command
-from tfasr.formats.kaldi.streams import split_offset
 from tfasr.formats.kaldi.tables import resolve
 from tfasr.formats.text import find_file, read_keyed
 

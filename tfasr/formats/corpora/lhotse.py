@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfasr._errors import InputError
-from tfasr.formats.audio.reading import AudioSource
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Layout, Utterance, first_file, refuse_command
 from tfasr.formats.delimited import json_object
 from tfasr.formats.text import as_id, find_file, read_lines

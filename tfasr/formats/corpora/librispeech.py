@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfasr.formats.audio.reading import AudioSource
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Layout, Utterance
 from tfasr.formats.text import read_keyed
 

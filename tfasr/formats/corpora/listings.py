@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from tfasr._errors import InputError
-from tfasr.formats.audio.reading import AudioSource
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Utterance
 from tfasr.formats.corpora.headerless import read_headerless_rows
 from tfasr.formats.corpora.sets import split_named

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from tfasr._errors import InputError, some_of
 from tfasr._storage import note_input
-from tfasr.formats.audio.reading import AudioSource, audio_files, native_rate
+from tfasr.audio.folders import audio_files
+from tfasr.audio.opening import native_rate
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora import read_corpus
 from tfasr.formats.text import as_id
 from tfasr.formats.transcripts.reading import read_transcripts, read_whole_transcript

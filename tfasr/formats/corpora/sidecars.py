@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from tfasr._errors import some_of
-from tfasr.formats.audio.folders import search_folder
-from tfasr.formats.audio.reading import AudioSource, audio_files
+from tfasr.audio.folders import audio_files, search_folder
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats.corpora.manifests import with_ids
 from tfasr.formats.corpora.sets import choose_sets

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from tfasr._errors import InputError
-from tfasr.formats.audio.reading import AudioSource
+from tfasr.audio.sources import AudioSource
 from tfasr.formats.corpora.corpus import Layout, Utterance, first_file
 from tfasr.formats.lexicon import VARIANT_MARK, read_lexicon
 from tfasr.formats.text import as_id, find_file, read_lines

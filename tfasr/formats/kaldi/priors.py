@@ -4,8 +4,8 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike, write_file
+from tfasr._storage.streams import open_source
 from tfasr.formats.kaldi._objects import encode_object, read_object
-from tfasr.formats.kaldi.streams import open_source
 from tfasr.formats.kaldi.tables import as_labels, read_table
 
 MAX_LABELS = 10_000_000

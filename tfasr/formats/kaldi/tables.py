@@ -14,8 +14,7 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import note_input
-from tfasr.formats.kaldi._objects import read_object
-from tfasr.formats.kaldi.streams import (
+from tfasr._storage.streams import (
     check_command,
     files_named,
     is_opaque,
@@ -24,6 +23,7 @@ from tfasr.formats.kaldi.streams import (
     source_signature,
     split_offset,
 )
+from tfasr.formats.kaldi._objects import read_object
 from tfasr.formats.text import find_file, keyed, read_lines
 
 _LOG = logging.getLogger(__name__)

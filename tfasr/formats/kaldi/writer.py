@@ -8,8 +8,8 @@ import numpy as np
 
 from tfasr._errors import InputError
 from tfasr._storage import check_output
+from tfasr._storage.streams import open_sink
 from tfasr.formats.kaldi._objects import encode_object
-from tfasr.formats.kaldi.streams import open_sink
 
 _WRITE_OPTIONS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError, some_of
-from tfasr.formats.audio.origins import origins_of
-from tfasr.formats.audio.reading import Audio, AudioSource
+from tfasr.audio.origins import origins_of
+from tfasr.audio.sources import Audio, AudioSource
 from tfasr.formats.transcripts._times import ctm_line, textgrid
 from tfasr.formats.transcripts._training_cuts import training_cuts
 from tfasr.formats.transcripts.aligned import Aligned, Alignment

@@ -10,8 +10,8 @@ import re
 import struct
 from typing import NamedTuple
 
-from tfasr.formats.audio._byte_sources import Content, content_of_bytes, remembered
-from tfasr.formats.audio._ogg import links_of
+from tfasr.audio._ogg import links_of
+from tfasr.audio.byte_sources import Content, cached_by_file, content_of_bytes
 
 UNKNOWN_SIZES = range(0x7F000000, 1 << 32)  # Writers that cannot seek claim so many bytes.
 
@@ -56,7 +56,7 @@ class _Samples(NamedTuple):
 
 
 def parts_of(content: Content) -> list[Content]:
-    """The whole files that follow each other in this one. Most often there is only itself."""
+    """Splits concatenated files apart. An ordinary file is its own only part."""
     magic = content.read_at(0, 4)
     starts = [0]
     if magic == b"OggS":
@@ -97,7 +97,7 @@ def lacks_samples(content: Content) -> bool:
     return size not in UNKNOWN_SIZES and size < 1 << 62
 
 
-def outruns_its_header(content: Content) -> bool:
+def is_longer_than_its_header_says(content: Content) -> bool:
     """Whether a FLAC file ends with more frames than it counts, or a WAV file exceeds 4 GiB."""
     header = content.read_at(0, 26)
     if header.startswith(b"RIFF"):
@@ -154,7 +154,7 @@ class PipeReader:
         return found
 
 
-@remembered
+@cached_by_file
 def _later_flac_files(content: Content) -> list[int]:
     starts = content.find_all(b"fLaC")
     return [start for start in starts if start and _FLAC_START.match(content.read_at(start, 8))]

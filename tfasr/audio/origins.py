@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 
 from tfasr import _storage as storage
 from tfasr._errors import InputError
-from tfasr.formats.audio.reading import Audio, AudioSource
-from tfasr.formats.kaldi.streams import files_named, is_opaque, split_offset
+from tfasr._storage.streams import files_named, is_opaque, split_offset
+from tfasr.audio.sources import Audio, AudioSource
 
 
 def origins_of(recordings: Mapping[str, Audio]) -> dict[str, storage.Origin]:

@@ -10,10 +10,10 @@ import av
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats.audio._byte_sources import Content, Reader
-from tfasr.formats.audio._layout import PipeReader
-from tfasr.formats.audio._sound import BLOCK_FRAMES, Sound, Warn
-from tfasr.formats.audio._timeline import Piece, on_timeline
+from tfasr.audio._layout import PipeReader
+from tfasr.audio._timeline import Piece, on_timeline
+from tfasr.audio.byte_sources import Content, Reader
+from tfasr.audio.sound import BLOCK_FRAMES, Sound, Warn
 
 # No playlists or image sequences, which would open other files or the network.
 _FILE_FORMATS = (
@@ -107,7 +107,7 @@ def _chosen_track(container: Any, name: str, track: int | None) -> Any:
 
 
 def _stated_seconds(content: Content, name: str, track: int | None, mp3_seconds: float) -> float:
-    """Without the file's size FFmpeg cannot estimate a duration, and gives only a stated one."""
+    """Returns the length in the header, or 0. The size is hidden, so that FFmpeg cannot guess."""
     unseekable = SimpleNamespace(read=Reader(content).read)
     with (
         suppress(av.FFmpegError, InputError),

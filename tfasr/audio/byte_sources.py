@@ -14,8 +14,8 @@ from typing import IO, TypeVar
 from tfasr._errors import InputError
 
 _COPY_BYTES = 1 << 20
-_LEAST_REMEMBERED_BYTES = 1 << 20
-_MOST_REMEMBERED_FILES = 1000
+_LEAST_CACHED_BYTES = 1 << 20
+_MOST_CACHED_FILES = 1000
 
 _Finding = TypeVar("_Finding")
 
@@ -25,7 +25,7 @@ class NoTemporarySpace(InputError):
 
 
 class ReadingStopped(Exception):
-    """What `read_at` raises if the rest of the bytes are no longer wanted."""
+    """Raised by a `read_at` function if the rest of the bytes are no longer wanted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +70,17 @@ class Content:
         return Content(read_at, self.size, is_streamed=self.is_streamed)
 
 
-def remembered(scan: Callable[[Content], _Finding]) -> Callable[[Content], _Finding]:
-    """Has a large file scanned once, though it is opened again for each of its segments."""
+def cached_by_file(scan: Callable[[Content], _Finding]) -> Callable[[Content], _Finding]:
+    """Caches the scan of a large file, which is opened again for each of its segments."""
     findings: dict[tuple[int, ...], _Finding] = {}
 
     @functools.wraps(scan)
     def scan_once(content: Content) -> _Finding:
-        if content.descriptor is None or content.size < _LEAST_REMEMBERED_BYTES:
+        if content.descriptor is None or content.size < _LEAST_CACHED_BYTES:
             return scan(content)
         status = os.fstat(content.descriptor)
         version = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
-        if len(findings) > _MOST_REMEMBERED_FILES:
+        if len(findings) > _MOST_CACHED_FILES:
             findings.clear()
         finding = findings.get(version)
         if finding is None:
@@ -116,7 +116,7 @@ class Reader:
         return self._position
 
     def tell(self) -> int:
-        """The position."""
+        """Returns the current position."""
         return self._position
 
 
@@ -143,11 +143,11 @@ class Spool:
             self.append(content)
 
     def read_at(self, offset: int, count: int) -> bytes:
-        """As for `Content`."""
+        """Returns up to `count` bytes from an offset."""
         return os.pread(self._file.fileno(), count, offset)
 
     def content(self, *, is_streamed: bool) -> Content:
-        """All that has been appended."""
+        """Returns all the bytes that have been appended."""
         return Content(self.read_at, self.size, is_streamed=is_streamed)
 
 
@@ -163,12 +163,12 @@ def _writing_temporary_file() -> Iterator[None]:
 
 
 def content_of_bytes(content: bytes) -> Content:
-    """Makes no copy."""
+    """Wraps bytes in memory, without copying them."""
     return Content(lambda offset, count: content[offset : offset + count], len(content))
 
 
 def content_of_descriptor(descriptor: int) -> Content:
-    """For a regular file, which must stay open."""
+    """Wraps a regular file, which must stay open while it is read."""
     size = os.fstat(descriptor).st_size
     return Content(lambda offset, count: os.pread(descriptor, count, offset), size, descriptor)
 
@@ -179,7 +179,7 @@ _SEEKING = threading.Lock()
 
 
 def content_of_file(file: IO[bytes]) -> Content:
-    """What follows the position of an open file. One that can seek is left at that position."""
+    """Wraps the rest of an open file. A file that can seek keeps its position."""
     if not isinstance(file.read(0), bytes):
         raise InputError("The audio file is open as text. Open it with the mode 'rb'.")
     if not (hasattr(file, "seekable") and file.seekable()):

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfasr._errors import InputError, some_of
-from tfasr.formats.audio._byte_sources import content_of_descriptor
-from tfasr.formats.audio._decoders import decode
+from tfasr.audio._decoders import decode
+from tfasr.audio.byte_sources import content_of_descriptor
 
 _LOG = logging.getLogger(__name__)
-# These count as recordings unseen, so that a damaged one is reported when it is read.
+# These are taken without being opened, so that a damaged one is reported when it is read.
 _MEDIA_SUFFIXES = (  # noqa: SIM905
     ".3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .caf .flac .flv .m4a .m4b .m4v .mka .mkv "
     ".mov .mp2 .mp3 .mp4 .mpeg .mpg .oga .ogg .ogv .opus .sph .w64 .wav .webm .wma .wmv .wv"
@@ -25,14 +25,14 @@ _OTHER_SUFFIXES = (  # noqa: SIM905
 
 
 class FolderContent(NamedTuple):
-    """`passed_over` leaves out what accompanies a recording, as `a.txt` does `a.wav`."""
+    """A folder's recordings, and its other files except companions such as `a.txt` of `a.wav`."""
 
     recordings: list[Path]
     passed_over: list[Path]
 
 
 def audio_files(folder: Path) -> list[Path]:
-    """The recordings of `search_folder`. A warning counts what else is there."""
+    """Returns the recordings in and below a folder, and warns of the files that are skipped."""
     recordings, passed_over = search_folder(folder)
     if recordings and passed_over:
         _LOG.warning(

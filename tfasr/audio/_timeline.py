@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfasr.formats.audio._sound import Warn
+from tfasr.audio.sound import Warn
 
 _JITTER_SECONDS = 0.06  # Containers round their timestamps, and codecs overlap their frames.
 _RESTART_SECONDS = 0.5  # A clock that steps back by more has been restarted.

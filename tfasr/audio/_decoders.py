@@ -13,10 +13,10 @@ import numpy as np
 import soundfile
 
 from tfasr._errors import InputError
-from tfasr.formats.audio import _layout as layout
-from tfasr.formats.audio._byte_sources import Content, Reader, Spool
-from tfasr.formats.audio._ogg import links_of
-from tfasr.formats.audio._sound import BLOCK_FRAMES, Sound, Warn, check_rate, resampled
+from tfasr.audio import _layout as layout
+from tfasr.audio._ogg import links_of
+from tfasr.audio.byte_sources import Content, Reader, Spool
+from tfasr.audio.sound import BLOCK_FRAMES, Sound, Warn, check_rate, resampled
 
 # libsndfile guesses an MP3's length and stops there, and does not check a SPHERE file's.
 _BETTER_IN_FFMPEG = ("MP3", "NIST")
@@ -63,7 +63,7 @@ def decode_live(
 
     With a `raw_rate`, the pipe holds mono 16-bit little-endian samples without a header.
     """
-    from tfasr.formats.audio._ffmpeg import decode_as_it_arrives
+    from tfasr.audio._ffmpeg import decode_as_it_arrives
 
     with decode_as_it_arrives(stream, name, raw_rate, track, warn) as opened:
         if isinstance(opened, Sound):
@@ -91,7 +91,7 @@ def _decode_part(content: Content, name: str, track: int | None, warn: Warn) -> 
             if layout.lacks_samples(content):
                 _report_cut_short(content, name, warn)
             # PyAV takes a fifth of a second to load, and WAV and FLAC do without it.
-            from tfasr.formats.audio._ffmpeg import decode_by_ffmpeg
+            from tfasr.audio._ffmpeg import decode_by_ffmpeg
 
             seconds = sound.frames / sound.samplerate if sound else 0.0
             yield stack.enter_context(decode_by_ffmpeg(content, name, track, warn, seconds))
@@ -119,7 +119,7 @@ def _is_exact(sound: soundfile.SoundFile, content: Content) -> bool:
     """Whether libsndfile would give all of the audio."""
     if sound.format in _BETTER_IN_FFMPEG or sound.subtype.startswith("MPEG"):
         return False
-    return sound.frames < _UNKNOWN_FRAMES and not layout.outruns_its_header(content)
+    return sound.frames < _UNKNOWN_FRAMES and not layout.is_longer_than_its_header_says(content)
 
 
 def _is_cut_short(log: str) -> bool:

@@ -1,11 +1,11 @@
-"""The structure of an Ogg file, about whose later links and lost pages libsndfile says nothing."""
+"""Finds the chained files and the lost pages of an Ogg file, which libsndfile does not report."""
 
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfasr.formats.audio._byte_sources import Content, remembered
+from tfasr.audio.byte_sources import Content, cached_by_file
 
 _CAPTURE_PATTERN = b"OggS\x00"
 _HEADER = struct.Struct("<5sB8xII4xB")
@@ -36,9 +36,9 @@ class _Page(NamedTuple):
     number: int
 
 
-@remembered
+@cached_by_file
 def links_of(content: Content) -> list[Link]:
-    """It is empty for another format. A link opens with the first page of each of its streams."""
+    """Returns the chained files of an Ogg file, or an empty list for another format."""
     if content.read_at(0, len(_CAPTURE_PATTERN)) != _CAPTURE_PATTERN:
         return []
     links = [Link(0)]

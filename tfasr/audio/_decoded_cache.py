@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from tfasr._errors import InputError
-from tfasr.formats.audio._byte_sources import NoTemporarySpace, Spool
-from tfasr.formats.audio._sound import BLOCK_FRAMES, Sound
+from tfasr.audio.byte_sources import NoTemporarySpace, Spool
+from tfasr.audio.sound import BLOCK_FRAMES, Sound
 
 _MAX_BYTES = 4 << 30
 
@@ -32,7 +32,7 @@ class _Spool(Spool):
 
 
 class DecodedCache:
-    """It starts afresh when it is full. Any number of threads may use it."""
+    """A thread-safe cache of decoded recordings, which is emptied when it is full."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

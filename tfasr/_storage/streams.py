@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from tfasr._errors import InputError
-from tfasr._storage import note_input, open_output
-from tfasr.formats.text import file_signature
+from tfasr._storage._atomic import open_output
+from tfasr._storage._overwriting import note_input
 
 _SCRIPTS = (".sh", ".py", ".pl")
 _SECONDS_FOR_LAST_MESSAGES = 2  # A process that the command left behind may keep the pipe open.
@@ -110,6 +110,15 @@ def source_signature(location: str) -> str:
             status = path.stat()
             signatures.append(f"{status.st_ino} {status.st_size} {status.st_ctime_ns}")
     return " ".join(signatures)
+
+
+def file_signature(location: str) -> str:
+    """A file's size and time of change, or nothing if `location` is not a file."""
+    try:
+        status = Path(location).stat()
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def is_opaque(location: str) -> bool:

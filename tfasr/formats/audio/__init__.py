@@ -1,1 +1,0 @@
-"""Audio and video files, and samples in memory."""
