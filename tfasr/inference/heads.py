@@ -18,10 +18,13 @@ from tfasr.decoding.transducer.live import LiveGreedyText
 from tfasr.formats.lexicon import Lexicon
 from tfasr.inference.engine import Engine
 from tfasr.inference.frame_searcher import FrameSearcher, pause_frames
+from tfasr.inference.frame_tuning import FrameTuning
 from tfasr.inference.hotwords import extended
 from tfasr.inference.neural_lm import NeuralLm
 from tfasr.inference.searcher import Searcher
 from tfasr.inference.transducer_searcher import TransducerSearcher, word_spellings
+from tfasr.inference.transducer_tuning import TransducerTuning
+from tfasr.inference.tuning import Tuning
 from tfasr.model_store.graphs import Graph
 from tfasr.model_store.info import ModelInfo
 
@@ -46,9 +49,11 @@ class Head(Protocol):
 
     Attributes:
         rows_per_frame: The rows of `frame_log_probs` for each frame of the network.
+        tuning: The search settings that a recipe tries, if this is the model's main head.
     """
 
     rows_per_frame: int
+    tuning: Tuning
 
     def piece(
         self, outputs: Outputs, positions: np.ndarray, history: tuple[int, ...] | None
@@ -86,6 +91,7 @@ class FrameHead:
         self._model = model
         self._name = name
         self._units = model.heads[name].units
+        self.tuning: Tuning = FrameTuning(model)
 
     def piece(
         self, outputs: Outputs, positions: np.ndarray, history: tuple[int, ...] | None
@@ -129,6 +135,7 @@ class TransducerHead:
         self._model = model
         self._name = name
         self._units = model.heads[name].units
+        self.tuning: Tuning = TransducerTuning(model)
         self._transducer = engine.transducer(name)
         if language:
             is_allowed = classes_in_script(self._units.spellings, language)

@@ -16,7 +16,6 @@ from tfasr.data.description import Row
 from tfasr.decoding import Score
 from tfasr.families import family_of_encoder
 from tfasr.formats.arpa import ArpaFile
-from tfasr.inference.frame_searcher import FrameSearcher
 from tfasr.inference.loading import load_network
 from tfasr.inference.network import Network
 from tfasr.inference.neural_lm import NeuralLm
@@ -25,7 +24,6 @@ from tfasr.inference.searcher import Searcher
 from tfasr.inference.searchers import Searchers, new_searcher
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import Decoder, GraphStore, write_decoder
-from tfasr.model_store.info import ModelInfo
 from tfasr.model_store.neural_lm import CompiledLm, keep_neural_lm
 from tfasr.recipes import _shipping as shipping
 from tfasr.recipes._calibration import calibrate
@@ -33,8 +31,7 @@ from tfasr.recipes._dev_sample import DevSample
 from tfasr.recipes._network_outputs import Encoded, NetworkOutputs
 from tfasr.recipes._rescoring import choose_rescoring
 from tfasr.recipes._scoring_rule import ScoringRule
-from tfasr.recipes._transducer_tuning import choose_transducer_search
-from tfasr.recipes._tuning import choose_search
+from tfasr.recipes._tuning import choose_search, searcher_for
 
 _LOG = logging.getLogger(__name__)
 
@@ -73,12 +70,12 @@ class Evaluator:
             shipping.compile_imported(directory, init_model)
             return
         exact = load_network(directory, engine="keras")
-        _, graphs = _graphs(directory, exact.model, lm)
+        _, graphs = _graphs(directory, exact, lm)
 
         def dev_score(network: Network) -> Score:
             assert self.dev
-            config = self._chosen_search(network, graphs, [], DecodeConfig())
-            searcher = _searcher(network, config, graphs)
+            config = choose_search(network, graphs, [], self.rule, DecodeConfig())
+            searcher = searcher_for(network, config, graphs)
             dev = NetworkOutputs(network).each(self.dev.split, self.dev.rows, "Checking int8")
             texts = {row.id: text_of(searcher, pieces) for row, pieces in dev}
             return self.rule.score(self.dev.rows, texts)
@@ -99,22 +96,24 @@ class Evaluator:
         """
         outputs = NetworkOutputs.open(directory, self.workdir)
         network = outputs.network
-        keys, graphs = _graphs(directory, network.model, lm)
+        keys, graphs = _graphs(directory, network, lm)
         dev: Encoded = []
         if self.dev:
             _LOG.info("Choosing the search on %d dev utterances.", len(self.dev.rows))
             dev = list(outputs.each(self.dev.split, self.dev.rows, "Running the network on dev"))
-        config = self._chosen_search(network, graphs, dev, usual)
-        searcher, neural_lm_key = _searcher(network, config, graphs), None
-        if train_neural_lm and isinstance(searcher, FrameSearcher) and config.search == "graph":
-            neural_lm = train_neural_lm()
-            searcher = self._with_rescoring(searcher, NeuralLm(neural_lm), dev)
-            config = searcher.config
-            neural_lm_key = keep_neural_lm(directory, neural_lm) if searcher.neural_lm else None
+        config = choose_search(network, graphs, dev, self.rule, usual)
+        neural_lm, neural_lm_key = None, None
+        if train_neural_lm and config.search == "graph" and network.head().tuning.can_rescore:
+            compiled_lm = train_neural_lm()
+            neural_lm = NeuralLm(compiled_lm)
+            config = self._best_rescoring(network, config, graphs, neural_lm, dev)
+            if config.neural_lm_share:
+                neural_lm_key = keep_neural_lm(directory, compiled_lm)
         elif train_neural_lm:
             _LOG.warning(
                 "No neural language model is trained, since the chosen search has no lattice."
             )
+        searcher = searcher_for(network, config, graphs, neural_lm)
         calibration = calibrate(searcher, dev)
         lm_key = GraphStore(directory).keep_lm(lm) if lm else None
         write_decoder(directory, Decoder(config, keys, lm_key, calibration, neural_lm_key))
@@ -139,28 +138,18 @@ class Evaluator:
             for name, size in self.dataset.description.test_sets.items()
         }
 
-    def _chosen_search(
-        self, network: Network, graphs: Mapping[str, SearchGraph], dev: Encoded, usual: DecodeConfig
+    def _best_rescoring(
+        self,
+        network: Network,
+        config: DecodeConfig,
+        graphs: Mapping[str, SearchGraph],
+        neural_lm: NeuralLm,
+        dev: Encoded,
     ) -> DecodeConfig:
-        model = network.model
-        if model.heads[model.main_head].transducer:
-            return choose_transducer_search(network, graphs.get(model.main_head), dev, self.rule)
-        config = choose_search(model, graphs, dev)
-        if config.search == "greedy":
-            return replace(usual, search="greedy", head=config.head)
-        return config
+        def dev_score(trial: DecodeConfig) -> Score:
+            return self._score(searcher_for(network, trial, graphs, neural_lm), dev)
 
-    def _with_rescoring(
-        self, searcher: FrameSearcher, neural_lm: NeuralLm, dev: Encoded
-    ) -> FrameSearcher:
-        def searcher_for(config: DecodeConfig) -> FrameSearcher:
-            used = neural_lm if config.neural_lm_share else None
-            return replace(searcher, config=config, neural_lm=used)
-
-        config = choose_rescoring(
-            searcher.config, lambda trial: self._score(searcher_for(trial), dev)
-        )
-        return searcher_for(config)
+        return choose_rescoring(config, dev_score)
 
     def _score(self, searcher: Searcher, encoded: Encoded) -> Score:
         texts = {row.id: text_of(searcher, pieces) for row, pieces in encoded}
@@ -205,22 +194,11 @@ def figures(result: Score) -> dict[str, Any]:
 
 
 def _graphs(
-    directory: PathLike, model: ModelInfo, lm: ArpaFile | None
+    directory: PathLike, network: Network, lm: ArpaFile | None
 ) -> tuple[dict[str, str], dict[str, SearchGraph]]:
     """The key and the graph of each head that may be searched with the language model."""
-    main = model.heads[model.main_head]
-    heads = [name for name, head in model.heads.items() if model.lexicon or head.units.writes_words]
-    heads.sort(key=lambda name: name == model.main_head)  # The heads for graphs win a tie.
-    if main.transducer:  # Its other heads only help it to learn.
-        heads = [model.main_head]
-    keys, graphs = {}, {}
-    for name in heads if lm else ():
+    model, keys, graphs = network.model, {}, {}
+    for name in network.head().tuning.graph_heads if lm else ():
         units = model.heads[name].units
         keys[name], graphs[name] = GraphStore(directory).graph(name, units, model.lexicon, lm)
     return keys, graphs
-
-
-def _searcher(
-    network: Network, config: DecodeConfig, graphs: Mapping[str, SearchGraph]
-) -> Searcher:
-    return new_searcher(network, config, graphs[config.head] if config.search == "graph" else None)

@@ -38,8 +38,12 @@ class ScoringRule:
 
     def score(self, rows: Sequence[Row], hypotheses: Mapping[str, str]) -> Score:
         """Scores these rows. `hypotheses` may hold others too."""
-        said = {row.id: row.text for row in rows}
-        found = {row.id: hypotheses[row.id] for row in rows}
+        return self.score_texts({row.id: row.text for row in rows}, hypotheses)
+
+    def score_texts(self, references: Mapping[str, str], hypotheses: Mapping[str, str]) -> Score:
+        """Scores texts by id. `hypotheses` may hold others too."""
+        said = dict(references)
+        found = {key: hypotheses[key] for key in references}
         if self.number_language:
             for key, text in said.items():
                 reference = plain_words(text)

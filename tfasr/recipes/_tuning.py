@@ -1,147 +1,105 @@
-"""Chooses the search, and calibrates its confidences, on the dev set.
+"""Chooses a search on the dev set. The model's main head says which settings to try."""
 
-Each pass decodes dev once, and tries a whole grid of weights on the lattices.
-"""
-
-import dataclasses
-import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
-from tfasr.decoding.frames.word_search import WordSearch
-from tfasr.decoding.scoring import edit_distance
-from tfasr.formats.words import caseless, without_punctuation
-from tfasr.inference.frame_searcher import FrameSearcher, graph_scores
-from tfasr.inference.hotwords import extended
+from tfasr.data.progress import with_progress
+from tfasr.decoding.scoring import main_counts, main_rate
+from tfasr.inference.network import Network
+from tfasr.inference.neural_lm import NeuralLm
 from tfasr.inference.running_search import text_of
-from tfasr.model_store.info import ModelInfo
+from tfasr.inference.searcher import Searcher
+from tfasr.inference.searchers import new_searcher
+from tfasr.inference.tuning import TextsOf, Trial
 from tfasr.ops.library import threads
 from tfasr.recipes._network_outputs import Encoded
+from tfasr.recipes._scoring_rule import ScoringRule
 
 _LOG = logging.getLogger(__name__)
-_LATTICE_BEAM = 8.0
-_WEIGHT_FACTORS = 1.25 ** np.arange(-4, 5)
-_PENALTY_STEPS = np.arange(-3.0, 4.0)
-_SPELLING_COSTS = (2.5, 1.0)
-_WORTH_A_SECOND_PASS = 1.15  # Times the fewest errors so far.
-
-
-class _Trial(NamedTuple):
-    errors: float
-    config: DecodeConfig
 
 
 def choose_search(
-    model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Encoded
+    network: Network,
+    graphs: Mapping[str, SearchGraph],
+    dev: Encoded,
+    rule: ScoringRule,
+    given: DecodeConfig,
 ) -> DecodeConfig:
-    """The settings with the fewest errors. Without dev utterances, those that are usually right."""
-    starts = [DecodeConfig(search="graph", head=head) for head in graphs]
-    starts += [
-        dataclasses.replace(start, open_vocabulary=True, spelling_cost=cost, lm_weight=0.7)
-        for start in starts
-        if model.heads[start.head].units.writes_words and model.heads[start.head].units.spaced
-        for cost in _SPELLING_COSTS
-    ]
-    greedy = DecodeConfig(search="greedy", head=model.main_head)
-    writes_words = model.heads[model.main_head].units.writes_words
+    """Returns the settings with the fewest errors or, if `dev` is empty, the head's usual ones.
+
+    The greedy search of a CTC head keeps the other settings of `given`.
+    """
+    tuning = network.head().tuning
     if not dev:
-        return starts[0] if starts and (model.lexicon or not writes_words) else greedy
-    tuner = _Tuner(model, graphs, dev)
-    trials = list(map(tuner.around, starts))
-    least = min((trial.errors for trial in trials), default=0)
-    trials = [tuner.refined(t) if t.errors <= _WORTH_A_SECOND_PASS * least else t for t in trials]
-    if writes_words:
-        trials.append(tuner.greedy(greedy))
-    best = min(trials, key=lambda trial: trial.errors).config
-    _LOG.info("Chose %s.", _described(best))
-    return best
+        return tuning.usual_search(graphs, given)
+    config = tuning.best_search(DevTuner(network, graphs, dev, rule), given)
+    _LOG.info("Chose %s.", tuning.describe(config))
+    return config
 
 
-class _Tuner:
-    def __init__(self, model: ModelInfo, graphs: Mapping[str, SearchGraph], dev: Encoded) -> None:
-        self._model, self._graphs, self._dev = model, graphs, dev
-        self._spaced = model.heads[model.main_head].units.spaced
-        self._references = [self._tokens(row.text) for row, _ in dev]
+def searcher_for(
+    network: Network,
+    config: DecodeConfig,
+    graphs: Mapping[str, SearchGraph],
+    neural_lm: NeuralLm | None = None,
+) -> Searcher:
+    """Returns the search of `config`, with the graph and the neural model if it uses them."""
+    graph = graphs[config.head] if config.search == "graph" else None
+    used_lm = neural_lm if config.neural_lm_share else None
+    return new_searcher(network, config, graph, neural_lm=used_lm)
 
-    def greedy(self, config: DecodeConfig) -> _Trial:
-        found = (text_of(FrameSearcher(self._model, config), pieces) for _, pieces in self._dev)
-        errors = sum(map(edit_distance, self._references, map(self._tokens, found)))
-        return self._reported(_Trial(errors, config))
 
-    def around(self, config: DecodeConfig) -> _Trial:
-        """The best weights near those of `config`."""
-        grid = list(
-            itertools.product(
-                config.lm_weight * _WEIGHT_FACTORS, config.word_penalty + _PENALTY_STEPS
-            )
-        )
-        graph = extended(self._graphs[config.head], self._model.heads[config.head].units, config)
-        assert isinstance(graph, SearchGraph)
-        with ThreadPoolExecutor(threads()) as pool:
-            rows = pool.map(
-                lambda number: self._errors(number, graph, config, grid), range(len(self._dev))
-            )
-            errors = np.sum(list(rows), axis=0).reshape(len(_WEIGHT_FACTORS), -1)
-        # A small dev set has lucky points, so neighbours count too. Ties go to the middle.
-        padded = np.pad(errors, 1, "edge")
-        neighbours = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).mean(axis=(2, 3))
-        distances = np.add.outer(np.abs(np.log(_WEIGHT_FACTORS)) * 4, np.abs(_PENALTY_STEPS))
-        best = int(np.argmin(errors + neighbours + 1e-3 * distances))
-        weight, penalty = (round(float(value), 2) for value in grid[best])
-        chosen = dataclasses.replace(config, lm_weight=weight, word_penalty=penalty)
-        return self._reported(_Trial(errors.flat[best], chosen))
+class DevTuner:
+    """The `Tuner` of every kind of head. It counts errors by the recipe's rule of scoring."""
 
-    def refined(self, trial: _Trial) -> _Trial:
-        """Decodes again with the chosen weights, and with other scales of any prior."""
-        has_prior = np.ptp(self._model.heads[trial.config.head].log_prior) > 0
-        scales = (trial.config.prior_scale, 0.2, 0.8) if has_prior else (trial.config.prior_scale,)
-        trials = (
-            self.around(dataclasses.replace(trial.config, prior_scale=scale)) for scale in scales
-        )
-        return min(trials, key=lambda other: other.errors)
+    def __init__(
+        self, network: Network, graphs: Mapping[str, SearchGraph], dev: Encoded, rule: ScoringRule
+    ) -> None:
+        self.graphs = graphs
+        self._network = network
+        self._rule = rule
+        self._rows = [row for row, _ in dev]
+        self._pieces = [pieces for _, pieces in dev]
+        faultless = rule.score(self._rows, {row.id: row.text for row in self._rows})
+        self._rate_name, _ = main_rate(faultless)
+        self._unspaced = faultless.unspaced
+        _, lengths = main_counts(faultless.alignments, self._unspaced)
+        self._reference_length = max(int(lengths.sum()), 1)
 
-    def _errors(
-        self, number: int, graph: SearchGraph, config: DecodeConfig, grid: list[tuple[float, float]]
-    ) -> list[int]:
-        search = WordSearch(graph, config, _LATTICE_BEAM)
-        for piece in self._dev[number][1]:
-            log_probs = piece.outputs[config.head]
-            search.advance(
-                graph_scores(self._model.heads[config.head], log_probs, config.prior_scale)
-            )
-        results = list(map(tuple, search.rescored(grid)))
-        texts = {labels: " ".join(graph.spell(labels)) for labels in set(results)}
-        errors = {
-            k: edit_distance(self._references[number], self._tokens(v)) for k, v in texts.items()
-        }
-        return [errors[labels] for labels in results]
-
-    def _tokens(self, text: str) -> list[str]:
-        words = list(map(caseless, without_punctuation(text).split()))
-        return words if self._spaced else list("".join(words))
-
-    def _reported(self, trial: _Trial) -> _Trial:
-        rate = 100 * trial.errors / max(sum(map(len, self._references)), 1)
-        _LOG.info(
-            "Dev %s %.1f%% with %s.",
-            "WER" if self._spaced else "CER",
-            rate,
-            _described(trial.config),
-        )
+    def trial(self, config: DecodeConfig) -> Trial:
+        searcher = searcher_for(self._network, config, self.graphs)
+        utterances = zip(with_progress(self._rows, "Searching dev"), self._pieces, strict=True)
+        (errors,) = self._errors([[text_of(searcher, pieces)] for _, pieces in utterances])
+        trial = Trial(int(errors), config)
+        self.log(trial)
         return trial
 
+    def errors_of_each(self, texts_of: TextsOf) -> np.ndarray:
+        with ThreadPoolExecutor(threads()) as pool:
+            return self._errors(list(pool.map(texts_of, self._pieces)))
 
-def _described(config: DecodeConfig) -> str:
-    if config.search != "graph":
-        return f"the {config.search} search"
-    spelling = f" and spelling at {config.spelling_cost:g} a letter" * config.open_vocabulary
-    return (
-        f"the {config.head} graph{spelling}, LM weight {config.lm_weight:g}, word penalty "
-        f"{config.word_penalty:g} and prior scale {config.prior_scale:g}"
-    )
+    def log(self, trial: Trial) -> None:
+        rate = 100 * trial.errors / self._reference_length
+        search = self._network.head().tuning.describe(trial.config)
+        _LOG.info("Dev %s %.1f%% with %s.", self._rate_name, rate, search)
+
+    def _errors(self, texts: Sequence[Sequence[str]]) -> np.ndarray:
+        """Maps `[utterances, settings]` texts to `[settings]` error counts.
+
+        Most settings give an utterance the same text, so each distinct one is scored once.
+        """
+        pairs = [
+            [(row.text, text) for text in own] for row, own in zip(self._rows, texts, strict=True)
+        ]
+        distinct = list(dict.fromkeys(pair for own in pairs for pair in own))
+        references = {str(number): pair[0] for number, pair in enumerate(distinct)}
+        hypotheses = {str(number): pair[1] for number, pair in enumerate(distinct)}
+        alignments = self._rule.score_texts(references, hypotheses).alignments
+        counts, _ = main_counts(alignments, self._unspaced)
+        errors = dict(zip(distinct, counts, strict=True))
+        return np.sum([[errors[pair] for pair in own] for own in pairs], axis=0)

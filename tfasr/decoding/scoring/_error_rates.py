@@ -130,6 +130,13 @@ def main_rate(result: Score) -> tuple[str, float]:
     return ("CER", result.cer) if result.unspaced else ("WER", result.wer)
 
 
+def main_counts(
+    alignments: Mapping[str, list[Pair]], unspaced: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each utterance's errors and the length of its reference, in the unit of `main_rate`."""
+    return character_counts(alignments, unspaced) if unspaced else word_counts(alignments)
+
+
 def word_counts(alignments: Mapping[str, list[Pair]]) -> tuple[np.ndarray, np.ndarray]:
     """Each utterance's errors, and the words of its reference."""
     errors = [sum(ref != hyp for ref, hyp in pairs) for pairs in alignments.values()]
