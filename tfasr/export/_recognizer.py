@@ -4,28 +4,25 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfasr.export._text import Transcriber, spelled, spelled_paths
+from tfasr.export._heads import Outputs, exported_head
+from tfasr.export._text import Transcriber
 from tfasr.frontend.batching import WAVEFORM_BATCH, map_valid
 from tfasr.models import SpeechModel, streaming
-from tfasr.models.heads.transducer_greedy import GreedyState, greedy_tokens, initial_state
 from tfasr.ops.layers import without_padding
-
-Outputs = dict[str, tf.Tensor]
 
 _STREAM_INPUTS = tf.TensorSpec([None], name="waveform"), tf.TensorSpec([None], name="state")
 
 
 def output_name(model: SpeechModel, head: str) -> str:
-    """A transducer has no score for each frame and class, and gives its joiner's frames instead."""
-    kind = "frames" if model.info().heads[head].transducer else "log_probs"
-    return kind if head == model.main_head else f"{head}_{kind}"
+    """Returns the name of a head's output in `serving_default`."""
+    name = exported_head(model, head).output_name
+    return name if head == model.main_head else f"{head}_{name}"
 
 
 def recognizer_signatures(model: SpeechModel, transcribe: Transcriber) -> dict[str, Any]:
     """`serving_default`, `metadata` and, if the model can stream, `stream`."""
-    main = model.main_head
-    spellings = model.spellings(main).tolist()
-    is_transducer = model.info().heads[main].transducer is not None
+    main = exported_head(model, model.main_head)
+    spellings = model.spellings(model.main_head).tolist()
     names = {head: output_name(model, head) for head in model.heads}
 
     signature = WAVEFORM_BATCH
@@ -44,19 +41,20 @@ def recognizer_signatures(model: SpeechModel, transcribe: Transcriber) -> dict[s
 
     @tf.function(input_signature=[], autograph=False)
     def metadata() -> Outputs:
-        described = {
+        return {
             "sample_rate": tf.constant(model.frontend.config.sample_rate),
             "frame_seconds": tf.constant(model.frame_seconds),
             "symbols": tf.constant(spellings),
+            **main.metadata(),
         }
-        if not is_transducer:
-            described["log_prior"] = model.heads[main].log_prior()
-        return described
+
+    @tf.function(input_signature=_STREAM_INPUTS, autograph=False)
+    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
+        return main.stream(waveform, state)
 
     signatures = {"serving_default": serve, "metadata": metadata}
     if not model.why_no_streaming():
-        stream = _transducer_stream if is_transducer else _framewise_stream
-        signatures["stream"] = stream(model, spellings)
+        signatures["stream"] = stream
     return signatures
 
 
@@ -82,39 +80,3 @@ def recognizer_litert_signatures(model: SpeechModel) -> dict[str, Any]:
     if model.why_no_streaming():
         return {"serving_default": whole}
     return {"serving_default": whole, "stream": stream}
-
-
-def _framewise_stream(model: SpeechModel, spellings: list[str]) -> Any:
-    @tf.function(input_signature=_STREAM_INPUTS, autograph=False)
-    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
-        by_head, path, state = streaming.advance_flat(model, waveform, state)
-        log_probs = by_head[model.main_head]
-        text = spelled_paths(path[None], spellings)[0]
-        return {"text": text, "log_probs": log_probs, "state": state}
-
-    return stream
-
-
-def _transducer_stream(model: SpeechModel, spellings: list[str]) -> Any:
-    """The state is that of the search, and then that of the encoder."""
-    head: Any = model.heads[model.main_head]
-    sizes = [1, head.settings.width, head.settings.state_width]
-
-    def flattened(search: GreedyState) -> tf.Tensor:
-        frame = tf.cast(search.frame, tf.float32)
-        return tf.concat([frame, search.prediction[0], search.memory[0]], axis=0)
-
-    @tf.function(input_signature=_STREAM_INPUTS, autograph=False)
-    def stream(waveform: tf.Tensor, state: tf.Tensor) -> Outputs:
-        known = tf.cond(
-            tf.size(state) > 1, lambda: state, lambda: flattened(initial_state(head, 1))
-        )
-        frame, prediction, memory, encoder_state = tf.split(known, [*sizes, -1])
-        search = GreedyState(tf.cast(frame, tf.int32), prediction[None], memory[None])
-        by_head, _, encoder_state = streaming.advance_flat(model, waveform, encoder_state)
-        frames = by_head[model.main_head]
-        tokens, search = greedy_tokens(head, frames[None], tf.shape(frames)[:1], search)
-        state = tf.concat([flattened(search), encoder_state], axis=0)
-        return {"text": spelled(tokens.classes, spellings)[0], "frames": frames, "state": state}
-
-    return stream

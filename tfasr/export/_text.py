@@ -11,6 +11,7 @@ from tfasr._storage import PathLike
 from tfasr.automata.extra_words import ExtendedGraph
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.export._fst_search import PlainFstSearch
+from tfasr.export._heads import exported_head, spelled
 from tfasr.export._word_search import PlainWordSearch
 from tfasr.export._word_tables import first_fragment
 from tfasr.formats.words import is_punctuation
@@ -19,7 +20,6 @@ from tfasr.inference.hotwords import extended
 from tfasr.model_store.graphs import GraphStore, read_decoder
 from tfasr.model_store.info import HeadInfo
 from tfasr.models import SpeechModel
-from tfasr.models.heads.transducer_greedy import greedy_tokens
 
 _LOG = logging.getLogger(__name__)
 
@@ -41,7 +41,8 @@ def stored_transcriber(directory: PathLike, model: SpeechModel) -> Transcriber:
     """The graph search that is stored with a CTC or HMM head, or else the greedy search."""
     info, decoder = model.info(), read_decoder(directory)
     config, name = decoder.config, decoder.config.head
-    if config.search != "graph" or name not in decoder.graphs or info.heads[name].transducer:
+    has_graph = config.search == "graph" and name in decoder.graphs
+    if not (has_graph and exported_head(model, name).has_graph_search):
         return GreedyTranscriber(model)
     if config.neural_lm_share:
         _LOG.warning("The export searches without the neural language model. A bundle keeps it.")
@@ -57,17 +58,10 @@ class GreedyTranscriber:
 
     def __init__(self, model: SpeechModel) -> None:
         self._name = model.main_head
-        self._head: Any = model.heads[self._name]
-        self._is_transducer = self._head.info().transducer is not None
-        self._spellings = model.spellings(self._name).tolist()
+        self._head = exported_head(model, self._name)
 
     def __call__(self, outputs: dict[str, tf.Tensor], lengths: tf.Tensor) -> tf.Tensor:
-        frames = outputs[self._name]
-        if self._is_transducer:
-            tokens, _ = greedy_tokens(self._head, frames, lengths)
-            return _single_spaced(spelled(tokens.classes, self._spellings))
-        paths = tf.argmax(frames, axis=-1, output_type=tf.int32)  # 0 in the padding.
-        return _single_spaced(spelled_paths(tf.pad(paths, [[0, 0], [1, 0]]), self._spellings))
+        return _single_spaced(self._head.greedy_text(outputs[self._name], lengths))
 
 
 class GraphTranscriber:
@@ -97,16 +91,6 @@ class GraphTranscriber:
             rows = tf.range(tf.size(lengths))
             texts = tf.map_fn(text_of, rows, fn_output_signature=tf.TensorSpec([], tf.string))
         return _single_spaced(texts)
-
-
-def spelled(labels: tf.Tensor, spellings: Sequence[str] | tf.Tensor) -> tf.Tensor:
-    """Joins the spellings of the labels along the last axis."""
-    return tf.strings.reduce_join(tf.gather(spellings, labels), axis=-1)
-
-
-def spelled_paths(paths: tf.Tensor, spellings: Sequence[str]) -> tf.Tensor:
-    """The text of `[batch, 1 + time]` classes, of which the first only precedes the others."""
-    return spelled(tf.where(paths[:, 1:] != paths[:, :-1], paths[:, 1:], 0), spellings)
 
 
 def _entry_spellings(searcher: FrameSearcher) -> list[str]:
