@@ -1,6 +1,7 @@
 """No flag is dropped or ignored without a word, and each spelling has one meaning."""
 
 import logging
+import re
 import shutil
 
 import pytest
@@ -8,7 +9,16 @@ import pytest
 from tests.support.commands import run
 from tests.support.paths import STORED
 from tfasr.bin._flags import Flags, UsageError
-from tfasr.config import EncoderConfig, PrepareConfig, RecipeConfig, TrainConfig, unused
+from tfasr.bin._model_inputs import add_engine_flags
+from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_recognizer
+from tfasr.config import (
+    DecodeConfig,
+    EncoderConfig,
+    PrepareConfig,
+    RecipeConfig,
+    TrainConfig,
+    unused,
+)
 from tfasr.config.recipe import TASK_STAGES, fields_of
 from tfasr.recipes._settings import Settings
 
@@ -122,4 +132,38 @@ def test_a_recipe_names_the_settings_that_have_no_effect(tmp_path, caplog):
 def test_the_rules_for_unused_settings_name_real_settings():
     known = {name for task in TASK_STAGES for name in fields_of(task)}
     known |= {"init_model", "task", "criterion", "topology", "denominator_histories"}
-    assert {name for rule in unused._RULES for name in (rule.cause, *rule.unused)} <= known
+    known |= {"hotwords", "nbest", *vars(DecodeConfig())}
+    named = {name for rule in unused._RULES for name in (rule.cause, *rule.unused, *rule.unless)}
+    assert named <= known
+
+
+def unused_search_flags(*arguments):
+    model, audio = STORED / "3/bundle", STORED / "2/ab.wav"
+    messages = run("transcribe", f"--model={model}", *arguments, audio).stderr
+    return re.findall(r"--\w+ has no effect .*", messages)
+
+
+def test_transcribe_names_the_flags_that_its_search_does_not_read(tmp_path):
+    (hotwords := tmp_path / "hotwords.txt").write_text("ab\n")
+    assert unused_search_flags("--search=greedy", "--lm_weight=2", "--graph_beam=9") == [
+        "--lm_weight has no effect with --search=greedy.",
+        "--graph_beam has no effect with --search=greedy.",
+    ]
+    assert unused_search_flags("--search=graph", "--lm_weight=2", "--hotword_weight=1") == [
+        "--hotword_weight has no effect without --hotwords."
+    ]
+    assert not unused_search_flags("--search=greedy", "--beam_size=4", "--nbest=2")
+    assert not unused_search_flags(
+        "--search=greedy", "--graph_beam=9", "--hotword_weight=1", f"--hotwords={hotwords}"
+    )
+
+
+def test_a_server_keeps_the_search_flags_that_a_request_may_need(caplog):
+    flags = Flags(DecodeConfig)
+    add_recognizer_flags(flags)
+    add_engine_flags(flags)
+    changes = ["--search=greedy", "--lm_weight=2", "--hotword_weight=1", "--beam_size=4"]
+    flags.parse([f"--model={STORED}/3/bundle", *changes])
+    with caplog.at_level(logging.WARNING):
+        chosen_recognizer(flags)
+    assert caplog.messages == ["--lm_weight has no effect with --search=greedy."]

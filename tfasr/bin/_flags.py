@@ -127,6 +127,9 @@ class Flags:
     def __getattr__(self, name: str) -> Any:
         return self._values[name].value
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
     def given(self, name: str) -> bool:
         """Whether the user set this flag."""
         return bool(self._values[name].present)
@@ -142,10 +145,10 @@ class Flags:
             if not self._values[needed].value:
                 raise UsageError(f"--{name} needs --{needed}.")
 
-    def warn_of_unused(self, *configs: Config) -> None:
+    def warn_of_unused(self, *configs: Config, **others: Any) -> None:
         """Names the flags on the command line that have no effect under these settings."""
         settings = {name: value for config in configs for name, value in vars(config).items()}
-        warn_of_unused(self._on_command_line, settings)
+        warn_of_unused(self._on_command_line, settings | others)
 
     def config(self, defaults: type[C] | C) -> C:
         """`defaults`, with the values that the user set."""

@@ -53,7 +53,7 @@ def chosen_recognizer(flags: Flags) -> Any:
         flags.changes(DecodeConfig),
         has_new_words=bool(flags.lexicon or flags.extra_lexicon or flags.lm),
     )
-    return tfasr.inference.Recognizer(
+    recognizer = tfasr.inference.Recognizer(
         model,
         config=config,
         lexicon=flags.lexicon,
@@ -65,3 +65,12 @@ def chosen_recognizer(flags: Flags) -> Any:
         engine=flags.engine,
         threads=flags.threads,
     )
+    _warn_of_unused_search_flags(flags, recognizer.search)
+    return recognizer
+
+
+def _warn_of_unused_search_flags(flags: Flags, search: str) -> None:
+    if "nbest" in flags:
+        flags.warn_of_unused(search=search, hotwords=flags.hotwords, nbest=flags.nbest > 1)
+    else:  # The command is a server, and any request may bring hotwords or ask for alternatives.
+        flags.warn_of_unused(search=search, hotwords=True, nbest=True)

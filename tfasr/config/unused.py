@@ -12,11 +12,20 @@ _LOG = logging.getLogger(__name__)
 
 
 class _Rule(NamedTuple):
-    """The settings in `unused` have no effect if the value of `cause` passes `test`."""
+    """The settings in `unused` have no effect if the value of `cause` passes `test`.
+
+    The rule does not hold if any of the settings in `unless` is on.
+    """
 
     cause: str
     test: Callable[[Any], bool]
     unused: tuple[str, ...]
+    unless: tuple[str, ...] = ()
+
+    def holds(self, settings: Mapping[str, Any]) -> bool:
+        if self.cause not in settings or any(settings.get(name) for name in self.unless):
+            return False
+        return self.test(settings[self.cause])
 
 
 def _names_in(*kinds: type, but: str) -> tuple[str, ...]:
@@ -27,6 +36,15 @@ _FEATURES = _names_in(FrontendConfig, but="sample_rate")
 _TRAINING = _names_in(
     TrainConfig, AugmentConfig, CtcConfig, FineTuneConfig, AdaptationConfig, but="epochs"
 )
+_LANGUAGE_MODEL = (
+    "lm_weight",
+    "word_penalty",
+    "neural_lm_share",
+    "prior_scale",
+    "open_vocabulary",
+    "spelling_cost",
+)
+_WITHOUT_A_GRAPH = ("greedy", "beam")
 _RULES = (
     _Rule("init_model", bool, _FEATURES),
     _Rule("task", lambda task: task == "enhance", _FEATURES),
@@ -50,6 +68,16 @@ _RULES = (
     _Rule("noise_share", lambda share: not share, ("least_snr_db",)),
     _Rule("schedule", lambda schedule: schedule != "halving", ("halving_factor",)),
     _Rule("neural_lm_epochs", lambda epochs: not epochs, ("neural_lm_units",)),
+    _Rule("search", lambda search: search in _WITHOUT_A_GRAPH, _LANGUAGE_MODEL),
+    # Hotwords and n-best lists turn a simpler search into a beam search.
+    _Rule(
+        "search",
+        lambda search: search in _WITHOUT_A_GRAPH,
+        ("graph_beam", "max_active"),
+        unless=("hotwords",),
+    ),
+    _Rule("search", lambda search: search == "greedy", ("beam_size",), ("hotwords", "nbest")),
+    _Rule("hotwords", lambda hotwords: not hotwords, ("hotword_weight",)),
 )
 
 
@@ -60,10 +88,14 @@ def warn_of_unused(given: Iterable[str], settings: Mapping[str, Any]) -> None:
         given: Names of settings.
         settings: All values of the job by name, the defaults included.
     """
-    rules = [rule for rule in _RULES if rule.cause in settings and rule.test(settings[rule.cause])]
+    rules = [rule for rule in _RULES if rule.holds(settings)]
     for name in given:
         if cause := next((rule.cause for rule in rules if name in rule.unused), None):
-            _LOG.warning("--%s has no effect with --%s=%s.", name, cause, _shown(settings[cause]))
+            _LOG.warning("--%s has no effect %s.", name, _condition(cause, settings[cause]))
+
+
+def _condition(name: str, value: object) -> str:
+    return f"without --{name}" if value is None else f"with --{name}={_shown(value)}"
 
 
 def _shown(value: object) -> str:

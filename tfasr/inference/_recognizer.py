@@ -118,6 +118,11 @@ class Recognizer:
         return self._model.can_stream
 
     @property
+    def search(self) -> str:
+        """The search that `config` comes to for this model: `greedy`, `beam` or `graph`."""
+        return self._own_searcher.config.search
+
+    @property
     def space(self) -> str:
         """What stands between two words. It is empty for a language such as Chinese."""
         return self._own_searcher.space
