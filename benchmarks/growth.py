@@ -42,10 +42,10 @@ def scoring(_: Path, size: int):
     """A fifth of the words are wrong."""
     random = np.random.default_rng(0)
     said = random.zipf(1.3, size)
-    heard = np.where(random.random(size) < 0.14, 0, said).repeat(
+    recognized = np.where(random.random(size) < 0.14, 0, said).repeat(
         random.choice(3, size, p=[0.03, 0.94, 0.03])
     )
-    texts = [{"a": " ".join(f"w{word}" for word in words)} for words in (said, heard)]
+    texts = [{"a": " ".join(f"w{word}" for word in words)} for words in (said, recognized)]
     tfasr.decoding.score({"a": "x"}, {"a": "y"})
     return lambda: tfasr.decoding.score(*texts)
 

@@ -44,10 +44,10 @@ def sample(folder: str, known: set[str]) -> list[tuple[Path, str]]:
     return found[:UTTERANCES]
 
 
-def errors(graph, config: DecodeConfig, heard: list[tuple], lacking: list[str]) -> str:
+def errors(graph, config: DecodeConfig, encoded: list[tuple], lacking: list[str]) -> str:
     """The missed hotwords, and all other errors."""
     wrong = []
-    for log_probs, text in heard:
+    for log_probs, text in encoded:
         search = WordSearch(graph, config)
         search.advance(log_probs)
         aligned = pairs(text, " ".join(graph.spell(search.labels())))
@@ -62,8 +62,8 @@ if __name__ == "__main__":
     units = model.heads["text"].units
     unigrams = itertools.takewhile(lambda ngram: len(ngram.words) == 1, read_arpa(lm))
     known = {ngram.words[0].lower() for ngram in unigrams}
-    heard = [(network.run(path)["text"], text) for path, text in sample(sys.argv[2], known)]
-    said = {word for _, text in heard for word in text.split()}
+    encoded = [(network.run(path)["text"], text) for path, text in sample(sys.argv[2], known)]
+    said = {word for _, text in encoded for word in text.split()}
     lacking = sorted(said - known)
     unspoken = sorted(word for word in known - said if word.isalpha() and len(word) > 4)
     unspoken = np.random.default_rng(0).permutation(unspoken).tolist()
@@ -86,5 +86,5 @@ if __name__ == "__main__":
         hotwords, cells = lacking + unspoken[:count], []
         for weight in WEIGHTS:
             config = dataclasses.replace(search, hotword_weight=weight)
-            cells.append(errors(extended(graph, units, config, hotwords), config, heard, lacking))
+            cells.append(errors(extended(graph, units, config, hotwords), config, encoded, lacking))
         row(name, len(hotwords), *cells)

@@ -61,10 +61,10 @@ with tempfile.TemporaryDirectory() as scratch:
         command = sys.executable, "-P", RUNNER, path
         first = min(run_measured(*command, folder / "first.npz")[0] for _ in range(2))
         printed = subprocess.run([*command, folder / "audio.npz"], capture_output=True, check=True)
-        seconds, heard = json.loads(printed.stdout)
+        seconds, found = json.loads(printed.stdout)
         size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
-        same = f"{sum(heard[key] == text for key, text in wanted.items())} of {len(wanted)}"
-        wer = tfasr.decoding.score(texts, {key: heard[key] for key in texts}).wer if texts else ""
+        same = f"{sum(found[key] == text for key, text in wanted.items())} of {len(wanted)}"
+        wer = tfasr.decoding.score(texts, {key: found[key] for key in texts}).wer if texts else ""
         row(
             name, size // 1000, seconds * rate / sum(map(len, waveforms.values())), first, same, wer
         )

@@ -55,5 +55,5 @@ print(f"\nOf {len(texts)} utterances, the worst has {shares.min():.0%} of its nu
 print(f"{(~is_inside.any(axis=0)).sum()} of {len(middles)} words lie outside all utterances.")
 
 noises = {str(path): path for path in audio_files(Path(noise_folder))}
-heard = [word for _, text in Recognizer(model).transcribe_all(noises) for word in text.split()]
-print(f"{len(heard)} words in {len(noises)} clips of noise: {' '.join(heard)}")
+recognized = [word for _, text in Recognizer(model).transcribe_all(noises) for word in text.split()]
+print(f"{len(recognized)} words in {len(noises)} clips of noise: {' '.join(recognized)}")

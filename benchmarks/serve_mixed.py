@@ -42,10 +42,12 @@ class Recording:
         self.prompted_text = recognizer.transcribe(self.files[0], hotwords=[self.prompt])
         self.pcm = pcm(samples)
         listener = recognizer.listen()
-        heard = tfasr.formats.read_audio(
+        live_samples = tfasr.formats.read_audio(
             encoded(np.frombuffer(self.pcm, "<i2")), sample_rate=recognizer.sample_rate
         )
-        self.live_text = " ".join(part.text for part in listener.accept(heard) + listener.finish())
+        self.live_text = " ".join(
+            part.text for part in listener.accept(live_samples) + listener.finish()
+        )
 
 
 class Requests:

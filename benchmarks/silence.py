@@ -1,4 +1,4 @@
-"""What silence, a change of level and a beep cost a recipe's model, and what it hears in noise.
+"""What silence, a change of level and a beep cost a recipe's model, and its words in noise.
 
 Usage: python -m benchmarks.silence WORKDIR dev|test NOISE_FOLDER
 """

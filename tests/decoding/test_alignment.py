@@ -125,7 +125,7 @@ def test_speech_after_the_sentence_is_in_no_word_label_or_cut(units):
     assert cut.label == SENTENCE and cut.end < start
 
 
-def test_a_misreading_says_what_was_heard_and_which_letter_was_wrong():
+def test_a_misreading_says_what_was_recognised_and_which_letter_was_wrong():
     alignment = aligned(said(SENTENCE.replace("jumps", "bumps"))[0], SENTENCE)
     (mark,) = pickle.loads(pickle.dumps(alignment)).unmatched
     assert (mark.label, mark.heard) == ("jumps", "bumps") and mark.confidence < 0.2

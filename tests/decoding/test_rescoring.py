@@ -198,22 +198,22 @@ def bundle(tmp_path):
     return shutil.copytree(STORED / "3/rescoring", tmp_path / "bundle")
 
 
-def heard(recognizer, **options):
+def recognized(recognizer, **options):
     texts = ["bad ba ca da seedy", "ab ba ca da cd"]
     return [recognizer.transcribe(speak(text), **options).split()[-1] for text in texts]
 
 
 def test_a_stored_bundle_rescores_unless_it_is_told_not_to(bundle, tmp_path):
     recognizer = Recognizer(bundle)
-    assert heard(recognizer) == ["seedy", "cd"]
+    assert recognized(recognizer) == ["seedy", "cd"]
     result = recognizer.recognize(speak("bad ba ca da seedy"), nbest=2)
     assert [word.word for word in result.words] == ["bad", "ba", "ca", "da", "seedy"]
     assert [other.text.split()[-1] for other in result.alternatives] == ["seedy", "cd"]
     first_pass = dataclasses.replace(recognizer.config, neural_lm_share=0)
-    assert len(set(heard(recognizer, config=first_pass))) == 1
+    assert len(set(recognized(recognizer, config=first_pass))) == 1
     (tmp_path / "text").write_text("ab bad ba ca da cd seedy\n")
     run("lm", f"--text={tmp_path}/text", f"--output={tmp_path}/lm")
-    assert heard(Recognizer(bundle, lm=tmp_path / "lm")) == ["cd", "cd"]
+    assert recognized(Recognizer(bundle, lm=tmp_path / "lm")) == ["cd", "cd"]
 
 
 @pytest.mark.parametrize("suffix", ["json", "tflite"])
@@ -251,7 +251,7 @@ def test_a_recipe_ships_the_rescoring_that_helps_on_dev(tmp_path):
     results = json.loads((workdir / "results.json").read_text())
     assert results["wer"] == 0 < results["first_pass_wer"] and results["neural_lm_share"] > 0
     run("export", f"--model={workdir}/model", "--format=bundle", f"--output={tmp_path}/bundle")
-    assert heard(Recognizer(tmp_path / "bundle")) == ["seedy", "cd"]
+    assert recognized(Recognizer(tmp_path / "bundle")) == ["seedy", "cd"]
 
     run("recipe", *arguments)
     assert "first_pass_wer" not in json.loads((workdir / "results.json").read_text())

@@ -116,12 +116,12 @@ def test_a_long_utterance_with_few_errors_is_aligned_exactly():
 
 
 def test_punctuation_counts_only_if_the_references_have_it():
-    heard = {"a": 'Well, "it\'s late."'}
-    assert score({"a": "WELL IT'S LATE"}, heard).errors == 0
-    assert score({"a": "{ well / so } it's late"}, heard).errors == 0
-    assert score({"a": "well it's late"}, heard, punctuation="keep").errors == 3
-    assert score({"a": "Well, it's late!"}, heard).errors == 2
-    assert score({"a": "well it's late", "b": "mr. " + "x " * 99}, heard).substitutions == 0
+    recognized = {"a": 'Well, "it\'s late."'}
+    assert score({"a": "WELL IT'S LATE"}, recognized).errors == 0
+    assert score({"a": "{ well / so } it's late"}, recognized).errors == 0
+    assert score({"a": "well it's late"}, recognized, punctuation="keep").errors == 3
+    assert score({"a": "Well, it's late!"}, recognized).errors == 2
+    assert score({"a": "well it's late", "b": "mr. " + "x " * 99}, recognized).substitutions == 0
     assert score({"a": "tell 'em"}, {"a": "tell em"}).errors == 1
     assert score({"a": "その荷物は重い"}, {"a": "その荷物は、重い。"}).cer == 0
 

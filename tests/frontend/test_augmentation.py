@@ -89,10 +89,14 @@ def test_a_sudden_sound_has_its_level_and_stays_in_the_padding():
     assert decibels(padding[padding != 0]) == pytest.approx(20, abs=0.1)
 
 
-@pytest.mark.parametrize(("hears_level", "least_db"), [(False, -10), (True, -30)])
-def test_a_model_that_does_not_normalise_the_level_trains_on_quiet_speech(hears_level, least_db):
+@pytest.mark.parametrize(("depends_on_level", "least_db"), [(False, -10), (True, -30)])
+def test_a_model_that_does_not_normalise_the_level_trains_on_quiet_speech(
+    depends_on_level, least_db
+):
     config, random = AugmentConfig(gain_db=10), np.random.default_rng(0)
-    effects = draw_effects(config, np.full(1000, RATE), RATE, random, hears_level=hears_level)
+    effects = draw_effects(
+        config, np.full(1000, RATE), RATE, random, depends_on_level=depends_on_level
+    )
     gains_db = 20 * np.log10(effects.gain)
     assert [gains_db.min(), gains_db.max()] == pytest.approx([least_db, 10], abs=0.5)
 

@@ -126,6 +126,6 @@ def test_a_kaldi_corpus_of_features_alone_trains_and_is_transcribed(corpus, tmp_
     run("recipe", f"--corpus={tmp_path}", f"--workdir={tmp_path}/run", *SMALL)
     assert json.loads((tmp_path / "run/results.json").read_text())["wer"] < 25
     model = f"--model={tmp_path}/run/model"
-    heard = run("transcribe", model, f"--features=scp:{tmp_path}/test/feats.scp").stdout
-    assert heard == (tmp_path / "run/hyp.txt").read_text()
+    recognized = run("transcribe", model, f"--features=scp:{tmp_path}/test/feats.scp").stdout
+    assert recognized == (tmp_path / "run/hyp.txt").read_text()
     assert "Give --features" in run("transcribe", model, corpus / "wav/test0.wav", status=1).stderr

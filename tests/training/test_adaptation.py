@@ -57,7 +57,7 @@ def weights_of(directory):
 
 
 @pytest.mark.parametrize(
-    ("said", "heard", "written"),
+    ("said", "recognized", "written"),
     [
         ("WE SAW TOM THERE", "We saw Tom there.", "We saw Tom there."),
         ("yes i like bears", "Yes, I like beers!", "Yes, I like bears!"),
@@ -71,8 +71,8 @@ def weights_of(directory):
         ("WE SAW TOM", "we saw tom", "we saw tom"),
     ],
 )
-def test_a_transcript_keeps_its_words_and_takes_the_style_of_the_model(said, heard, written):
-    assert restyled([said], [heard]) == [written]
+def test_a_transcript_keeps_its_words_and_takes_the_style_of_the_model(said, recognized, written):
+    assert restyled([said], [recognized]) == [written]
 
 
 def test_a_word_that_the_model_missed_is_written_as_it_writes_it_elsewhere():
@@ -83,9 +83,9 @@ def test_a_word_that_the_model_missed_is_written_as_it_writes_it_elsewhere():
 def test_the_windows_of_the_labels_always_leave_a_path():
     random = np.random.default_rng(0)
     for _ in range(300):
-        labels, heard = (random.integers(1, 4, random.integers(12)).tolist() for _ in range(2))
-        frames = np.sort(random.integers(60, size=len(heard))).tolist()
-        earliest, latest = label_windows(labels, heard, frames, 60).T
+        labels, recognized = (random.integers(1, 4, random.integers(12)).tolist() for _ in range(2))
+        frames = np.sort(random.integers(60, size=len(recognized))).tolist()
+        earliest, latest = label_windows(labels, recognized, frames, 60).T
         assert (earliest <= latest).all()
         assert (np.diff(earliest) >= 0).all() and (np.diff(latest) >= 0).all()
     assert label_windows([1, 2, 9], [1, 2], [20, 30], 60).tolist() == [[15, 25], [25, 35], [25, 60]]
@@ -206,9 +206,11 @@ def test_a_stopped_run_resumes_exactly_and_keeps_a_share_of_its_change(parakeets
         adapted(data, tmp_path / "half", initial, update_share=0.5, lora_rank=2)
 
 
-@pytest.mark.parametrize(("heard", "choice"), [("Ab, cd bad.", "no"), ("Da da.", "yes")])
-def test_a_language_that_the_model_does_not_know_gets_new_units(heard, choice, parakeets, data):
-    with mock.patch.object(_languages, "greedy_text", return_value=heard):
+@pytest.mark.parametrize(("recognized", "choice"), [("Ab, cd bad.", "no"), ("Da da.", "yes")])
+def test_a_language_that_the_model_does_not_know_gets_new_units(
+    recognized, choice, parakeets, data
+):
+    with mock.patch.object(_languages, "greedy_text", return_value=recognized):
         defaults = adaptation_defaults(parakeets / "parakeet_tdt", data)
     assert defaults.adaptation.new_units == choice
 

@@ -26,7 +26,7 @@ class Guard(Protocol):
         """Whether `path` may be deleted."""
 
 
-# Those of the output folders that this job has open, the last one first.
+# The guards of the output folders that this job has open, the last one first.
 _GUARDS: ContextVar[tuple[Guard, ...]] = ContextVar("guards", default=())
 # For each job under way, the files that it reads. Inodes, unlike paths, see through links.
 _INPUTS: list[set[tuple[int, int]]] = []

@@ -26,7 +26,12 @@ def main() -> None:
         "config/train_tf.lst",
         check=check.existing,
     )
-    flags.add("dev_list", "The same for validation.", "config/dev_tf.lst", check=check.existing)
+    flags.add(
+        "dev_list",
+        "Without --data: record files for validation, one on each line.",
+        "config/dev_tf.lst",
+        check=check.existing,
+    )
     flags.add(
         "save_dir",
         "Receives the best model, checkpoints and log.txt.",

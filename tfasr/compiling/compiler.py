@@ -25,7 +25,7 @@ from tfasr.model_store.writing import scratch_folder
 _LOG = logging.getLogger(__name__)
 
 WEIGHT_CHOICES = ("auto", "int8", "float32")
-_MOST_CHANGED_PERCENT = 1.0  # Of the letters that the model hears in the user's speech.
+_MOST_CHANGED_PERCENT = 1.0  # Of the letters that the model recognises in the user's speech.
 _MOST_OUTPUT_ERROR = 0.1  # Beside the spread of the float32 outputs.
 _CALIBRATION_SECONDS = 12
 

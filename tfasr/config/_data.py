@@ -66,8 +66,12 @@ class PrepareConfig(Config):
     train_sets: tuple[str, ...] = option(
         (), "The folders or manifests to train on. By default, their names decide."
     )
-    dev_sets: tuple[str, ...] = option((), "The same for dev. `none` holds training speakers out.")
-    test_sets: tuple[str, ...] = option((), "The same for test. Each has its own score.")
+    dev_sets: tuple[str, ...] = option(
+        (), "The folders or manifests of the dev set. `none` holds training speakers out."
+    )
+    test_sets: tuple[str, ...] = option(
+        (), "The folders or manifests to test on. Each has its own score."
+    )
     channel: int = option(-1, "The audio channel to use, from 0; -1 is their mean.", least=-1)
     punctuation: str = option(
         "keep",

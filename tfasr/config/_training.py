@@ -138,7 +138,9 @@ class CtcConfig(Config):
         "Without phones, --heads=auto adds a head of graphemes for that.",
     )
     denominator_order: int = option(2, "The n of MMI's phone n-grams.", least=2, most=6)
-    units: str = option("characters", "Those of the text head.", choices=("characters", "subwords"))
+    units: str = option(
+        "characters", "The units of the text head.", choices=("characters", "subwords")
+    )
     num_subwords: int = option(0, "For subwords. 0 chooses by the amount of text.", least=0)
 
     def _check_together(self) -> None:

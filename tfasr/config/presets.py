@@ -71,14 +71,14 @@ _HMM = {"word_ends": True, "mmi_share": 0.75, "ce_smoothing": 0.4}
 
 # What changes whenever training starts from a model.
 FROM_ANY_MODEL = {"epoch_scale": 1.0, "precision": "float32"}
-# The same, with what suits a model that tfasr trained.
+# What changes when training starts from a model that tfasr trained.
 FROM_TRAINED_MODEL = {
     **FROM_ANY_MODEL,
     "learning_rate": 0.002,
     "pretrained_rate": 1.0,
     "unfreeze_after": 0.0,
 }
-# The same for an imported model, whose family adds settings of its own.
+# What changes when training starts from an imported model, whose family adds settings of its own.
 FROM_IMPORTED_MODEL = {
     **FROM_ANY_MODEL,
     "mmi": False,
@@ -94,13 +94,13 @@ def preset_for(hours: float) -> dict[str, Any]:
 
 
 def transducer_preset_for(hours: float) -> dict[str, Any]:
-    """The same for a transducer, which has no use for a head that suits a graph search."""
+    """The nearest preset for a transducer, which needs no head that suits a graph search."""
     changes = _TRANSDUCERS[_nearest_size(hours)]
     return {**preset_for(hours), **changes, "mmi": False, "word_ends": False}
 
 
 def hmm_preset_for(hours: float) -> dict[str, Any]:
-    """The same for the HMM recipe, which keeps the plain encoder and augmentation."""
+    """The nearest preset for the HMM recipe, which keeps the plain encoder and augmentation."""
     return {name: value for name, value in preset_for(hours).items() if name in _SCHEDULE} | _HMM
 
 

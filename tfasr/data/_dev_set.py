@@ -184,7 +184,7 @@ class _Drawing:
 
 
 def _dev_ids(output: PathLike, description: Description) -> set[str]:
-    """Those that were skipped too."""
+    """The ids of a data directory's dev set, including the utterances that were skipped."""
     ids: set[str] = set()
     for number in range(description.splits.get("dev", {}).get("shards", 0)):
         index = storage.read_document(

@@ -48,7 +48,7 @@ def check_no_overlap(splits: Mapping[str, Sequence[Utterance]]) -> None:
 
 
 def without_overlap(held: set[str], utterances: Sequence[Utterance]) -> set[str]:
-    """Those of the ids drawn for dev that can be held out without sharing audio with the rest."""
+    """Returns the ids drawn for dev that can be held out without sharing audio with the rest."""
     splits = {
         "train": [utterance for utterance in utterances if utterance.id not in held],
         "dev": [utterance for utterance in utterances if utterance.id in held],

@@ -120,7 +120,7 @@ class SequenceBatches(Batches):
             self.split.lengths,
             rate,
             np.random.default_rng([self.seed or 0, epoch, 1]),
-            hears_level=self._hears_level,
+            depends_on_level=self._depends_on_level,
         )
         lengths = keys = effects.lengths(self.split.lengths / speeds)
         in_order = self.seed is None or self.sortagrad_epochs < 0 or epoch < self.sortagrad_epochs
@@ -177,7 +177,7 @@ class SequenceBatches(Batches):
         return Buckets(shortest=self.frontend.rate // self.frontend.geometry[1])
 
     @property
-    def _hears_level(self) -> bool:
+    def _depends_on_level(self) -> bool:
         is_fixed = self.frontend.config.normalization in ("global", "none")
         return is_fixed and bool(self.frontend.frame_shape)
 

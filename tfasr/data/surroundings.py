@@ -63,12 +63,12 @@ def draw_effects(
     sample_rate: int,
     random: np.random.Generator,
     *,
-    hears_level: bool = False,
+    depends_on_level: bool = False,
 ) -> Effects:
     """The effects of one epoch, for utterances of these lengths.
 
-    `hears_level` says that the front end does not normalise a recording's level, as in a causal
-    model. The network must then learn quiet speech, so the gain reaches further down.
+    `depends_on_level` says that the front end does not normalise a recording's level, as in a
+    causal model. The network must then learn quiet speech, so the gain reaches further down.
     """
 
     def some(share: float) -> np.ndarray:
@@ -84,7 +84,7 @@ def draw_effects(
     no_speech = some(config.no_speech_share) * np.minimum(
         lengths, _LONGEST_NO_SPEECH_SECONDS * sample_rate
     )
-    least_gain_db = -config.gain_db - (_FURTHER_ATTENUATION_DB if hears_level else 0)
+    least_gain_db = -config.gain_db - (_FURTHER_ATTENUATION_DB if depends_on_level else 0)
     return Effects(
         before.astype(np.int32),
         after.astype(np.int32),

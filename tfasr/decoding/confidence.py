@@ -10,22 +10,23 @@ from rapidfuzz.distance import Indel
 GRAPH_WEIGHTS = (0.55, 0.97, 0.09, 0.07, 0.02, -0.24)
 GREEDY_WEIGHTS = (0.83, 1.46, 0.01, 0.31, -0.2, 0.25)
 
-_SUREST = 1e-4
+_PROBABILITY_FLOOR = 1e-4  # It keeps the log odds finite.
 _PRIOR_STRENGTH = 4.0
 
 
 def evidence(
     words: Sequence[str], samples: Sequence[Sequence[str]], log_probs: Sequence[np.ndarray]
 ) -> np.ndarray:
-    """`[words, 6]`.
+    """Returns the `[words, 6]` features of each word's confidence.
 
-    The columns are 1; the log odds that a sample has the word, and that it has its less certain
-    neighbour; those of its worst frame and of its mean frame; and the log of its letters.
+    The columns are: the constant 1, the log odds that a sample has the word, the same odds for its
+    less certain neighbour, the log odds of its worst frame, those of its mean frame, and the log of
+    its number of letters.
 
     Args:
         words: The result.
         samples: Other results, drawn by their probabilities.
-        log_probs: For each word, those of its classes in its frames.
+        log_probs: For each word, the log probabilities of its classes in its frames.
     """
     counts = np.zeros(len(words))
     for sample in samples:
@@ -40,12 +41,12 @@ def evidence(
 
 
 def confidences(features: np.ndarray, weights: Sequence[float]) -> np.ndarray:
-    """`[words]` probabilities, from what `evidence` gives."""
+    """Maps `[words, features]` to the `[words]` probabilities that each word is right."""
     return 0.5 + 0.5 * np.tanh(features @ weights / 2)
 
 
 def fit(features: np.ndarray, is_right: np.ndarray, start: Sequence[float]) -> list[float]:
-    """The likeliest weights. With few words or few errors, they stay near `start`."""
+    """Returns the likeliest weights. With few words or few errors, they stay near `start`."""
     weights, prior = np.zeros(len(start)), _PRIOR_STRENGTH * np.eye(len(start))
     prior[0, 0] /= 10
     for _ in range(30):  # Newton's method.
@@ -58,4 +59,4 @@ def fit(features: np.ndarray, is_right: np.ndarray, start: Sequence[float]) -> l
 
 def _log_odds(log_probs: np.ndarray) -> np.ndarray:
     chances = np.exp(log_probs.astype(np.float64))
-    return np.log((chances + _SUREST) / (1 - chances + _SUREST))
+    return np.log((chances + _PROBABILITY_FLOOR) / (1 - chances + _PROBABILITY_FLOOR))

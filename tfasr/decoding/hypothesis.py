@@ -1,4 +1,4 @@
-"""What a search finds."""
+"""The result of a search, as tokens with their frames and scores."""
 
 from typing import NamedTuple
 

@@ -46,7 +46,7 @@ class History(NamedTuple):
     def extended_where(
         self, is_new: tf.Tensor, labels: tf.Tensor, previous: tf.Tensor
     ) -> tuple["History", tf.Tensor]:
-        """The same for some rows. The others keep their `previous` word."""
+        """Adds a word to each row in `is_new`. The other rows keep their `previous` word."""
         rows = tf.where(is_new)
         history, words = self.extended(tf.gather_nd(labels, rows), tf.gather_nd(previous, rows))
         return history, tf.tensor_scatter_nd_update(previous, rows, words)

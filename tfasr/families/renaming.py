@@ -11,7 +11,7 @@ class Renaming:
     """Each weight is checked against the shape that the config calls for, and may be taken once.
 
     Attributes:
-        weights: Those that have been added, by tfasr's names.
+        weights: The weights that have been added, by tfasr's names.
     """
 
     def __init__(self, stored: dict[str, np.ndarray], source_name: str) -> None:

@@ -112,7 +112,7 @@ def read_keyed(path: PathLike) -> dict[str, str]:
 
 
 def keyed(lines: Iterable[Line]) -> dict[str, str]:
-    """The same for lines from `read_lines`."""
+    """Parses lines of `key rest` that come from `read_lines`. `rest` may be empty."""
     table: dict[str, str] = {}
     path = ""
     for where, line in lines:

@@ -89,7 +89,7 @@ class Frontend:
         return normalize(frames, mean=mean, deviation=tf.constant(self.deviation))
 
     def _log_energies(self, frames: tf.Tensor) -> tf.Tensor:
-        """Those of the lower half of the bands, since pre-emphasis makes faint hiss look loud."""
+        """Each frame's energy in the lower bands, since pre-emphasis makes faint hiss look loud."""
         if self.config.feature_type == "mfcc":
             return frames[:, 0]
         bands = self.dim // (1 + self.config.delta_order)

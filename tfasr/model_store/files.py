@@ -43,7 +43,7 @@ class StoredModel:
 
     Attributes:
         document: The content of `model.json` as it is stored, but without its `parts`.
-        description: The same in today's terms, whatever its `version`.
+        description: That content in today's terms, whatever its `version`.
         file_digest: The SHA-256 of `model.json`, byte for byte.
     """
 
@@ -158,7 +158,7 @@ class StoredModel:
             )
 
     def _parts_of_an_earlier_release(self) -> list[str]:
-        """Those releases kept no list, but stored a search with each bundle and import."""
+        """Infers the parts of a model with no list of them. A bundle or import had a search."""
         names = (DECODER, COMPILED, *CREDITS)
         present = [name for name in names if storage.exists(storage.join(self.directory, name))]
         is_bundle = (DECODER in present or COMPILED in present) and not self.has_weights

@@ -26,7 +26,7 @@ def named_variables(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
 
 
 def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
-    """The same without the random states."""
+    """All weights by name, in Keras's order, without the random states."""
     weights = set(map(id, layer.weights))
     return {name: v for name, v in named_variables(layer).items() if id(v) in weights}
 

@@ -31,7 +31,7 @@ class Lattice:
         labels: `[batch, max_labels]` classes other than the blank.
         label_lengths: `[batch]` numbers of valid labels.
         blank: The class of the blank. A negative one counts from the last class.
-        durations: Those of a TDT, or none.
+        durations: The numbers of frames that a step of a TDT may advance by; none for an RNN-T.
 
     Attributes:
         next_labels: `[batch, time, max_labels + 1]`: the label that each cell may emit, `NO_LABEL`

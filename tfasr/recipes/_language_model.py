@@ -47,7 +47,7 @@ def recipe_lm(
 def lm_and_its_text(
     dataset: Dataset, sentences: Iterable[str]
 ) -> tuple[ArpaFile | None, WordStream | None]:
-    """The same estimated model, and its text for a neural one."""
+    """Returns the n-gram model, and the text to train the neural one on."""
     model = _estimated(dataset, _held_out_text(dataset), sentences)
     return _as_arpa(model), WordStream.of(model) if model else None
 

@@ -79,7 +79,7 @@ class AdamW:
 
     @classmethod
     def for_model(cls, model: keras.layers.Layer, **options: Any) -> "AdamW":
-        """One for all trainable weights."""
+        """Returns an optimiser of all the model's trainable weights."""
         trainable = set(map(id, model.trainable_weights))
         weights = {k: v.value for k, v in named_weights(model).items() if id(v) in trainable}
         settings: dict[str, Any] = {

@@ -61,7 +61,7 @@ class Checkpoint:
 
     Attributes:
         values: The variables, as `model/NAME` and `optimizer/NAME`. Version 1 has only positions.
-        fallback: The same for the start of the epoch, if the schedule may roll back to it.
+        fallback: The variables at the start of the epoch, if the schedule may roll back to it.
     """
 
     dependencies: Dependencies

@@ -64,7 +64,7 @@ def fit_dnn(
     run: RunConfig,
     init_model: PathLike | None = None,
 ) -> TrainResult:
-    """The same for any source of frames, and the model that `build` makes."""
+    """Trains the model that `build` makes on any source of frames."""
     strategy = strategy_for(run.distribute)
     keras.utils.set_random_seed(run.seed)
     with strategy.scope(), precision(run.precision):

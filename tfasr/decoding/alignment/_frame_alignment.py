@@ -52,7 +52,7 @@ class FoundWord(NamedTuple):
 
 
 class FoundMismatch(NamedTuple):
-    """Words of the transcript, perhaps none, and the frames in which they were not heard.
+    """Words of the transcript, perhaps none, and the frames where they were not recognised.
 
     Attributes:
         kind: `skipped`, `added` or `misread`.
@@ -89,7 +89,7 @@ def align_transcript(
     Args:
         blocks: Consecutive `[time, classes]` log scores.
         words: The transcript.
-        units: Those of the scores.
+        units: What the classes of the scores stand for.
         frame_seconds: The time from one frame to the next.
         tolerant: If not, words are forced into place wherever they can be.
     """

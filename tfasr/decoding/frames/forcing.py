@@ -1,4 +1,4 @@
-"""The best path of known words through a head's scores."""
+"""Forced alignment: the best path of known words through a head's scores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,9 +14,10 @@ _MAX_ACTIVE_STATES = 2000  # About a minute of speech. Shorter transcripts are s
 
 
 class Path(NamedTuple):
-    """Each has an entry for each frame.
+    """A forced alignment, as `[time]` arrays.
 
     Attributes:
+        classes: The class of the frame.
         words: The position of the frame's word; -1 for a blank, silence or a separator.
         symbols: A number that changes where a new symbol begins.
     """
@@ -26,13 +27,16 @@ class Path(NamedTuple):
     symbols: np.ndarray
 
     def frames_of_words(self, count: int) -> list[np.ndarray]:
-        """The frames of each of the `count` words."""
+        """Returns the frames of each of the transcript's `count` words."""
         frames = np.flatnonzero(self.words >= 0)
         return np.split(frames, np.searchsorted(self.words[frames], np.arange(1, count)))[:count]
 
 
 def force(scores: np.ndarray, words: Sequence[Variants], units: Units) -> Path | None:
-    """Aligns `[time, classes]` with words in any of their variants; None if they do not fit."""
+    """Aligns `[time, classes]` scores with words, each in the variant that fits best.
+
+    Returns None if the words do not fit into the frames.
+    """
     assert units.topology
     parts, separator = list(words), units.separator
     if separator:

@@ -19,7 +19,7 @@ _LEAST_SCORE = -1e4
 
 
 class FstGraph(NamedTuple):
-    """A transducer, and the words of its output labels."""
+    """A finite-state transducer, and the words of its output labels."""
 
     fst: Any  # A `kaldifst.StdFst`.
     words: list[str]
@@ -30,7 +30,7 @@ class FstGraph(NamedTuple):
 
 
 def require_libraries(path: str) -> None:
-    """Only these graphs need kaldi-decoder and kaldifst, so the small install lacks them."""
+    """Raises unless kaldi-decoder and kaldifst are installed. The small install lacks them."""
     try:
         import kaldi_decoder  # noqa: F401
         import kaldifst  # noqa: F401
@@ -42,7 +42,7 @@ def require_libraries(path: str) -> None:
 
 
 def decode_fst_graph(content: bytes, words: list[str]) -> FstGraph:
-    """From the bytes of an OpenFst file."""
+    """Makes a graph from the bytes of an OpenFst file and the words of its output labels."""
     import kaldifst
 
     with tempfile.NamedTemporaryFile() as file:  # OpenFst reads only local files.
@@ -62,7 +62,9 @@ class FstSearch:
             max_active=config.max_active,
             min_active=MIN_ACTIVE,
         )
-        self._graph, self._config, self._frames = graph, config, 0
+        self._graph = graph
+        self._config = config
+        self._frames = 0
         self._decoder = kaldi_decoder.FasterDecoder(graph.fst, options)
         self._decoder.init_decoding()
 

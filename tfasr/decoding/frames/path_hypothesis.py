@@ -15,14 +15,15 @@ from tfasr.units import Tokens, Units
 def hypothesis_of(
     classes: np.ndarray, log_probs: np.ndarray, symbols: np.ndarray | None = None
 ) -> Hypothesis:
-    """A token for each run of one class, but for blanks and silence. In an HMM, it is a state.
+    """Makes a token of each run of one class, other than the blank or silence.
 
-    A token's score is the sum of its frames' log probabilities.
+    In an HMM, a token is a state. A token's score is the sum of its frames' log probabilities.
 
     Args:
-        classes: `[time]`.
-        log_probs: `[time, classes]`.
-        symbols: As in `Path`. It tells two equal phones of one state apart in an HMM.
+        classes: `[time]`, the class of each frame on the path.
+        log_probs: `[time, classes]`, the head's outputs.
+        symbols: `[time]` numbers that change where a new symbol begins. They separate two equal
+            phones in an HMM with one state for each phone.
     """
     starts, ends = token_spans(classes, symbols=symbols)
     frames = list(zip(starts.tolist(), ends.tolist(), strict=True))
@@ -56,7 +57,7 @@ def frames_of(word: SpelledWord, hypothesis: Hypothesis) -> np.ndarray:
 
 
 def classes_of_frames(hypothesis: Hypothesis, num_frames: int) -> np.ndarray:
-    """`[num_frames]`: the path that the hypothesis was made from."""
+    """Returns `[num_frames]` classes: the path that the hypothesis was made from."""
     classes = np.zeros(num_frames, int)
     for token, (start, end) in zip(hypothesis.tokens, hypothesis.frames, strict=True):
         classes[start:end] = token
@@ -64,7 +65,7 @@ def classes_of_frames(hypothesis: Hypothesis, num_frames: int) -> np.ndarray:
 
 
 def _words_with_all_tokens(tokens: Sequence[int], units: Units) -> list[SpelledWord]:
-    """Unlike in `spelled_words`, every token but a space takes time.
+    """Groups tokens into words, and counts every token except a space towards its word's time.
 
     So a phone keeps its later HMM states, which spell nothing. In a language without spaces, each
     symbol is a word.

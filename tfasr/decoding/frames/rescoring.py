@@ -1,8 +1,8 @@
 """Searches a lattice again, with a neural language model beside the graph's n-grams.
 
 Such a model sees all earlier words, so a hypothesis is a string of words with the nodes where it
-may end. All hypotheses grow by one word at a time. To compare those that have come unequally far,
-each is completed by the first pass's best way to the end.
+may end. All hypotheses grow by one word at a time, and so end at different frames. To compare them,
+each is completed by the first pass's best path to the end of the lattice.
 """
 
 import math
@@ -19,7 +19,7 @@ from tfasr.formats.arpa import END
 _SENTENCE_END = -1
 _MOST_HYPOTHESES = 24
 _BEAM = 10.0
-# Hypotheses that end at one node with this many equal words have nearly the same future.
+# Hypotheses that end at one node with this many equal words are merged, keeping the best.
 _WORDS_TO_RECOMBINE = 4
 
 
@@ -49,7 +49,12 @@ class _Arc(NamedTuple):
 
 
 class _Hypothesis(NamedTuple):
-    """`ends` has the least cost at each node. `state` has not yet read `last_word`."""
+    """A string of words through the lattice.
+
+    Attributes:
+        ends: The least cost with which it reaches each node.
+        state: The neural model's state before it reads `last_word`.
+    """
 
     labels: tuple[int, ...]
     ends: dict[int, float]
@@ -82,7 +87,7 @@ class LatticeRescoring:
                 self._costs_to_end[source] = min(self._costs_to_end[source], cost_to_end)
 
     def best_labels(self) -> list[int]:
-        """The graph's entries on the best way."""
+        """Returns the graph's entries on the best path."""
         state = np.zeros(self._predictor.state_width, np.float32)
         hypotheses, finished = [_Hypothesis((), {0: 0.0}, END, state)], []
         while hypotheses:
@@ -92,24 +97,24 @@ class LatticeRescoring:
         return list(min(finished, key=self._best_end).labels[:-1])
 
     def _extended(self, hypotheses: list[_Hypothesis]) -> list[_Hypothesis]:
-        """Each hypothesis with each word that may follow it."""
-        ways: dict[tuple[int, int], list[tuple[float, _Arc]]] = defaultdict(list)
+        """Returns each hypothesis extended by each word that may follow it."""
+        continuations: dict[tuple[int, int], list[tuple[float, _Arc]]] = defaultdict(list)
         for row, hypothesis in enumerate(hypotheses):
             for node, cost in hypothesis.ends.items():
                 for arc in self._arcs_from[node]:
-                    ways[row, self._label(arc.entry)].append((cost, arc))
-        candidates = [(row, self._word(label)) for row, label in ways]
+                    continuations[row, self._label(arc.entry)].append((cost, arc))
+        candidates = [(row, self._word(label)) for row, label in continuations]
         neural_costs, states = self._predictor.step(
             [hypothesis.last_word for hypothesis in hypotheses],
             np.stack([hypothesis.state for hypothesis in hypotheses]),
             candidates,
         )
         longer = []
-        for (row, label), neural_cost in zip(ways, neural_costs.tolist(), strict=True):
+        for (row, label), neural_cost in zip(continuations, neural_costs.tolist(), strict=True):
             parent, word = hypotheses[row], self._word(label)
             is_known = self._predictor.knows(word)
             ends: dict[int, float] = {}
-            for cost_before, arc in ways[row, label]:
+            for cost_before, arc in continuations[row, label]:
                 cost = cost_before + arc.cost
                 if is_known and arc.entry < len(self._graph.words):
                     cost += self._weight * (neural_cost - arc.lm)
@@ -134,8 +139,8 @@ class LatticeRescoring:
                 for node, cost in hypothesis.ends.items()
                 if cost + self._costs_to_end[node] <= cutoff
             }
-            future = (best_node, *hypothesis.labels[-_WORDS_TO_RECOMBINE:])
-            kept.setdefault(future, hypothesis._replace(ends=ends))
+            merge_key = (best_node, *hypothesis.labels[-_WORDS_TO_RECOMBINE:])
+            kept.setdefault(merge_key, hypothesis._replace(ends=ends))
         return list(kept.values())
 
     def _best_end(self, hypothesis: _Hypothesis) -> tuple[float, int]:
@@ -144,7 +149,7 @@ class LatticeRescoring:
         return min((cost + self._costs_to_end[node], node) for node, cost in ends)
 
     def _label(self, entry: int) -> int:
-        """All pronunciations of a word have one label."""
+        """Returns the label of an entry's word, which all its pronunciations share."""
         return entry if entry == _SENTENCE_END else int(self._graph.first_entries[entry])
 
     def _word(self, label: int) -> str:

@@ -16,7 +16,7 @@ def greedy_search(log_probs: np.ndarray, *, blank: int = 0) -> list[int]:
 
 
 def collapse(path: np.ndarray, blank: int = 0) -> list[int]:
-    """The labels that a path of one class a frame spells: repeats merge, and blanks go."""
+    """Returns the labels of a `[time]` path of classes, by merging repeats and dropping blanks."""
     starts, _ = token_spans(path, blank)
     return path[starts].tolist()
 
@@ -38,7 +38,10 @@ def token_spans(
 
 
 def sample_labels(log_probs: np.ndarray, count: int, scale: float) -> list[list[int]]:
-    """The labels of paths that are drawn by their scores times `scale`; the same each time."""
+    """Returns the labels of `count` paths, sampled by their scores times `scale`.
+
+    The seed is fixed, so equal scores give equal samples.
+    """
     classes = np.argpartition(-log_probs, min(_SAMPLED_CLASSES, log_probs.shape[1]) - 1, axis=1)
     classes = classes[:, :_SAMPLED_CLASSES]
     noise = np.random.default_rng(0).gumbel(size=(count, *classes.shape))
@@ -63,14 +66,14 @@ class Search(Protocol):
     """A search that takes a recording's frames in any number of pieces."""
 
     def advance(self, log_probs: np.ndarray) -> None:
-        """Takes the next `[time, classes]`."""
+        """Takes the next `[time, classes]` log probabilities."""
 
     def labels(self) -> list[int]:
         """The best result for the frames so far."""
 
 
 class GreedySearch:
-    """`greedy_search` as a `Search`."""
+    """A `Search` that takes the best class of each frame, merges repeats and drops blanks."""
 
     def __init__(self) -> None:
         self._labels: list[int] = []
@@ -87,7 +90,7 @@ class GreedySearch:
 
 
 class PrefixSearch:
-    """`prefix_beam_search` as a `Search`."""
+    """A `Search` that keeps the `beam_size` likeliest prefixes, each summed over its alignments."""
 
     def __init__(self, beam_size: int, blank: int = 0) -> None:
         if beam_size < 1:
@@ -102,7 +105,7 @@ class PrefixSearch:
 
     def advance(self, log_probs: np.ndarray) -> None:
         for frame in log_probs:
-            kept = sorted(self._grown(frame).items(), key=lambda item: -sum(item[1]))
+            kept = sorted(self._extended(frame).items(), key=lambda item: -sum(item[1]))
             scale, self._beam = sum(kept[0][1]), {}
             for key, (in_blank, in_label) in kept[: self._beam_size]:
                 if key != self._nodes[0] and key not in self._children:
@@ -125,21 +128,22 @@ class PrefixSearch:
             labels.append(label)
         return labels[::-1]
 
-    def _grown(self, frame: np.ndarray) -> dict[tuple[int, int], list[float]]:
+    def _extended(self, frame: np.ndarray) -> dict[tuple[int, int], list[float]]:
+        """Returns the beam after one more frame, unpruned, by each prefix's parent and label."""
         nodes, blank = self._nodes, self._blank
         factors = np.exp(frame.astype(np.float64) - frame.max()).tolist()
         best = np.argsort(-frame, kind="stable")[: self._beam_size + 1].tolist()
         labels = [k for k in best if k != blank and factors[k] > math.exp(-_BEAM)]
-        grown: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])
+        extended: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])
         for node, (in_blank, in_label) in self._beam.items():
             last = nodes[node][1]
-            grown[nodes[node]][0] += (in_blank + in_label) * factors[blank]
-            grown[nodes[node]][1] += in_label * factors[last]
+            extended[nodes[node]][0] += (in_blank + in_label) * factors[blank]
+            extended[nodes[node]][1] += in_label * factors[last]
             for label in labels:
                 # A repeated label needs a blank before it.
                 before = in_blank if label == last else in_blank + in_label
-                grown[node, label][1] += before * factors[label]
-        return grown
+                extended[node, label][1] += before * factors[label]
+        return extended
 
 
 def _checked(log_probs: np.ndarray, blank: int) -> np.ndarray:

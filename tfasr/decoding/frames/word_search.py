@@ -14,7 +14,7 @@ from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding._native import call, library
 
-# As `WordArc` in custom_ops/search/lattice.h.
+# The layout of `WordArc` in custom_ops/search/lattice.h.
 WORD_ARC = np.dtype(
     [("source", "<i4"), ("target", "<i4"), ("entry", "<i4"), ("cost", "<f4"), ("lm", "<f4")]
 )
@@ -83,22 +83,22 @@ class WordSearch:
         self._frames += len(log_probs)
 
     def labels(self) -> list[int]:
-        return _sentences(call("Best", self._search))[0]
+        return _label_lists(call("Best", self._search))[0]
 
     def rescored(self, weights: Sequence[tuple[float, float]]) -> list[list[int]]:
         """The best labels in the lattice under each LM weight and word penalty."""
         pairs = np.array(weights, np.float32)
-        return _sentences(call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
+        return _label_lists(call("Rescored", self._search, pairs.ctypes.data, len(pairs)))
 
     def best(self, count: int) -> list[tuple[list[int], float]]:
         """At most `count` results that differ in their words, each with its log score."""
         costs, words = np.zeros(count), self._graph.first_entries
         address = call("NBest", self._search, words.ctypes.data, count, costs.ctypes.data)
-        return list(zip(_sentences(address), (-costs).tolist(), strict=False))
+        return list(zip(_label_lists(address), (-costs).tolist(), strict=False))
 
     def samples(self, count: int, scale: float) -> list[list[int]]:
-        """Results drawn from the lattice by their scores times `scale`; the same each time."""
-        return _sentences(call("Samples", self._search, scale, count))
+        """Samples results from the lattice by their scores times `scale`, with a fixed seed."""
+        return _label_lists(call("Samples", self._search, scale, count))
 
     def word_arcs(self) -> np.ndarray:
         """The lattice as `WORD_ARC`s, which `Lattice::WordArcs` describes."""
@@ -109,7 +109,8 @@ class WordSearch:
         return np.frombuffer(ctypes.string_at(address, count.value * WORD_ARC.itemsize), WORD_ARC)
 
 
-def _sentences(address: int) -> list[list[int]]:
+def _label_lists(address: int) -> list[list[int]]:
+    """Reads a native result: its total length, then lists that each end in a negative number."""
     flat = ctypes.cast(address, POINTER(c_int32))
     values = np.ctypeslib.as_array(flat, (flat[0],))[1:]
     return [part[:-1].tolist() for part in np.split(values, np.flatnonzero(values < 0) + 1)[:-1]]

@@ -63,17 +63,17 @@ def align(reference: Sequence[Slot], hypothesis: Sequence[str]) -> list[Pair]:
     the way back computes each block again, so memory stays small for a whole book.
     """
     numbers = {word: number for number, word in enumerate(hypothesis)}
-    heard = np.array([-2, *map(numbers.get, hypothesis)], np.int32)  # By the column that it ends.
+    word_ids = np.array([-2, *map(numbers.get, hypothesis)], np.int32)  # One for each column.
     blocks: list[tuple[Sequence[Slot], _Row]] = []
-    row = _Row(0, _GAP * np.arange(len(heard), dtype=np.int32))
+    row = _Row(0, _GAP * np.arange(len(word_ids), dtype=np.int32))
     for slots, first, end in _blocks(reference, hypothesis):
         if blocks:
-            row = _Block(*blocks[-1], heard, numbers).last_row()
+            row = _Block(*blocks[-1], word_ids, numbers).last_row()
         blocks.append((slots, row.cut(first, end)))
     pairs: list[Pair] = []
     column = len(hypothesis)
     for slots, start in reversed(blocks):
-        block = _Block(slots, start.cut(start.first, column + 1), heard, numbers)
+        block = _Block(slots, start.cut(start.first, column + 1), word_ids, numbers)
         column = block.trace_back(hypothesis, pairs)
     return [("", word) for word in hypothesis[:column]] + pairs[::-1]
 
@@ -117,10 +117,10 @@ class _Block:
     """Some slots, over the columns of the row before them."""
 
     def __init__(
-        self, slots: Sequence[Slot], start: _Row, heard: np.ndarray, numbers: dict[str, int]
+        self, slots: Sequence[Slot], start: _Row, word_ids: np.ndarray, numbers: dict[str, int]
     ) -> None:
         self._slots, self._start, self._numbers = slots, start, numbers
-        self._heard = heard[start.first + 1 : start.first + len(start.costs)]
+        self._word_ids = word_ids[start.first + 1 : start.first + len(start.costs)]
         self._insertions = _GAP * np.arange(len(start.costs), dtype=np.int32)
 
     def last_row(self) -> _Row:
@@ -162,6 +162,6 @@ class _Block:
 
     def _next(self, row: np.ndarray, word: str) -> np.ndarray:
         costs, paired = row + _GAP, row[:-1] + _SUBSTITUTION
-        paired[np.flatnonzero(self._heard == self._numbers.get(word, -1))] -= _SUBSTITUTION
+        paired[np.flatnonzero(self._word_ids == self._numbers.get(word, -1))] -= _SUBSTITUTION
         np.minimum(costs[1:], paired, out=costs[1:])
         return np.minimum.accumulate(costs - self._insertions) + self._insertions

@@ -19,7 +19,7 @@ from tfasr.config import DecodeConfig
 from tfasr.decoding.transducer.text_scorer import CACHED_STEPS, starting_with
 from tfasr.formats.words import fold, is_punctuation
 
-# In the language model, as natural logs.
+# These are costs in the language model, in natural logs.
 _UNKNOWN_WORD_COST = 10.0
 _HOTWORD_COST = 12.0
 _USUAL_REFUND = 6.0  # By how much an n-gram may cost less than the unigram that was charged.
@@ -46,10 +46,12 @@ _VOCABULARIES: "weakref.WeakKeyDictionary[SearchGraph, _Vocabulary]" = weakref.W
 
 
 class NgramScorer:
-    """A `TextScorer`. Punctuation other than the apostrophe ends a word, and costs nothing.
+    """The `TextScorer` of an n-gram model.
+
+    Punctuation other than the apostrophe ends a word, and costs nothing.
 
     Args:
-        graph: As it was built, without hotwords or spelled words.
+        graph: The graph of the n-gram model alone, without hotwords or spelled words.
         spellings: What each class adds to the text.
         config: Gives `lm_weight`, `word_penalty` and `spelling_cost`.
         hotwords: Their words cost no more than a rare word, even if the model lacks them.
@@ -98,6 +100,7 @@ class NgramScorer:
         return _State(history, letters), -cost
 
     def _look_ahead(self, letters: str) -> float:
+        """Returns the least weighted cost of any word that begins with these letters."""
         if not letters.strip("'"):
             return 0.0
         cost = math.inf
@@ -146,7 +149,7 @@ class NgramScorer:
 
 
 def _vocabulary_of(graph: SearchGraph) -> _Vocabulary:
-    """Made once for a graph, since each call's hotwords need a new scorer."""
+    """Returns a graph's vocabulary. It is cached, since each call's hotwords need a new scorer."""
     if graph not in _VOCABULARIES:
         entry_of = {word.replace("\u2019", "'"): entry for entry, word in enumerate(graph.words)}
         words = sorted(entry_of)

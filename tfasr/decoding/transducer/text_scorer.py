@@ -9,7 +9,9 @@ CACHED_STEPS = 1 << 16
 
 
 class TextScorer(Protocol):
-    """Gains are in natural logs, and a cost is a negative gain. Threads may share a scorer.
+    """Adds a gain to the score of each token that a beam search tries. Threads may share one.
+
+    Gains are in natural logs, and a cost is a negative gain.
 
     Attributes:
         start: The state before any token. States are immutable.
@@ -30,6 +32,6 @@ class TextScorer(Protocol):
 
 
 def starting_with(prefix: str, texts: Sequence[str]) -> range:
-    """The positions of those of the sorted `texts` that begin with `prefix`."""
+    """Returns the positions of the texts that begin with `prefix`. `texts` must be sorted."""
     first = bisect.bisect_left(texts, prefix)
     return range(first, bisect.bisect_left(texts, prefix + chr(sys.maxunicode), first))

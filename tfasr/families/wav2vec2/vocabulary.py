@@ -19,7 +19,7 @@ _LEAST_ODDS_AGAINST_DECLARED_BLANK = 10
 
 
 def probe_waveform(sample_rate: int) -> np.ndarray:
-    """A buzz in syllables over faint noise. A CTC model hears few symbols in it, or none."""
+    """A buzz in syllables over faint noise. A CTC model finds few symbols in it, or none."""
     times = np.arange(_PROBE_SECONDS * sample_rate) / sample_rate
     pitch_hertz = 140 + 40 * np.sin(5 * times)
     sawtooth = np.cumsum(pitch_hertz) / sample_rate % 1 - 0.5

@@ -44,7 +44,7 @@ def _read_common_voice(table: Path) -> list[Utterance]:
 
 
 def _unvalidated_clips(root: Path) -> list[Utterance]:
-    """Those of `other.tsv`, which have too few votes, as far as their audio is there.
+    """The clips of `other.tsv`, which have too few votes, as far as their audio is there.
 
     A clip with a vote against it is left out, since a listener heard other words than its text.
     """

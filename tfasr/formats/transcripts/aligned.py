@@ -85,7 +85,7 @@ class Alignment:
     """Each word of the transcript is either in `words` or in one entry of `unmatched`.
 
     Attributes:
-        words: The words that were heard, in order and as they were written.
+        words: The words that were found in the speech, in order and as they were written.
         phones: Their phones, letters or subwords.
         labels: The model's class every 10 ms; -1 for speech that is not known to match.
         seconds: The length of the recording.

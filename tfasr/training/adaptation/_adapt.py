@@ -138,7 +138,7 @@ class _Run:
         return described, ChangedWeights(self._initial.arrays, {}, tuple(dropped))
 
     def _examples(self) -> tuple[list[Example], list[Example]]:
-        """Those of training, with their copies, and those of dev."""
+        """Returns the training examples with their copies, and the dev examples."""
         dataset, config = self._dataset, self._config
         numbers = range(1 + config.adaptation.varied_copies)
         copies = [Copy(row, number) for number in numbers for row in dataset.train.rows]

@@ -17,7 +17,7 @@ from tfasr.data.dataset import read_waveform
 from tfasr.data.description import Row
 from tfasr.data.surroundings import EFFECTS_SPEC, Effects, Surroundings, draw_effects
 
-# Those of `AugmentConfig` that apply to the copies.
+# The settings of `AugmentConfig` that apply to the copies.
 COPY_SETTINGS = (
     *("speed_range", "silence_share", "max_silence_seconds", "noise_share", "least_snr_db"),
     *("reverb_share", "noise_dir", "impulse_dir"),
