@@ -8,6 +8,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from benchmarks.real_life import recordings
+from benchmarks.real_life.channels import channels
 from benchmarks.real_life.material import LANGUAGES, OTHER_LANGUAGES, Clip, Material
 from tfasr.decoding import score
 from tfasr.inference import Transcript
@@ -199,6 +200,7 @@ SCENARIOS = (
     other_languages,
     changes_of_language,
     noise,
+    channels,
 )
 
 

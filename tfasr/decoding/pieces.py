@@ -93,9 +93,9 @@ class TransducerPiece(Piece):
 
     @functools.cached_property
     def words(self) -> list[PieceWord]:
-        """Those of the greedy result."""
+        """Those of the greedy result. A mark that stands alone is none."""
         found = self.found
-        spelled = spelled_words(found.tokens, self.spellings)
+        spelled = [word for word in spelled_words(found.tokens, self.spellings) if bare(word.text)]
         return [
             PieceWord(w.text, w.tokens[0], *w.frames(found), found.frames[w.tokens[-1]][0], chance)
             for w, chance in zip(spelled, word_confidences(spelled, found).tolist(), strict=True)

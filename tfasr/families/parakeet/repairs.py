@@ -6,6 +6,7 @@
 - It takes a short stretch for another language. A primer holds it to the right one.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -54,20 +55,20 @@ class _WindowRuns:
     def pieces(self) -> list[TransducerPiece]:
         whole = self._whole
         first = self._run(self._samples, whole, 0)
-        if self._needs_primer(first, whole):
+        if self._needs_primer(first):
             first = self._better_of(first, self._primed(whole))
         words = first.words
         if 0 < len(words) <= _MOST_INVENTED_WORDS and _confidence(words) < _UNSURE_CONFIDENCE:
-            if not self._vowel_seconds(whole):
+            if not self._may_be_speech():
                 return [first.before(0)]
             again = self._between_silences(whole)
             if not (again.words or first.begins_sentence):
                 return [again]
-        if not words and self._vowel_seconds(whole):  # A word that is cut tightly needs silence.
+        if not words and self._may_be_speech():  # A word that is cut tightly needs silence.
             again = self._between_silences(whole)
             first = again if _worth([again]) > 0 else first
         pieces = self._with_gaps_filled(first, _MOST_ROUNDS)
-        return [part for piece in pieces for part in self._in_named_language(piece)]
+        return [part for piece in pieces for part in self._with_sentences_redone(piece)]
 
     def _with_gaps_filled(self, piece: TransducerPiece, rounds: int) -> list[TransducerPiece]:
         pieces, rest = [], piece
@@ -111,29 +112,48 @@ class _WindowRuns:
         runs = map(self._between_silences, spans)
         return [piece for run in runs for piece in self._with_gaps_filled(run, rounds)]
 
-    def _in_named_language(self, piece: TransducerPiece) -> list[TransducerPiece]:
-        """Runs each sentence that is clearly in another language again, after the primer."""
-        language, rest = self._network.language, piece
+    def _with_sentences_redone(self, piece: TransducerPiece) -> list[TransducerPiece]:
+        """Replaces each sentence for which a run of its own gives a better one."""
         pieces: list[TransducerPiece] = []
-        if not language or piece.begins_sentence:
-            return [piece]
-        margin = self._frames(_SILENCE_SECONDS)
-        for words in piece.sentences():
-            if is_in_another_language(" ".join(word.text for word in words), language):
-                start, last = piece.positions[[words[0].start, words[-1].end - 1]].tolist()
-                earlier, later = rest.before(start), rest.after(last + 1)
-                span = range(max(start - margin, 0), min(last + 1, self._whole.stop))
-                if (again := self._primed(span)).words:
-                    pieces, rest = [*pieces, earlier, again], later
+        rest, margin = piece, self._frames(_SILENCE_SECONDS)
+        for words in [] if piece.begins_sentence else piece.sentences():
+            first, last = piece.positions[[words[0].start, words[-1].end - 1]].tolist()
+            start = self._quietest(max(first - margin, 0), first + 1)
+            span = range(start, min(last + 1 + margin // 2, self._whole.stop))
+            is_kept = span.start < self._kept.stop and span.stop > self._kept.start
+            if is_kept and (better := self._better_sentence(words, span)):
+                pieces += [rest.before(span.start), better]
+                rest = rest.after(last + 1)
         return [*pieces, rest]
 
-    def _needs_primer(self, piece: TransducerPiece, span: range) -> bool:
+    def _better_sentence(self, words: list[PieceWord], span: range) -> TransducerPiece | None:
+        language = self._network.language
+        if language and is_in_another_language(" ".join(word.text for word in words), language):
+            again = self._primed(span)
+            return again if again.words else None
+        # Beside speech in another language, a sentence may come out as unsure nonsense.
+        if _confidence(words) >= _UNSURE_CONFIDENCE or not self._has_speech_outside(span):
+            return None
+        self._frames_left -= len(span)
+        if self._frames_left < 0:
+            return None
+        again = self._between_silences(span)
+        is_better = again.words and _worth([again]) > sum(map(_worth_of_word, words)) + _LEAST_WORTH
+        return again if is_better and _confidence(again.words) >= _UNSURE_CONFIDENCE else None
+
+    def _has_speech_outside(self, span: range) -> bool:
+        return self._vowel_seconds(self._whole) - self._vowel_seconds(span) > _LEAST_VOWEL_SECONDS
+
+    def _needs_primer(self, piece: TransducerPiece) -> bool:
         """Whether a language is named, and a short stretch has not surely come out in it."""
         if not self._network.language or self._kept.start:  # Context does the same.
             return False
         if self._is_in_named_language(piece) and _least_confidence(piece.words) > _SURE_CONFIDENCE:
             return False
-        return 0 < self._vowel_seconds(span) <= _MOST_VOWEL_SECONDS_TO_PRIME
+        return (
+            self._may_be_speech()
+            and self._vowel_seconds(self._whole) <= _MOST_VOWEL_SECONDS_TO_PRIME
+        )
 
     def _better_of(self, plain: TransducerPiece, primed: TransducerPiece) -> TransducerPiece:
         # After the primer, the model may finish the primer's sentence with words of its own.
@@ -185,20 +205,32 @@ class _WindowRuns:
         """The model may go on with a list, such as of digits, in the silence after it."""
         if not piece.words:
             return piece
-        analysis = Analysis(self._samples_of(span), self._rate)
-        is_loud = analysis.levels_db > analysis.levels_db.max() - _SILENT_BELOW_PEAK_DB
-        sound = np.flatnonzero(analysis.in_frames(analysis.is_sound | is_loud, self._hop) >= 0.5)
-        end = span.start + int(sound.max(initial=0)) + 1
-        return piece.before(end) if piece.positions[piece.words[-1].start] >= end else piece
+        analysis, own = self._analysis, slice(span.start, span.stop)
+        levels_db = analysis.in_frames(analysis.levels_db, self._hop)[own]
+        is_sound = analysis.in_frames(analysis.is_sound, self._hop)[own] >= 0.5
+        sound = np.flatnonzero(is_sound | (levels_db > levels_db.max() - _SILENT_BELOW_PEAK_DB))
+        end, last = span.start + int(sound[-1]) + 1, piece.words[-1]
+        start, middle = piece.positions[[last.start, (last.start + last.end - 1) // 2]].tolist()
+        is_unsure = last.confidence < _UNSURE_CONFIDENCE
+        return piece.before(min(start, end)) if (middle if is_unsure else start) >= end else piece
+
+    def _may_be_speech(self) -> bool:
+        """False without a vowel, unless the window is too short to show that one stands out."""
+        if len(self._whole) < self._frames(_LEAST_GAP_SECONDS):
+            return bool(self._analysis.is_sound.any())
+        return self._vowel_seconds(self._whole) > 0
 
     def _vowel_seconds(self, span: range) -> float:
-        if not span:
-            return 0.0
-        # The analysis needs the sound around a syllable, to see that it stands out.
-        around = range(max(span.start - self._frames(0.5), 0), span.stop + self._frames(0.5))
-        analysis = Analysis(self._samples_of(around), self._rate)
-        shares = analysis.in_frames(analysis.is_vowel, self._hop)[span.start - around.start :]
-        return float(shares[: len(span)].sum()) * self._hop / self._rate
+        return float(self._vowel_shares[span.start : span.stop].sum()) * self._hop / self._rate
+
+    @functools.cached_property
+    def _analysis(self) -> Analysis:
+        return Analysis(self._samples, self._rate)
+
+    @functools.cached_property
+    def _vowel_shares(self) -> np.ndarray:
+        """The share of each frame that is a vowel."""
+        return self._analysis.in_frames(self._analysis.is_vowel, self._hop)
 
     def _quietest(self, start: int, end: int) -> int:
         frames = self._samples_of(range(start, end))
@@ -227,4 +259,8 @@ def _least_confidence(words: list[PieceWord]) -> float:
 
 def _worth(pieces: Iterable[TransducerPiece]) -> float:
     """The words that are expected to be right, less those that are expected to be wrong."""
-    return sum(2 * word.confidence - 1 for piece in pieces for word in piece.words)
+    return sum(_worth_of_word(word) for piece in pieces for word in piece.words)
+
+
+def _worth_of_word(word: PieceWord) -> float:
+    return 2 * word.confidence - 1
