@@ -51,6 +51,17 @@ PARAKEET_LENGTHS = (160, 759, 3200, 20011)
 PARAKEET_TOKENS = ["<unk>", "\u2581", "\u2581a", "\u2581B", *"abcd", "."]
 TOKEN_HISTORY = [3, 5, 1, 8]
 
+NEMOTRONS = {
+    "nemotron": ("NemotronAsrStreaming", {"attention_bias": False, "scale_input": False}),
+    "nemotron_prompted": ("Nemotron3_5Asr", {"convolution_bias": False}),
+}
+# Samples, frames of look-ahead and language. The lengths end at each place within a frame.
+NEMOTRON_CASES = [
+    *((len(WAVEFORM), frames, None) for frames in (13, 6, 1, 0)),
+    *((len(WAVEFORM), 6, language) for language in ("de", "zh")),
+    *((length, 6, None) for length in (80, 759, *range(4321, 5000, 80))),
+]
+
 
 def saved(tmp_path_factory):
     """A copy of all the models. PyTorch makes them once for all workers, in another process."""
@@ -93,7 +104,6 @@ def save(folder, kind, changes):
 
 def save_parakeet(folder, kind, changes):
     """`outputs.npz` has the classes in tfasr's order, where the blank is first and not last."""
-    import tokenizers
     import torch
     import transformers
 
@@ -104,11 +114,7 @@ def save_parakeet(folder, kind, changes):
     vary_outputs(model, extractor(WAVEFORM, sampling_rate=8000, return_tensors="pt"))
     model.save_pretrained(folder)
     extractor.save_pretrained(folder)
-    pieces = tokenizers.models.Unigram([(token, -1.0) for token in PARAKEET_TOKENS], unk_id=0)
-    tokenizer = tokenizers.Tokenizer(pieces)
-    tokenizer.add_special_tokens(["<unk>"])
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
-    tokenizer.decoder = tokenizers.decoders.Metaspace()
+    tokenizer = tokenizer_of(PARAKEET_TOKENS)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "README.md").write_text("---\nlicense: cc-by-4.0\n---\n")
 
@@ -134,7 +140,63 @@ def save_parakeet(folder, kind, changes):
     np.savez(folder / "outputs.npz", **outputs)
 
 
-def random_parakeet(kind, changes):
+def tokenizer_of(tokens):
+    import tokenizers
+
+    pieces = tokenizers.models.Unigram([(token, -1.0) for token in tokens], unk_id=0)
+    tokenizer = tokenizers.Tokenizer(pieces)
+    tokenizer.add_special_tokens(["<unk>"])
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    tokenizer.decoder = tokenizers.decoders.Metaspace()
+    return tokenizer
+
+
+def save_nemotron(folder, kind, changes):
+    """`outputs.npz` has the frames and the text of each case, under its number."""
+    import transformers
+
+    is_prompted = kind == "Nemotron3_5Asr"
+    changes = {**changes, "sliding_window": 16}
+    prompt_sizes = {"prompt_intermediate_size": 40} if is_prompted else {}
+    model = random_parakeet(getattr(transformers, f"{kind}ForRNNT"), changes, **prompt_sizes)
+    extractor = transformers.NemotronAsrStreamingFeatureExtractor(
+        **{"feature_size": 16, "sampling_rate": 8000, "hop_length": 80, "n_fft": 256},
+        win_length=200,
+        mel_filters_dtype="bfloat16" if is_prompted else "float32",
+    )
+    tokenizer = tokenizer_of(PARAKEET_TOKENS)
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, unk_token="<unk>")
+    processor = getattr(transformers, f"{kind}Processor")(extractor, wrapped)
+
+    def inputs_of(length, look_ahead, language):
+        inputs = extractor(WAVEFORM[:length], sampling_rate=8000, return_tensors="pt")
+        if is_prompted:
+            name = {None: "auto", "zh": "zh-CN"}.get(language, language)
+            inputs["prompt_ids"] = processor._resolve_prompt_ids(name, 1)
+        return {**inputs, "num_lookahead_tokens": look_ahead}
+
+    # A random encoder's frames are much alike. The head must look at how they differ.
+    frames = model.get_audio_features(**inputs_of(*NEMOTRON_CASES[0])).pooler_output[0]
+    model.encoder_projector.weight /= frames.std(0).mean()
+    model.encoder_projector.bias.sub_(frames.mean(0)).div_(frames.std(0).mean())
+    blank = len(PARAKEET_TOKENS)
+    model.joint.head.bias[blank] += 1
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+    outputs = {}
+    for number, case in enumerate(NEMOTRON_CASES):
+        inputs = inputs_of(*case)
+        encoded = model.get_audio_features(**inputs)
+        outputs[f"frames_{number}"] = encoded.pooler_output[0, : encoded.attention_mask.sum()]
+        tokens = model.generate(**inputs, max_new_tokens=1000).sequences[0].tolist()
+        written = [token for token in tokens if token != blank]
+        text = tokenizer.decode(written, skip_special_tokens=False).replace("<unk>", "\u2047")
+        outputs[f"text_{number}"] = " ".join(text.split())
+    np.savez(folder / "outputs.npz", **outputs)
+
+
+def random_parakeet(kind, changes, **head_sizes):
     import torch
 
     torch.manual_seed(0)
@@ -144,6 +206,7 @@ def random_parakeet(kind, changes):
     config = kind.config_class(
         encoder_config={**PARAKEET_SIZES, **changes},
         vocab_size=blank + 1,
+        **head_sizes,
         **({"pad_token_id": blank} if is_ctc else head),
     )
     model = kind(config).eval().requires_grad_(False)
@@ -177,3 +240,5 @@ if __name__ == "__main__":
         save(Path(sys.argv[1], name), *variant)
     for name, variant in PARAKEETS.items():
         save_parakeet(Path(sys.argv[1], name), *variant)
+    for name, variant in NEMOTRONS.items():
+        save_nemotron(Path(sys.argv[1], name), *variant)

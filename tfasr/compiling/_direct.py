@@ -1,13 +1,14 @@
 """Writes the LiteRT files of a model whose encoder belongs to a family."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfasr.families import family_of_encoder
+from tfasr.families.chunks import MOST_CHUNKS_IN_A_RUN, Arrays, Chunker, Chunks
 from tfasr.families.family import Architecture
 from tfasr.litert import heads
 from tfasr.litert.file import writing
@@ -40,13 +41,16 @@ class DirectCompiler:
         assert family
         self._family, self._weights, self._folder = family, Weights(arrays), folder
         self._heads = stored.description["heads"]
-        self._architecture = family.architecture(**stored.description["encoder"][family.name])
+        self._architecture = family.architecture_of(stored.description["encoder"])
+        self._chunker = family.chunker(self._architecture, None) if family.chunker else None
         self.inputs = Inputs(
             rate=stored.description["frontend"]["waveform_rate"],
             hop=self._architecture.hop,
             span=self._architecture.span,
             window_seconds=family.window_seconds,
         )
+        if self._chunker:
+            self.inputs = dataclasses.replace(self.inputs, why_no_streaming="")
 
     @property
     def block_hop(self) -> int:
@@ -61,7 +65,7 @@ class DirectCompiler:
     def int8(self, speech: Sequence[np.ndarray]) -> tuple[CompiledNetwork, CompiledNetwork]:
         """The quantised network, which is calibrated on `speech`, and a float32 one to compare."""
         reference = self._compile("float32", {}, is_observed=True)
-        statistics = _statistics(reference.files["encoder"], speech)
+        statistics = _statistics(reference.files["encoder"], speech, self._chunker)
         return self._compile("int8", statistics, is_observed=False), reference
 
     def blocks(self, depth: int, speech: Sequence[np.ndarray], *, is_whole: bool) -> Path:
@@ -111,23 +115,46 @@ class DirectCompiler:
 
     def _encoded(self, graph: Graph, architecture: Architecture) -> Tensor:
         waveform = graph.input("signal", [-1], [self.inputs.span])
-        return self._family.graph(waveform, architecture, self._weights / "encoder")
+        rows: Tensor = self._family.graph(waveform, architecture, self._weights / "encoder")
+        return rows
 
     def _add_encoder(self, graph: Graph, is_observed: bool) -> None:
-        rows = self._encoded(graph, self._architecture)
-        outputs = dict(graph.observed) if is_observed else {}
+        if self._chunker:
+            inputs = {
+                name: graph.input(name, shape, values.shape, values.dtype.name)
+                for name, (shape, values) in self._chunker.example().items()
+            }
+            rows, outputs = self._family.graph(
+                inputs, self._architecture, self._weights / "encoder"
+            )
+        else:
+            rows, outputs = self._encoded(graph, self._architecture), {}
+        outputs |= graph.observed if is_observed else {}
         for number, (name, described) in enumerate(self._heads.items()):
             head = heads.transducer_frames if transducer_of(described) else heads.frame_log_probs
             outputs[output_name(number)] = head(rows, self._weights / "heads" / name)
-        graph.finish("encode", outputs)
+        graph.finish("chunks" if self._chunker else "encode", outputs)
 
 
-def _statistics(path: str, speech: Sequence[np.ndarray]) -> Statistics:
+def _statistics(
+    path: str, speech: Sequence[np.ndarray], chunker: Chunker | None = None
+) -> Statistics:
     """The mean and the variance of each observed tensor's channels."""
     runner = Runner(path, available_cores())
-    runs = [runner.run("encode", signal=waveform) for waveform in speech]
+    if chunker:
+        runs = [run for waveform in speech for run in _chunk_runs(runner, chunker, waveform)]
+    else:
+        runs = [runner.run("encode", signal=waveform) for waveform in speech]
     statistics = {}
     for name in runs[0]:
         rows = np.concatenate([outputs[name] for outputs in runs])
         statistics[name] = np.array([rows.mean(axis=0), rows.var(axis=0)])
     return statistics
+
+
+def _chunk_runs(runner: Runner, chunker: Chunker, waveform: np.ndarray) -> Iterator[Arrays]:
+    state = chunker.add({}, waveform, is_last=True)
+    while count := min(chunker.ready(state), MOST_CHUNKS_IN_A_RUN):
+        batch = [Chunks(state, count, None)]
+        outputs, [(rows, state)] = chunker.run(batch, lambda x: runner.run("chunks", **x))
+        yield {name: frames[rows] for name, frames in outputs.items()}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tfasr.config import DecodeConfig
+from tfasr.families.chunks import Chunker
 from tfasr.families.source import Source
 from tfasr.families.window_rules import WindowRules, usual_rules
-from tfasr.litert.graph import Tensor
 from tfasr.litert.weights import Weights
 from tfasr.model_store.info import ModelInfo
 from tfasr.units import Units
@@ -54,12 +54,15 @@ class Family:
         architecture: The class of its sizes.
         check: Refuses a variant that tfasr cannot run, before the weights are downloaded.
         convert: Reads a checkpoint.
-        graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`.
+        graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`. With a
+            `chunker`, it takes that one's inputs by name, and also returns its other outputs.
         window_seconds: A recording of over one and a half times this is run in such windows.
         window_rules: Says how one of its models must see a recording.
         is_adapted: Whether the recipe trains only its upper blocks, by `training.adaptation`. Its
             graph must then fill `block_outputs`, and its sizes include `num_layers`, `width`,
             `block_hop`, `new_layers` and `upsampling`.
+        chunker: For an encoder that streams. It takes the sizes, and the seconds of look-ahead or
+            None for the model's own.
     """
 
     name: str
@@ -67,7 +70,12 @@ class Family:
     architecture: Callable[..., Architecture]
     check: Callable[[Source], None]
     convert: Callable[[Source], Converted]
-    graph: Callable[[Tensor, Any, Weights], Tensor]
+    graph: Callable[[Any, Any, Weights], Any]
     window_seconds: int
     window_rules: Callable[[ModelInfo], WindowRules] = usual_rules
     is_adapted: bool = False
+    chunker: Callable[[Any, float | None], Chunker] | None = None
+
+    def architecture_of(self, described: Mapping[str, Any]) -> Any:
+        """Returns the sizes of the `encoder` in a `model.json`."""
+        return self.architecture(**described[self.name])

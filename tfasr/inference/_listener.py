@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfasr.decoding.pieces import Outputs, Piece
 from tfasr.formats.transcripts.results import Transcript
-from tfasr.inference.engine import State
-from tfasr.inference.network import Network
+from tfasr.inference._utterance_search import UtteranceSearch
+from tfasr.inference.network import CausalRun, Network
 from tfasr.inference.running_search import CAUSAL_END_SILENCE, RunningSearch
 from tfasr.inference.searcher import Detail, Searcher
 
@@ -41,11 +40,7 @@ class Listener(abc.ABC):
 
 
 class CausalListener(Listener):
-    """The network and the search both take each frame once, as it comes.
-
-    Attributes:
-        newest: The network's outputs for the last samples.
-    """
+    """The network and the search both take each frame once, as it comes."""
 
     def __init__(
         self,
@@ -55,19 +50,17 @@ class CausalListener(Listener):
         label: Labelling = lambda result: result,
         end_silence: float | None = None,
     ) -> None:
-        self.newest: Outputs = {}
-        self._network = network
-        self._search = RunningSearch(searcher, detail, end_silence or CAUSAL_END_SILENCE)
+        self._run = CausalRun(network)
         self._label = label
-        self._state: State = {}
-        self._frames = 0
+        end_silence = end_silence or CAUSAL_END_SILENCE
+        if network.is_unbroken:
+            greedy = network.unbroken_search(end_silence)
+            self._search: RunningSearch = UtteranceSearch(searcher, detail, greedy)
+        else:
+            self._search = RunningSearch(searcher, detail, end_silence)
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
-        self.newest, self._state = self._network.advance(samples, self._state)
-        first = self._frames
-        self._frames += len(self.newest[self._network.model.main_head])
-        piece = Piece(self.newest, np.arange(first, self._frames))
-        return list(map(self._label, self._search.advance(piece)))
+        return list(map(self._label, self._search.advance(self._run.advance(samples))))
 
     def partial(self) -> str:
         return self._search.partial()
@@ -76,4 +69,5 @@ class CausalListener(Listener):
         return self._search.settled()
 
     def finish(self) -> list[Transcript]:
-        return list(map(self._label, self._search.finish()))
+        results = self._search.advance(self._run.finish())
+        return list(map(self._label, results + self._search.finish()))

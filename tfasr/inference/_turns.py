@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from tfasr.decoding.pieces import Outputs
-from tfasr.inference.engine import Engine, State, WrappedEngine
+from tfasr.inference.engine import Engine, Feed, State, WrappedEngine
 
 # Takes the seconds of audio in a piece. The network runs on that piece inside the context.
 Turn = Callable[[float], AbstractContextManager[object]]
@@ -28,8 +28,6 @@ class TurnTakingEngine(WrappedEngine):
         with self._turn(len(signal) / self._rate):
             return super().features(signal)
 
-    def advance(
-        self, signals: Sequence[np.ndarray], states: Sequence[State]
-    ) -> list[tuple[Outputs, State]]:
-        with self._turn(sum(map(len, signals)) / self._rate):
-            return super().advance(signals, states)
+    def advance(self, feeds: Sequence[Feed]) -> list[tuple[Outputs, State]]:
+        with self._turn(sum(len(feed.samples) for feed in feeds) / self._rate):
+            return super().advance(feeds)

@@ -8,21 +8,35 @@ import tensorflow as tf
 from tfasr._storage import PathLike
 from tfasr.decoding.pieces import Outputs
 from tfasr.decoding.transducer import Transducer
-from tfasr.inference.engine import Cleaning, State
+from tfasr.families.chunks import Arrays, Chunker
+from tfasr.inference._stacking import StackedStreams
+from tfasr.inference.engine import Cleaning, Feed, State
+from tfasr.model_store.compiled import output_name
 from tfasr.model_store.info import Inputs
 from tfasr.models import SpeechModel, load_model, streaming
 
 
 class KerasEngine:
-    """An `Engine` that computes in float32, on a GPU if there is one."""
+    """An `Engine` that computes in float32, on a GPU if there is one.
 
-    def __init__(self, model: SpeechModel) -> None:
+    `chunker` is that of an encoder that takes its recordings in chunks.
+    """
+
+    def __init__(self, model: SpeechModel, chunker: Chunker | None = None) -> None:
         self._model = model
         vector = tf.TensorSpec([None])
         signal = tf.TensorSpec([None, *model.frontend.signal_shape])
         self._encode = tf.function(self._traced, input_signature=[signal, vector], autograph=False)
         self._features = tf.function(model.frontend.features, input_signature=[signal])
-        if not model.why_no_streaming():
+        self._streams = None
+        if chunker:
+            specs = {
+                name: tf.TensorSpec([None if n < 0 else n for n in shape], values.dtype)
+                for name, (shape, values) in chunker.example().items()
+            }
+            run = tf.function(self._traced_chunks, input_signature=[specs], autograph=False)
+            self._streams = StackedStreams(chunker, lambda x: _arrays(run(x)), model.info(), 1)
+        elif not model.why_no_streaming():
             self._advance = tf.function(
                 lambda samples, state: streaming.advance(model, samples, state),
                 input_signature=[vector, streaming.state_spec(model)],
@@ -35,11 +49,11 @@ class KerasEngine:
     def features(self, signal: np.ndarray) -> np.ndarray:
         return np.asarray(self._features(signal))
 
-    def advance(
-        self, signals: Sequence[np.ndarray], states: Sequence[State]
-    ) -> list[tuple[Outputs, State]]:
+    def advance(self, feeds: Sequence[Feed]) -> list[tuple[Outputs, State]]:
+        if self._streams:
+            return self._streams.advance(feeds)
         results = []
-        for samples, state in zip(signals, states, strict=True):
+        for samples, state, *_ in feeds:
             parts = list(state.values()) or streaming.initial_state(self._model)
             outputs, (unused, *layers) = self._advance(samples, parts)
             named = {f"layer_{number}": layer for number, layer in enumerate(layers)}
@@ -60,8 +74,14 @@ class KerasEngine:
             )
         return self._model.head_outputs(frames)
 
+    def _traced_chunks(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        rows, outputs = self._model.encoder.encode_chunks(inputs)
+        for number, head in enumerate(self._model.heads.values()):
+            outputs[output_name(number)] = head.for_search(head(rows[None])[0])
+        return dict(outputs)
 
-def _arrays(tensors: dict[str, tf.Tensor]) -> dict[str, np.ndarray]:
+
+def _arrays(tensors: dict[str, tf.Tensor]) -> Arrays:
     return {name: tensor.numpy() for name, tensor in tensors.items()}
 
 

@@ -6,27 +6,49 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfasr.decoding.pieces import Outputs
-from tfasr.inference.engine import State
+from tfasr.families.chunks import Arrays, Chunker
+from tfasr.inference._stacking import CALLS_AT_ONCE, StackedStreams
+from tfasr.inference.engine import Feed, State
 from tfasr.litert.runner import NetworkFile, Runner
 from tfasr.model_store.compiled import output_name
 from tfasr.model_store.info import ModelInfo, TransducerInfo
 
 
 class LiteRtEngine:
-    """An `Engine` for LiteRT files: the `encoder` and, for a transducer, the `decoder`."""
+    """An `Engine` for LiteRT files: the `encoder` and, for a transducer, the `decoder`.
 
-    def __init__(self, model: ModelInfo, files: Mapping[str, NetworkFile], threads: int) -> None:
+    Args:
+        chunker: That of an encoder that takes its recordings in chunks.
+
+    Attributes:
+        runs_at_once: How many calls it can work on at the same time.
+    """
+
+    def __init__(
+        self,
+        model: ModelInfo,
+        files: Mapping[str, NetworkFile],
+        threads: int,
+        chunker: Chunker | None = None,
+    ) -> None:
         self._model = model
         self._runners = {part: Runner(file, threads) for part, file in files.items()}
         self.runs_at_once = self._runners["encoder"].runs_at_once
+        self._streams = None
+        if chunker:
+            self._streams = StackedStreams(chunker, self._run_chunks, model, self.runs_at_once)
+            self.runs_at_once = CALLS_AT_ONCE
 
     def encode(self, signals: Sequence[np.ndarray], mean: np.ndarray) -> list[Outputs]:
         return [self._encode(signal, mean) for signal in signals]
 
-    def advance(
-        self, signals: Sequence[np.ndarray], states: Sequence[State]
-    ) -> list[tuple[Outputs, State]]:
-        return list(map(self._advance, signals, states))
+    def advance(self, feeds: Sequence[Feed]) -> list[tuple[Outputs, State]]:
+        if self._streams:
+            return self._streams.advance(feeds)
+        return [self._advance(feed.samples, feed.state) for feed in feeds]
+
+    def _run_chunks(self, inputs: Arrays) -> Arrays:
+        return self._runners["encoder"].run("chunks", **inputs)
 
     def _encode(self, signal: np.ndarray, mean: np.ndarray) -> Outputs:
         inputs = {"signal": self._padded(signal)}

@@ -11,6 +11,7 @@ from tfasr._errors import InputError, UnusableNetwork
 from tfasr._frameworks import require_tensorflow
 from tfasr._storage import PathLike
 from tfasr.families import family_of_encoder
+from tfasr.families.chunks import Chunker
 from tfasr.inference.engine import Cleaning
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.network import Network
@@ -30,10 +31,13 @@ Files = Mapping[str, NetworkFile]
 Loaded = TypeVar("Loaded")
 
 
-def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0) -> Network:
+def load_network(
+    directory: PathLike, *, engine: str = "auto", threads: int = 0, look_ahead: float | None = None
+) -> Network:
     """`auto` is LiteRT where the directory has a compiled network, and Keras otherwise.
 
-    `threads` is the number of cores to use; 0 is all of them.
+    `threads` is the number of cores to use; 0 is all of them. `look_ahead` is in seconds, for a
+    model that lets it be chosen.
     """
     if engine not in ENGINES:
         raise InputError(f"engine must be one of {', '.join(ENGINES)}; got {engine!r}.")
@@ -44,11 +48,13 @@ def load_network(directory: PathLike, *, engine: str = "auto", threads: int = 0)
         raise InputError(
             f"{directory} holds a frame-level DNN. Use tfasr_forward or tfasr_enhance with it."
         )
-    if network := _under_litert(stored, engine, partial(compiled_network, stored, threads=threads)):
+    chunker = _chunker(stored, look_ahead)
+    compiled = partial(compiled_network, stored, threads=threads, chunker=chunker)
+    if network := _under_litert(stored, engine, compiled):
         return network
     from tfasr.models.directory import load_speech_model
 
-    return keras_network(load_speech_model(directory), threads)
+    return keras_network(load_speech_model(directory), threads, chunker)
 
 
 def load_enhancer(directory: PathLike) -> tuple[Inputs, Cleaning]:
@@ -78,20 +84,47 @@ def compiled_enhancer(
 
 
 def compiled_network(
-    stored: StoredModel, compiled: CompiledNetwork, threads: int = 0, *, files: Files | None = None
+    stored: StoredModel,
+    compiled: CompiledNetwork,
+    threads: int = 0,
+    *,
+    files: Files | None = None,
+    chunker: Chunker | None = None,
 ) -> Network:
     """A compiled network of the model, wherever it lies. Without `files`, its own are mapped."""
     model, threads = compiled.model_info(stored), threads or available_cores()
-    engine = LiteRtEngine(model, files or compiled.files, threads)
-    return Network(model, engine, threads, family_of_encoder(stored.description["encoder"]))
+    chunker = chunker or _chunker(stored, None)
+    engine = LiteRtEngine(model, files or compiled.files, threads, chunker)
+    family = family_of_encoder(stored.description["encoder"])
+    return Network(model, engine, threads, family, chunker)
 
 
-def keras_network(model: "SpeechModel", threads: int = 0) -> Network:
+def keras_network(
+    model: "SpeechModel", threads: int = 0, chunker: Chunker | None = None
+) -> Network:
     """The network of a Keras model that is in memory."""
     from tfasr.inference.keras_engine import KerasEngine
 
     family = getattr(model.encoder, "family", None)
-    return Network(model.info(), KerasEngine(model), threads or available_cores(), family)
+    if family and family.chunker and not chunker:
+        chunker = family.chunker(model.encoder.architecture, None)
+    engine = KerasEngine(model, chunker)
+    return Network(model.info(), engine, threads or available_cores(), family, chunker)
+
+
+def _chunker(stored: StoredModel, look_ahead: float | None) -> Chunker | None:
+    """Returns the chunker of a model that has one. No other has a look-ahead to choose."""
+    with stored.reporting_damage():
+        described = stored.description["encoder"]
+        family = family_of_encoder(described)
+        architecture = family and family.architecture_of(described)
+    if family and family.chunker:
+        return family.chunker(architecture, look_ahead)
+    if look_ahead is not None:
+        raise InputError(
+            f"{stored.directory} has no look_ahead to choose. Only a Nemotron model has one."
+        )
+    return None
 
 
 def _under_litert(stored: StoredModel, engine: str, load: Callable[..., Loaded]) -> Loaded | None:

@@ -16,11 +16,13 @@ from tfasr.audio.planning import Plan, Window, plan_windows
 from tfasr.audio.reading import read_blocks
 from tfasr.audio.sources import Audio, AudioSource
 from tfasr.decoding.pieces import Outputs, Piece, continuation
+from tfasr.decoding.transducer.unbroken import UnbrokenSearch
+from tfasr.families.chunks import Chunker
 from tfasr.families.family import Family
 from tfasr.families.window_rules import usual_rules
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.inference._parallel import ordered_map
-from tfasr.inference.engine import Engine, State
+from tfasr.inference.engine import Engine, Feed, State, concatenated
 from tfasr.inference.heads import Head, head_of
 from tfasr.model_store.info import ModelInfo
 
@@ -34,15 +36,25 @@ class Network:
     Attributes:
         threads: How many it uses for one recording.
         language: The language that the user has named, if the model states that it knows it.
+        is_unbroken: Whether it is a transducer that was trained to stream, so that its search
+            runs on through every pause.
     """
 
     def __init__(
-        self, model: ModelInfo, engine: Engine, threads: int = 1, family: Family | None = None
+        self,
+        model: ModelInfo,
+        engine: Engine,
+        threads: int = 1,
+        family: Family | None = None,
+        chunker: Chunker | None = None,
     ) -> None:
         self.model = model
         self.engine = engine
         self.threads = threads
         self.rules = (family.window_rules if family else usual_rules)(model)
+        self.is_unbroken = chunker is not None
+        if chunker:
+            self.rules = replace(self.rules, languages=chunker.languages)
         self.language: str | None = None
         self._heads: dict[tuple[str, str | None], Head] = {}
 
@@ -60,7 +72,8 @@ class Network:
 
     def head(self, name: str | None = None) -> Head:
         """Returns the head with this name, or else the main one."""
-        key = name or self.model.main_head, self.language
+        # A network that is told the language needs no head that is held to its script.
+        key = name or self.model.main_head, None if self.is_unbroken else self.language
         if key not in self._heads:
             self._heads[key] = head_of(self.model, self.engine, *key)
         return self._heads[key]
@@ -76,7 +89,8 @@ class Network:
             find_speech: Whether the pauses of a long recording are shortened.
         """
         if self.model.can_stream:
-            yield from self._streamed(blocks)
+            pieces = self._streamed(blocks)
+            yield from self.unbroken_search().utterances(pieces) if self.is_unbroken else pieces
             return
         inputs, plan = self.model.inputs, self.rules.plan
         plan = plan if find_speech else Plan(plan.window_seconds)
@@ -86,9 +100,9 @@ class Network:
             return window, self.run_window(window, mean)
 
         previous = None
-        for window, pieces in ordered_map(run, windows, self.threads):
+        for window, own_pieces in ordered_map(run, windows, self.threads):
             end = window.kept.stop and int(window.positions[window.kept.stop])
-            added = continuation(pieces, previous, end)
+            added = continuation(own_pieces, previous, end)
             previous = added[-1] if added else previous
             yield from added
 
@@ -103,23 +117,29 @@ class Network:
             pieces = [runs.piece(*part) for part in runs.parts_of_one_level(window)]
         return [replace(piece, positions=window.positions[piece.positions]) for piece in pieces]
 
-    def advance(self, samples: np.ndarray, state: State) -> tuple[Outputs, State]:
-        """Runs a causal network on the next samples. The first state is empty."""
-        return self.engine.advance([checked_samples(samples)], [state])[0]
+    def unbroken_search(self, end_silence: float | None = None) -> UnbrokenSearch:
+        """Returns the greedy search of one recording. `end_silence` is for a live one."""
+        return UnbrokenSearch(
+            self.engine.transducer(head := self.model.main_head),
+            head,
+            self.model.heads[head].units.spellings,
+            self.model.frame_seconds,
+            end_silence,
+        )
 
     def run(self, audio: Audio | np.ndarray, mean: Sequence[float] = ()) -> Outputs:
         """Returns the network's own outputs for every frame, without a family's repairs."""
         inputs, blocks = self.model.inputs, self.blocks(audio)
         if self.model.can_stream:
-            return _concatenated([piece.outputs for piece in self._streamed(blocks)])
+            return concatenated([piece.outputs for piece in self._streamed(blocks)])
         runs = _Runs(self, np.array(mean, np.float32))
 
         def kept_frames(window: Window) -> Outputs:
-            outputs = _concatenated([part for part, _, _ in runs.parts_of_one_level(window)])
+            outputs = concatenated([part for part, _, _ in runs.parts_of_one_level(window)])
             return {name: frames[window.kept] for name, frames in outputs.items()}
 
         windows = plan_windows(blocks, inputs.rate, inputs.hop, Plan(inputs.window_seconds))
-        return _concatenated(list(ordered_map(kept_frames, windows, self.threads)))
+        return concatenated(list(ordered_map(kept_frames, windows, self.threads)))
 
     def frame_log_probs(self, name: str, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Yields `Head.frame_log_probs` for each frame of a recording, in parts."""
@@ -155,13 +175,33 @@ class Network:
         return read_blocks(audio, sample_rate=inputs.rate)
 
     def _streamed(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
-        state: State = {}
-        done = 0
-        for block in itertools.chain([np.zeros(0)], blocks):  # No audio still gives empty outputs.
-            outputs, state = self.advance(block, state)
-            count = len(outputs[self.model.main_head])
-            yield Piece(outputs, np.arange(done, done + count))
-            done += count
+        run = CausalRun(self)
+        yield from map(run.advance, blocks)
+        yield run.finish()
+
+
+class CausalRun:
+    """A causal network on one recording. A shallow copy goes on from the same point by itself."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._state: State = {}
+        self._num_frames = 0
+
+    def advance(self, samples: np.ndarray) -> Piece:
+        """Returns the frames that the next samples complete."""
+        return self._run(checked_samples(samples), is_last=False)
+
+    def finish(self) -> Piece:
+        """Ends the recording, and returns any frames that have waited for later samples."""
+        return self._run(np.zeros(0, np.float32), is_last=True)
+
+    def _run(self, samples: np.ndarray, *, is_last: bool) -> Piece:
+        network, first = self._network, self._num_frames
+        feed = Feed(samples, self._state, is_last, network.language)
+        [(outputs, self._state)] = network.engine.advance([feed])
+        self._num_frames += len(outputs[network.model.main_head])
+        return Piece(outputs, np.arange(first, self._num_frames))
 
 
 @dataclass(frozen=True)
@@ -205,10 +245,6 @@ class _Runs:
                 }
             positions = np.minimum(start + np.arange(len(outputs[self.model.main_head])), count - 1)
             yield outputs, positions, None if window.kept.start and not start else ()
-
-
-def _concatenated(parts: Sequence[Outputs]) -> Outputs:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:

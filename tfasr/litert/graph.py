@@ -1,8 +1,8 @@
 """Builds a LiteRT graph operator by operator, from NumPy weights.
 
 TensorFlow's converter needs several times a model's size in memory, and surrounds each layer with
-shape arithmetic that XNNPACK cannot run. A large network is therefore written directly. Each
-tensor has at most one axis of unknown length, which is -1, apart from attention's scores.
+shape arithmetic that XNNPACK cannot run. A large network is therefore written directly. An
+axis of unknown length is -1, and a tensor can be reshaped only to a shape with at most one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -63,6 +63,11 @@ class Tensor:
     def reshape(self, *shape: int) -> "Tensor":
         """The same values in a shape with at most one -1."""
         return self.graph.apply("RESHAPE", [self, self.graph.integers(shape)], shape)
+
+    def with_axis(self, axis: int) -> "Tensor":
+        """The same values with a new axis of length 1."""
+        shape = (*self.shape[:axis], 1, *self.shape[axis:])
+        return self.graph.apply("EXPAND_DIMS", [self, self.graph.integers(axis)], shape)
 
     def transpose(self, *order: int) -> "Tensor":
         """Puts the axes in this order."""
@@ -191,11 +196,13 @@ class Graph:
         self._operator("SPLIT", [self.integers(len(shape) - 1), tensor], parts, options)
         return parts
 
-    def concatenate(self, tensors: Sequence[Tensor]) -> Tensor:
-        """Joins tensors along their last axis."""
+    def concatenate(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        """Joins tensors along an axis."""
         options = schema.ConcatenationOptionsT()
-        options.axis = len(tensors[0].shape) - 1
-        shape = (*tensors[0].shape[:-1], sum(tensor.shape[-1] for tensor in tensors))
+        shape = list(tensors[0].shape)
+        options.axis = axis % len(shape)
+        lengths = [tensor.shape[axis] for tensor in tensors]
+        shape[axis] = -1 if -1 in lengths else sum(lengths)
         return self.apply("CONCATENATION", tensors, shape, options)
 
     def finish(self, name: str, outputs: dict[str, Tensor]) -> None:

@@ -30,9 +30,9 @@ def convolution(
     *,
     exact: bool = True,
 ) -> Tensor:
-    """Convolves `[1, height, width, channels]` with `[height, width, inputs, outputs]`, unpadded.
+    """Convolves `[batch, height, width, channels]` with `[height, width, inputs, outputs]`.
 
-    Fewer inputs than channels make it a grouped convolution.
+    There is no padding. Fewer inputs than channels make it a grouped convolution.
     """
     graph = planes.graph
     weights = kernel.transpose(3, 0, 1, 2)
@@ -115,4 +115,4 @@ def _convolved_shape(
         length if length < 0 else (length - size) // stride + 1
         for length, size, stride in zip(planes.shape[1:3], sizes, strides, strict=True)
     )
-    return 1, height, width, channels
+    return planes.shape[0], height, width, channels

@@ -70,6 +70,11 @@ class HeadInfo:
     log_prior: np.ndarray
     transducer: TransducerInfo | None = None
 
+    @property
+    def output_width(self) -> int:
+        """The numbers that the head gives for each frame."""
+        return self.transducer.width if self.transducer else self.units.num_classes
+
 
 @dataclass(frozen=True)
 class ModelInfo:

@@ -157,8 +157,9 @@ class SpeechModel(Model):
         frontend = self.frontend
         is_waveform = not frontend.frame_shape
         span = frontend.geometry[0]
+        takes_chunks = False
         if isinstance(self.encoder, PretrainedEncoder):
-            span = self.encoder.architecture.span
+            span, takes_chunks = self.encoder.architecture.span, bool(self.encoder.family.chunker)
         inputs = Inputs(
             rate=frontend.rate,
             hop=self.hop,
@@ -167,13 +168,13 @@ class SpeechModel(Model):
             feature_width=frontend.signal_shape[0] if frontend.signal_shape else 0,
             feature_geometry=None if is_waveform else frontend.geometry,
             normalization="waveform" if is_waveform else frontend.config.normalization,
-            why_no_streaming=self.why_no_streaming(),
+            why_no_streaming="" if takes_chunks else self.why_no_streaming(),
         )
         heads = {name: head.info() for name, head in self.heads.items()}
         return ModelInfo(inputs, heads, self.lexicon, self.uppercase)
 
     def why_no_streaming(self) -> str:
-        """Empty if the model can take a recording piece by piece."""
+        """Empty if the Keras model keeps its own state, to take a recording piece by piece."""
         if not (isinstance(self.encoder, Encoder) and self.encoder.can_stream):
             return "it looks at future frames. Train a built-in encoder with --causal"
         if self.frontend.signal_shape:

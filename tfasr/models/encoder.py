@@ -122,6 +122,10 @@ class PretrainedEncoder(LayeredEncoder):
         """An encoder to copy this one's weights into. The arguments are as in `FineTuneConfig`."""
         raise NotImplementedError
 
+    def encode_chunks(self, inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """Returns the `[rows, width]` frames and the other outputs, if the family has a chunker."""
+        raise NotImplementedError
+
     def layers_to_keep(self, knows_language: Callable[[], bool] | None) -> int:
         """How many blocks are useful if all are frozen.
 

@@ -23,6 +23,11 @@ class Step(NamedTuple):
     duration: int
     logits: np.ndarray
 
+    @property
+    def score(self) -> float:
+        """The log probability of the token."""
+        return -float(np.log(np.exp(self.logits - self.logits[self.token]).sum()))
+
 
 class GreedyPath:
     """Walks through frames that come in any number of pieces, after the tokens of `history`."""
@@ -72,11 +77,11 @@ class TransducerGreedySearch:
 
     def advance(self, frames: np.ndarray) -> None:
         """Takes the encoder's next `[time, width]` frames."""
-        for frame, token, duration, logits in self._path.steps(frames):
-            if token:
-                self._found.tokens.append(token)
-                self._found.frames.append((frame, frame + max(duration, 1)))
-                self._found.scores.append(-float(np.log(np.exp(logits - logits[token]).sum())))
+        for step in self._path.steps(frames):
+            if step.token:
+                self._found.tokens.append(step.token)
+                self._found.frames.append((step.frame, step.frame + max(step.duration, 1)))
+                self._found.scores.append(step.score)
 
     def best(self) -> Hypothesis:
         """The result for the frames so far."""

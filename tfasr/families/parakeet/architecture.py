@@ -1,6 +1,7 @@
 """The sizes of a Parakeet model, and the constants that all of them share."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _KNEE_HERTZ = 1000.0
 _KNEE_MEL = 15.0
 _LOG_HERTZ_PER_MEL = np.log(6.4) / 27
 
+Length = TypeVar("Length", int, Any)  # A number, or an array or tensor of them.
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -24,7 +27,11 @@ class Architecture:
         subsampling_layers: Each of them halves the number of frames and of bands.
         new_layers: Narrow convolutional blocks on top, which adaptation adds for a new language.
         upsampling: The frames that those make of each frame of the Conformer blocks.
+        is_causal: Whether the convolutions see only earlier frames. The depthwise one then has a
+            layer norm after it, in place of a batch norm.
     """
+
+    is_causal: ClassVar[bool] = False
 
     sample_rate: int
     frame_size: int
@@ -63,11 +70,33 @@ class Architecture:
         before = self.fft_size // 2 - (self.fft_size - self.frame_size) // 2
         return before, self.frame_size - self.frame_shift - before
 
+    @property
+    def subsampling_padding(self) -> tuple[int, int]:
+        """The zeros before and after the frames, and the bands, of each subsampling layer."""
+        before = SUBSAMPLING_KERNEL_SIZE - 1 if self.is_causal else SUBSAMPLING_KERNEL_SIZE // 2
+        return before, SUBSAMPLING_KERNEL_SIZE // 2
+
+    @property
+    def subsampled_bands(self) -> int:
+        """The bands that are left after the last subsampling layer."""
+        bands = self.num_mel_bins
+        for _ in range(self.subsampling_layers):
+            bands = self.halved(bands)
+        return bands
+
+    def halved(self, length: Length) -> Length:
+        """Returns the frames, or the bands, that a subsampling layer makes of so many."""
+        return (length + sum(self.subsampling_padding) - SUBSAMPLING_KERNEL_SIZE) // 2 + 1
+
+    def window(self) -> np.ndarray:
+        """Returns the `[frame_size]` Hann window."""
+        return np.hanning(self.frame_size)
+
     def fourier_basis(self) -> np.ndarray:
         """`[frame_size, 2 * bins]`: Hann-windowed cosines, and then sines."""
         bins = np.arange(self.fft_size // 2 + 1)
         angles = 2 * np.pi / self.fft_size * np.outer(np.arange(self.frame_size), bins)
-        return np.hanning(self.frame_size)[:, None] * np.hstack([np.cos(angles), np.sin(angles)])
+        return self.window()[:, None] * np.hstack([np.cos(angles), np.sin(angles)])
 
     def mel_filters(self) -> np.ndarray:
         """`[bins, num_mel_bins]` triangles of equal area, evenly spaced on Slaney's scale."""
@@ -80,6 +109,12 @@ class Architecture:
         hertz = np.fft.rfftfreq(self.fft_size, 1 / self.sample_rate)[:, None]
         triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre))
         return np.maximum(triangles, 0) * 2 / (high - low)
+
+    def position_encodings(self, distances: np.ndarray) -> np.ndarray:
+        """Returns `[distances, width]` sines and cosines of how far keys lie before queries."""
+        angles = np.outer(distances, self.position_frequencies())
+        pairs = np.stack([np.sin(angles), np.cos(angles)], axis=2)
+        return pairs.reshape(len(angles), -1).astype(np.float32)
 
     def position_frequencies(self) -> np.ndarray:
         """`[width / 2]` angles for each frame of distance. A sine and then a cosine encode each."""

@@ -42,7 +42,6 @@ _FRONTEND_DEFAULTS = {
     "preemphasis": 0.97,
 }
 _TRANSDUCER_DEFAULTS = {
-    "vocab_size": 8193,
     "decoder_hidden_size": 640,
     "num_decoder_layers": 2,
     "max_symbols_per_step": 10,
@@ -59,22 +58,35 @@ _ONLY_FOR_TRAINING = re.compile(r".*\.num_batches_tracked")
 
 def check(source: Source) -> None:
     """Refuses a variant that tfasr cannot run."""
-    _architecture(source)
+    read_architecture(source)
     if not _is_ctc(source):
-        _transducer_layer(source)
+        transducer_layer(source)
 
 
 def convert(source: Source) -> Converted:
     """The encoder and its one head, which is named `text`."""
-    architecture = _architecture(source)
-    order, units = _classes(source)
+    architecture = read_architecture(source)
+    if _is_ctc(source):
+        count = with_defaults(source, source.config, {"vocab_size": 1025})["vocab_size"]
+        blank = source.config.get("pad_token_id", 1024)
+    else:
+        count = with_defaults(source, source.config, {"vocab_size": 8193})["vocab_size"]
+        blank = source.config.get("blank_token_id", 8192)
     renaming = Renaming(source.weights(), source.name)
+    return convert_weights(source, renaming, architecture, count, blank)
+
+
+def convert_weights(
+    source: Source, renaming: Renaming, architecture: Architecture, num_classes: int, blank: int
+) -> Converted:
+    """Takes the encoder and the head from `renaming`, which must have no other weights left."""
+    order, units = _classes(source, num_classes, blank)
     weights.add_encoder(renaming, architecture, _encoder_config(source))
     if _is_ctc(source):
         layer = {"class": "head"}
         weights.add_ctc_head(renaming, "heads/text", architecture.width, order)
     else:
-        layer = _transducer_layer(source)
+        layer = transducer_layer(source)
         weights.add_transducer_head(renaming, "heads/text", architecture.width, order, layer)
     renaming.check_all_used(_ONLY_FOR_TRAINING)
     heads = {"text": (units, layer)}
@@ -91,7 +103,8 @@ def _encoder_config(source: Source) -> dict[str, Any]:
     return with_defaults(source, config, _ENCODER_DEFAULTS)
 
 
-def _architecture(source: Source) -> Architecture:
+def read_architecture(source: Source) -> Architecture:
+    """Returns the sizes of the encoder and its front end, or refuses them."""
     config = _encoder_config(source)
     frontend = with_defaults(source, preprocessor_config(source), _FRONTEND_DEFAULTS)
     architecture = Architecture(
@@ -129,7 +142,7 @@ def _architecture(source: Source) -> Architecture:
     return architecture
 
 
-def _transducer_layer(source: Source) -> dict[str, Any]:
+def transducer_layer(source: Source) -> dict[str, Any]:
     """The settings of the head. Without durations, it is a plain RNN-T."""
     check_choices(source, source.config, {"hidden_act": ("relu",)})
     config = with_defaults(source, source.config, _TRANSDUCER_DEFAULTS)
@@ -148,14 +161,8 @@ def _transducer_layer(source: Source) -> dict[str, Any]:
     }
 
 
-def _classes(source: Source) -> tuple[list[int], Tokens]:
+def _classes(source: Source, count: int, blank: int) -> tuple[list[int], Tokens]:
     """The source's classes with the blank first, and what they stand for."""
-    if _is_ctc(source):
-        count = with_defaults(source, source.config, {"vocab_size": 1025})["vocab_size"]
-        blank = source.config.get("pad_token_id", 1024)
-    else:
-        count = with_defaults(source, source.config, _TRANSDUCER_DEFAULTS)["vocab_size"]
-        blank = source.config.get("blank_token_id", 8192)
     if blank not in range(count):
         raise InputError(f"The blank of {source.name} is not among its {count} classes.")
     content = json.dumps(source.document("tokenizer.json"), ensure_ascii=False)

@@ -1,5 +1,7 @@
 """How Parakeet turns a waveform into frames: log mel features, and convolutions over them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -17,7 +19,10 @@ _STRIDE = 2
 
 
 class LogMelFeatures(Layer):
-    """Maps `[batch, samples]` to `[batch, time, bands]`, with each band normalised over time."""
+    """Maps `[batch, samples]` to `[batch, time, bands]`.
+
+    Each band is normalised over time, unless the architecture is causal.
+    """
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(dtype="float32")
@@ -25,14 +30,28 @@ class LogMelFeatures(Layer):
 
     def call(self, waveforms: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         architecture = self.architecture
-        logs = self._log_energies(self._emphasised(waveforms, lengths))
+        emphasised = self._emphasised(waveforms, lengths)
+        logs = self.log_energies(tf.pad(emphasised, [(0, 0), architecture.frame_padding]))
         lengths = tf.where(lengths < architecture.span, 0, lengths // architecture.frame_shift)
+        if architecture.is_causal:
+            return logs, lengths
 
         counts = tf.cast(tf.maximum(lengths, 2), tf.float32)[:, None, None]
         means = tf.reduce_sum(without_padding(logs, lengths), axis=1, keepdims=True) / counts
         centred = without_padding(logs - means, lengths)
         variances = tf.reduce_sum(tf.square(centred), axis=1, keepdims=True) / (counts - 1)
         return centred / (tf.sqrt(variances) + DEVIATION_FLOOR), lengths
+
+    def log_energies(self, emphasised: tf.Tensor) -> tf.Tensor:
+        """Maps `[batch, samples]` to `[batch, time, bands]`, for the frames that fit."""
+        architecture = self.architecture
+        samples = tf.expand_dims(emphasised, 2)  # LiteRT cannot add this axis by slicing.
+        frames = patches(samples, architecture.frame_size, architecture.frame_shift)
+        window = architecture.window().astype(np.float32)
+        spectra = spectrum(as_rows(frames) * window, architecture.fft_size)
+        powers = tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
+        energies = tf.matmul(powers, architecture.mel_filters().astype(np.float32))
+        return shaped_like(frames, tf.math.log(energies + ENERGY_FLOOR))
 
     def _emphasised(self, waveforms: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """The padding becomes 0, and grows until there is at least one frame."""
@@ -41,41 +60,45 @@ class LogMelFeatures(Layer):
         emphasised = padded[:, 1:] - self.architecture.preemphasis * padded[:, :-1]
         return tf.where(tf.sequence_mask(lengths, tf.shape(emphasised)[1]), emphasised, 0.0)
 
-    def _log_energies(self, waveforms: tf.Tensor) -> tf.Tensor:
-        architecture = self.architecture
-        padded = tf.pad(waveforms, [(0, 0), architecture.frame_padding])
-        samples = tf.expand_dims(padded, 2)  # LiteRT cannot add this axis by slicing.
-        frames = patches(samples, architecture.frame_size, architecture.frame_shift)
-        window = np.hanning(architecture.frame_size).astype(np.float32)
-        spectra = spectrum(as_rows(frames) * window, architecture.fft_size)
-        powers = tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
-        energies = tf.matmul(powers, architecture.mel_filters().astype(np.float32))
-        return shaped_like(frames, tf.math.log(energies + ENERGY_FLOOR))
-
 
 class Subsampling(Layer):
-    """Each convolution halves the number of frames and of bands, rounding up."""
+    """Each convolution halves the number of frames and of bands."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
+        self.architecture = architecture
         channels, size = architecture.subsampling_channels, SUBSAMPLING_KERNEL_SIZE
         self.kernel = self.add_weight(
             shape=(size, size, 1, channels), initializer="zeros", name="kernel"
         )
         self.bias = self.add_weight(shape=(channels,), initializer="zeros", name="bias")
         self.separable = [_Separable(channels) for _ in range(architecture.subsampling_layers - 1)]
-        bands = architecture.num_mel_bins >> architecture.subsampling_layers
+        bands = architecture.subsampled_bands
         self.projection = Projection(bands * channels, architecture.width, initializer="zeros")
 
     def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        planes = _with_margins(tf.expand_dims(features, 3), lengths)
+        architecture, by_layer = self.architecture, [lengths]
+        for _ in range(architecture.subsampling_layers):
+            by_layer.append(tf.where(lengths > 0, architecture.halved(by_layer[-1]), 0))
+
+        def with_margins(planes: tf.Tensor, layer: int) -> tf.Tensor:
+            valid = tf.sequence_mask(by_layer[layer], tf.shape(planes)[1])[:, :, None, None]
+            planes = tf.where(valid, planes, tf.zeros([], planes.dtype))
+            padding = architecture.subsampling_padding
+            return tf.pad(planes, [(0, 0), padding, padding, (0, 0)])
+
+        return self.convolve(features, with_margins), by_layer[-1]
+
+    def convolve(
+        self, features: tf.Tensor, with_margins: Callable[[tf.Tensor, int], tf.Tensor]
+    ) -> tf.Tensor:
+        """Returns the frames. `with_margins` pads the input of the layer with a given number."""
+        planes = with_margins(tf.expand_dims(features, 3), 0)
         planes = tf.nn.relu(conv2d(planes, self.kernel.value, (_STRIDE, _STRIDE)) + self.bias)
-        lengths = _halved(lengths)
-        for layer in self.separable:
-            planes = layer(_with_margins(planes, lengths))
-            lengths = _halved(lengths)
+        for number, layer in enumerate(self.separable, 1):
+            planes = layer(with_margins(planes, number))
         rows = tf.reshape(planes, [-1, self.projection.kernel.shape[0]])
-        return shaped_like(planes, self.projection(rows)), lengths
+        return shaped_like(planes, self.projection(rows))
 
 
 class _Separable(Layer):
@@ -93,15 +116,3 @@ class _Separable(Layer):
         mixed = tf.nn.depthwise_conv2d(planes, tf.expand_dims(self.taps, 3), strides, "VALID")
         rows = self.projection(as_rows(mixed) + self.bias)
         return tf.reshape(rows, [tf.shape(mixed)[0], tf.shape(mixed)[1], *mixed.shape[2:]])
-
-
-def _with_margins(planes: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """Puts zeros in the padding of `[batch, time, bands, channels]`, and around its planes."""
-    valid = tf.sequence_mask(lengths, tf.shape(planes)[1])[:, :, None, None]
-    margin = [SUBSAMPLING_KERNEL_SIZE // 2] * 2
-    planes = tf.where(valid, planes, tf.zeros([], planes.dtype))
-    return tf.pad(planes, [[0, 0], margin, margin, [0, 0]])
-
-
-def _halved(lengths: tf.Tensor) -> tf.Tensor:
-    return (lengths + _STRIDE - 1) // _STRIDE

@@ -1,7 +1,7 @@
 """Parakeet's front end and encoder in Keras. `graph.py` is the same for LiteRT."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import keras
 import numpy as np
@@ -14,7 +14,7 @@ from tfasr.families.parakeet.convolutions import LogMelFeatures, Subsampling
 from tfasr.families.parakeet.new_layers import NewLayers
 from tfasr.models.encoder import Encoded, PretrainedEncoder
 from tfasr.models.layers import Layer, Projection, as_rows, is_fused, random_spans, shaped_like
-from tfasr.models.transformer import LayerNorm, mix_values, split_heads
+from tfasr.models.transformer import LayerNorm, mix_values
 from tfasr.ops.layers import depthwise_conv, without_padding
 
 _DROPOUT = 0.1
@@ -37,7 +37,7 @@ class Parakeet(PretrainedEncoder):
         self.features = LogMelFeatures(architecture)
         self.masking = _Masking(mask_share)
         self.subsampling = Subsampling(architecture)
-        self.blocks = [_Block(architecture) for _ in range(architecture.num_layers)]
+        self.blocks = [Block(architecture) for _ in range(architecture.num_layers)]
         self.new_layers = NewLayers(architecture) if architecture.new_layers else None
 
     def entry_layers(self) -> list[Layer]:
@@ -103,21 +103,42 @@ class _Masking(Layer):
         return tf.where(is_masked, tf.zeros([], features.dtype), features)
 
 
-class _Block(Layer):
+class Context(Protocol):
+    """What a block may see, where that is not simply its whole input.
+
+    Attributes:
+        key_costs: These are added to the `[batch, heads, time, keys]` scores of attention.
+    """
+
+    key_costs: tf.Tensor
+
+    def with_past(self, frames: tf.Tensor, name: str) -> tf.Tensor:
+        """Puts the earlier frames of a layer in front of its `[batch, time, width]` new ones."""
+
+
+class Block(Layer):
+    """A Conformer block."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         width = architecture.width
         self.first_half = _FeedForward(width, architecture.inner_width)
         self.attention = _RelativeAttention(architecture)
-        self.convolution = _Convolution(width, architecture.kernel_size)
+        self.convolution = _Convolution(architecture)
         self.second_half = _FeedForward(width, architecture.inner_width)
         self.norm = LayerNorm(width, NORM_FLOOR)
 
-    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self,
+        frames: tf.Tensor,
+        lengths: tf.Tensor,
+        training: bool = False,
+        context: Context | None = None,
+    ) -> tf.Tensor:
         frames = without_padding(frames, lengths)
         frames += 0.5 * self.first_half(frames, training=training)
-        frames += self.attention(frames, lengths, training=training)
-        frames += self.convolution(frames, lengths, training=training)
+        frames += self.attention(frames, lengths, training=training, context=context)
+        frames += self.convolution(frames, lengths, training=training, context=context)
         frames += 0.5 * self.second_half(frames, training=training)
         return shaped_like(frames, self.norm(as_rows(frames), training=training))
 
@@ -154,17 +175,35 @@ class _RelativeAttention(Layer):
             for name in ("content_bias", "position_bias")
         )
 
-    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self,
+        frames: tf.Tensor,
+        lengths: tf.Tensor,
+        training: bool = False,
+        context: Context | None = None,
+    ) -> tf.Tensor:
         projected = self.inputs(self.norm(as_rows(frames), training=training))
-        queries, keys, values = split_heads(frames, projected, self.num_heads)
+        queries, keys, values = tf.split(shaped_like(frames, projected), 3, axis=2)
+        if context:
+            keys = context.with_past(keys, "attention/keys")
+            values = context.with_past(values, "attention/values")
+            lengths += tf.shape(keys)[1] - tf.shape(frames)[1]
+        queries, keys, values = map(self._by_head, (queries, keys, values))
         scale = self.head_size**-0.5
         content_queries = (queries + self.content_bias[:, None]) * scale
         position_queries = (queries + self.position_bias[:, None]) * scale
         by_content = tf.matmul(content_queries, keys, transpose_b=True)
-        positions = self._positions(tf.shape(frames)[1])
+        positions = self._positions(tf.shape(keys)[2])
         by_position = _by_key(tf.matmul(position_queries, positions, transpose_b=True))
+        if context:
+            by_position += tf.cast(context.key_costs, by_position.dtype)
         mixed = mix_values(by_content + by_position, values, lengths)
         return shaped_like(frames, self.output_projection(mixed, training=training))
+
+    def _by_head(self, frames: tf.Tensor) -> tf.Tensor:
+        """Maps `[batch, time, heads * size]` to `[batch, heads, time, size]`."""
+        shape = tf.shape(frames)[0], tf.shape(frames)[1], self.num_heads, self.head_size
+        return tf.transpose(tf.reshape(frames, shape), [0, 2, 1, 3])
 
     def _positions(self, time: tf.Tensor) -> tf.Tensor:
         """`[1, heads, 2 * time - 1, size]`, for the distances from `time - 1` downwards."""
@@ -177,38 +216,48 @@ class _RelativeAttention(Layer):
 
 
 def _by_key(by_distance: tf.Tensor) -> tf.Tensor:
-    """Turns `[batch, heads, time, 2 * time - 1]` scores into `[batch, heads, time, time]`.
+    """Turns `[batch, heads, time, 2 * keys - 1]` scores into `[batch, heads, time, keys]`.
 
-    A query's scores for the keys begin one column further left than those of the query before it.
-    Lengthening each row by one cell, and cutting the rows anew, lines them up.
+    The queries are of the last frames among the keys. A query's scores for the keys begin one
+    column further left than those of the query before it. Lengthening each row by one cell, and
+    cutting the rows anew, lines them up.
     """
     batch, heads, time, distances = tf.unstack(tf.shape(by_distance), 4)
     padded = tf.pad(by_distance, [[0, 0], [0, 0], [0, 0], [1, 0]])
     flat = tf.reshape(padded, [batch, heads, time * (distances + 1)])[:, :, time:]
-    return tf.reshape(flat, [batch, heads, time, distances])[:, :, :, :time]
+    return tf.reshape(flat, [batch, heads, time, distances])[:, :, :, : (distances + 1) // 2]
 
 
 class _Convolution(Layer):
-    """The original's batch norm is folded into `taps` and `bias`."""
+    """A batch norm of the original is folded into `taps` and `bias`."""
 
-    def __init__(self, width: int, size: int) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.left = size // 2
+        width, size = architecture.width, architecture.kernel_size
+        self.left = size - 1 if architecture.is_causal else size // 2
+        self.inner_norm = LayerNorm(width, NORM_FLOOR) if architecture.is_causal else None
         self.norm = LayerNorm(width, NORM_FLOOR)
         self.gated = Projection(width, 2 * width, initializer="zeros")
         self.taps = self.add_weight(shape=(size, width), initializer="zeros", name="taps")
         self.bias = self.add_weight(shape=(width,), initializer="zeros", name="bias")
         self.projection = Projection(width, width, "linear", _DROPOUT, "zeros")
 
-    def call(self, frames: tf.Tensor, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self,
+        frames: tf.Tensor,
+        lengths: tf.Tensor,
+        training: bool = False,
+        context: Context | None = None,
+    ) -> tf.Tensor:
         projected = self.gated(self.norm(as_rows(frames), training=training))
         values, gates = tf.split(projected, 2, axis=1)
-        mixed = depthwise_conv(
-            shaped_like(frames, values * tf.sigmoid(gates)),
-            lengths,
-            self.taps.value,
-            left=self.left,
-            fused=is_fused(frames, training),
-        )
-        rows = tf.reshape(mixed, [-1, frames.shape[2]]) + self.bias
+        inputs = shaped_like(frames, values * tf.sigmoid(gates))
+        if context:
+            inputs = context.with_past(inputs, "convolution/frames")
+        past = tf.shape(inputs)[1] - tf.shape(frames)[1]
+        fused = is_fused(frames, training)
+        mixed = depthwise_conv(inputs, lengths + past, self.taps.value, left=self.left, fused=fused)
+        rows = tf.reshape(mixed[:, past:] if context else mixed, [-1, frames.shape[2]]) + self.bias
+        if self.inner_norm:
+            rows = self.inner_norm(rows, training=training)
         return shaped_like(frames, self.projection(rows * tf.sigmoid(rows), training=training))

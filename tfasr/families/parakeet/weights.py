@@ -74,23 +74,26 @@ def _add_subsampling(renaming: Renaming, architecture: Architecture, scale: floa
     ours, theirs = "encoder/subsampling", "encoder.subsampling"
     channels, size = architecture.subsampling_channels, SUBSAMPLING_KERNEL_SIZE
 
-    def planar(position: int) -> tuple[np.ndarray, np.ndarray]:
-        layer = f"{theirs}.layers.{position}"
+    def planar(name: str) -> tuple[np.ndarray, np.ndarray]:
+        layer = f"{theirs}.{name}"
         kernel = renaming.take(f"{layer}.weight", channels, 1, size, size)
         return kernel.transpose(2, 3, 1, 0), renaming.take_bias(layer, channels)
 
-    kernel, bias = planar(0)
+    kernel, bias = planar("conv_in" if architecture.is_causal else "layers.0")
     renaming.add(ours, kernel=kernel, bias=bias)
     for number in range(architecture.subsampling_layers - 1):
-        position = 2 + 3 * number  # transformers counts the activations too.
-        kernel, bias = planar(position)
+        if architecture.is_causal:
+            names = f"layers.{number}.depthwise_conv", f"layers.{number}.pointwise_conv"
+        else:  # transformers counts the activations too.
+            names = f"layers.{2 + 3 * number}", f"layers.{3 + 3 * number}"
+        kernel, bias = planar(names[0])
         renaming.add(f"{ours}/separable/{number}", taps=kernel[:, :, 0], bias=bias)
-        pointwise = f"{theirs}.layers.{position + 1}"
+        pointwise = f"{theirs}.{names[1]}"
         kernel = renaming.take(f"{pointwise}.weight", channels, channels, 1, 1)[:, :, 0, 0].T
         bias = renaming.take_bias(pointwise, channels)
         renaming.add(f"{ours}/separable/{number}/projection", kernel=kernel, bias=bias)
 
-    width, bands = architecture.width, architecture.num_mel_bins >> architecture.subsampling_layers
+    width, bands = architecture.width, architecture.subsampled_bands
     kernel = renaming.take(f"{theirs}.linear.weight", width, channels * bands)
     kernel = kernel.reshape(width, channels, bands).T.reshape(bands * channels, width)
     bias = renaming.take_bias(f"{theirs}.linear", width)
@@ -117,7 +120,7 @@ def _add_attention(
 def _add_convolution(
     renaming: Renaming, ours: str, theirs: str, architecture: Architecture, has_bias: bool
 ) -> None:
-    """The batch norm is folded into the depthwise convolution before it."""
+    """A batch norm is folded into the depthwise convolution before it."""
     width = architecture.width
     for name, layer, outputs in (
         ("gated", f"{theirs}.pointwise_conv1", 2 * width),
@@ -130,6 +133,10 @@ def _add_convolution(
     depthwise = f"{theirs}.depthwise_conv"
     taps = renaming.take(f"{depthwise}.weight", width, 1, architecture.kernel_size)[:, 0].T
     bias = renaming.take_bias(depthwise, width, has_bias)
+    if architecture.is_causal:
+        renaming.add(ours, taps=taps, bias=bias)
+        renaming.norm(f"{ours}/inner_norm", f"{theirs}.norm", width)
+        return
     scale, shift, mean, variance = (
         renaming.take(f"{theirs}.norm.{part}", width)
         for part in ("weight", "bias", "running_mean", "running_var")
