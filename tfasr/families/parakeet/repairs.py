@@ -81,20 +81,34 @@ class _WindowRuns:
 
     def _gaps(self, piece: TransducerPiece) -> Iterator[range]:
         """Yields each span that has vowels but no word, from pause to pause."""
-        if not len(piece):
-            return
-        positions = np.append(piece.positions, piece.positions[-1] + 1).tolist()
+        positions = np.append(piece.positions, piece.positions[-1:] + 1).tolist()
         edges = [0, *itertools.chain.from_iterable((w.start, w.end) for w in piece.words), -1]
-        margin = self._frames(_SILENCE_SECONDS)
-        for left, right in zip(edges[::2], edges[1::2], strict=True):
-            start, end = positions[left], positions[right]
-            is_kept = start < self._kept.stop and end > self._kept.start
-            if not is_kept or end - start < self._frames(_LEAST_GAP_SECONDS):
-                continue
+        for count in range(len(piece.words) + 1 if positions else 0):
+            start, end = positions[edges[2 * count]], positions[edges[2 * count + 1]]
             # A word's last token may come before its sound is over.
-            if self._vowel_seconds(range(start + margin * (left > 0), end)) >= _LEAST_VOWEL_SECONDS:
-                start = self._quietest(start, start + 2 * margin) if left else start
-                yield range(start, self._quietest(end - 2 * margin, end) if right >= 0 else end)
+            unwritten = range(start + self._frames(_SILENCE_SECONDS) * (count > 0), end)
+            is_long = end - start >= self._frames(_LEAST_GAP_SECONDS)
+            is_wanted = is_long and self._is_kept(unwritten)
+            if is_wanted and self._vowel_seconds(unwritten) >= _LEAST_VOWEL_SECONDS:
+                yield self._span_between_words(piece, count, count)
+
+    def _span_between_words(self, piece: TransducerPiece, first: int, end: int) -> range:
+        """Returns the span from the pause after word `first - 1` to that before word `end`."""
+        words, positions = piece.words, piece.positions.tolist()
+        reach = 2 * self._frames(_SILENCE_SECONDS)
+        start, stop = positions[0], positions[-1] + 1
+        if first:
+            start = positions[words[first - 1].end - 1]
+            latest = positions[words[first].start] if first < len(words) else stop - 1
+            start = self._quietest(start, min(start + reach, latest))
+        if end < len(words):
+            stop = positions[words[end].start]
+            earliest = positions[words[end - 1].end - 1] if end > first else start
+            stop = self._quietest(max(stop - reach, earliest), stop)
+        return range(start, max(stop, start + 1))
+
+    def _is_kept(self, span: range) -> bool:
+        return span.start < self._kept.stop and span.stop > self._kept.start
 
     def _recognized_alone(
         self, gap: range, piece: TransducerPiece, rounds: int
@@ -115,15 +129,13 @@ class _WindowRuns:
     def _with_sentences_redone(self, piece: TransducerPiece) -> list[TransducerPiece]:
         """Replaces each sentence for which a run of its own gives a better one."""
         pieces: list[TransducerPiece] = []
-        rest, margin = piece, self._frames(_SILENCE_SECONDS)
+        rest, count = piece, 0
         for words in [] if piece.begins_sentence else piece.sentences():
-            first, last = piece.positions[[words[0].start, words[-1].end - 1]].tolist()
-            start = self._quietest(max(first - margin, 0), first + 1)
-            span = range(start, min(last + 1 + margin // 2, self._whole.stop))
-            is_kept = span.start < self._kept.stop and span.stop > self._kept.start
-            if is_kept and (better := self._better_sentence(words, span)):
+            span = self._span_between_words(piece, count, count + len(words))
+            count += len(words)
+            if self._is_kept(span) and (better := self._better_sentence(words, span)):
                 pieces += [rest.before(span.start), better]
-                rest = rest.after(last + 1)
+                rest = rest.after(span.stop)
         return [*pieces, rest]
 
     def _better_sentence(self, words: list[PieceWord], span: range) -> TransducerPiece | None:
@@ -138,8 +150,8 @@ class _WindowRuns:
         if self._frames_left < 0:
             return None
         again = self._between_silences(span)
-        is_better = again.words and _worth([again]) > sum(map(_worth_of_word, words)) + _LEAST_WORTH
-        return again if is_better and _confidence(again.words) >= _UNSURE_CONFIDENCE else None
+        least = max(sum(map(_worth_of_word, words)) + _LEAST_WORTH, 0)
+        return again if _worth([again]) > least else None
 
     def _has_speech_outside(self, span: range) -> bool:
         return self._vowel_seconds(self._whole) - self._vowel_seconds(span) > _LEAST_VOWEL_SECONDS
@@ -232,10 +244,11 @@ class _WindowRuns:
         """The share of each frame that is a vowel."""
         return self._analysis.in_frames(self._analysis.is_vowel, self._hop)
 
-    def _quietest(self, start: int, end: int) -> int:
-        frames = self._samples_of(range(start, end))
-        frames = frames[: len(frames) // self._hop * self._hop].reshape(-1, self._hop)
-        return start + quietest_frame(frames, self._rate / self._hop)
+    def _quietest(self, first: int, last: int) -> int:
+        """Returns the quietest frame from `first` to `last`, or `first` if there is none."""
+        samples = self._samples_of(range(first, last + 1))
+        frames = samples[: len(samples) // self._hop * self._hop].reshape(-1, self._hop)
+        return first + (quietest_frame(frames, self._rate / self._hop) if len(frames) else 0)
 
     def _peak_level(self, samples: np.ndarray) -> float:
         """The standard deviation of the loudest frame."""
