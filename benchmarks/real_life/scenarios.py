@@ -41,8 +41,8 @@ def dictation(material: Material, system: System) -> Figures:
             whole += not _has_break(own)
             broken += _has_break(in_file) and not _has_break(own)
     return {
-        "WER alone": _wer([clip.text for clip in clips], alone),
-        "WER in a file": _wer(references, texts),
+        "WER alone": word_error_rate([clip.text for clip in clips], alone),
+        "WER in a file": word_error_rate(references, texts),
         "sentences broken, %": 100 * broken / max(whole, 1),
     }
 
@@ -132,7 +132,7 @@ def languages(material: Material, system: System) -> Figures:
         clips = material.common_voice(language, _CLIPS_OF_A_LANGUAGE)
         results = [system(samples) for samples, _ in clips]
         texts = [result.text for result in results]
-        figures[f"WER {language}"] = _wer([clip.text for clip in clips], texts, "basic")
+        figures[f"WER {language}"] = word_error_rate([clip.text for clip in clips], texts, "basic")
         is_named += [getattr(result, "language", None) == language for result in results]
     mean = np.mean(list(figures.values()))
     return figures | {"mean WER": mean, "language right, %": 100 * np.mean(is_named)}
@@ -170,10 +170,13 @@ def changes_of_language(material: Material, system: System) -> Figures:
         for number, text in enumerate(texts)
         for part in _split_as([c.text for c in clips[_turns_of_file(number)]], text)
     ]
-    rates = [_wer([clip.text], [text], "basic") for clip, text in zip(clips, heard, strict=True)]
+    rates = [
+        word_error_rate([clip.text], [text], "basic")
+        for clip, text in zip(clips, heard, strict=True)
+    ]
     return {
         "WER alone": _wer_of(clips, system, "basic"),
-        "WER in a file": _wer([file.text for file in files], texts, "basic"),
+        "WER in a file": word_error_rate([file.text for file in files], texts, "basic"),
         "sentences of 48 that are mostly wrong": sum(rate > 60 for rate in rates),
     }
 
@@ -220,7 +223,10 @@ def _quiet(clip: Clip) -> Clip:
     return Clip(clip.samples / clip.samples.std() / 178, clip.text)
 
 
-def _wer(references: Sequence[str], texts: Sequence[str], normalizer: str = "english") -> float:
+def word_error_rate(
+    references: Sequence[str], texts: Sequence[str], normalizer: str = "english"
+) -> float:
+    """Returns the WER in percent, after one of Whisper's normalisers."""
     keyed = ({str(n): text for n, text in enumerate(side)} for side in (references, texts))
     return score(*keyed, normalize=normalizer).wer
 
@@ -229,7 +235,7 @@ def _wer_of(
     clips: Sequence[Clip], system: System, normalizer: str = "english", **options: object
 ) -> float:
     texts = [system(samples, **options).text for samples, _ in clips]
-    return _wer([clip.text for clip in clips], texts, normalizer)
+    return word_error_rate([clip.text for clip in clips], texts, normalizer)
 
 
 def _split_as(sentences: Sequence[str], text: str) -> list[str]:

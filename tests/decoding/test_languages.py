@@ -56,6 +56,6 @@ def test_the_unknown_token_becomes_yo_where_russian_has_one(word):
     assert with_missing_letters(word.replace("ё", "⁇")) == word
 
 
-@pytest.mark.parametrize("word", ["⁇мир⁇", "дорогу⁇.", "a⁇b"])  # noqa: RUF001
+@pytest.mark.parametrize("word", ["⁇мир⁇", "дорогу⁇.", "a⁇b"])
 def test_any_other_unknown_token_stays_in_sight(word):
     assert with_missing_letters(word) == word

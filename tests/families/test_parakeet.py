@@ -1,5 +1,6 @@
 """Tiny random Parakeet models, under both engines and beside transformers."""
 
+import dataclasses
 import shutil
 
 import numpy as np
@@ -39,6 +40,12 @@ def imported(sources, tmp_path_factory):
     return folder
 
 
+def without_repairs(network):
+    """They would drop the unsure words that a random model writes for noise."""
+    network.rules = dataclasses.replace(network.rules, run_window=None)
+    return network
+
+
 def joiner_logits(transducer, frames):
     """`[time, tokens + 1, outputs]`: for each frame, after each prefix of the token history."""
     state, logits = np.zeros((1, transducer.state_width), np.float32), []
@@ -51,7 +58,7 @@ def joiner_logits(transducer, frames):
 @pytest.mark.parametrize("engine", ["litert", "keras"])
 @pytest.mark.parametrize("name", PARAKEETS)
 def test_both_engines_give_the_outputs_and_text_of_transformers(name, engine, sources, imported):
-    network = load_network(imported / name, engine=engine)
+    network = without_repairs(load_network(imported / name, engine=engine))
     wanted = np.load(sources / name / "outputs.npz")
     for length in PARAKEET_LENGTHS:
         frames = network.run(WAVEFORM[:length])["text"]
@@ -100,7 +107,7 @@ def test_a_transducer_that_keras_saved_compiles_again(sources, imported, tmp_pat
     save_model(load_model(imported / "parakeet_tdt"), tmp_path)
     compile_model(tmp_path, weights="float32")
     wanted = np.load(sources / "parakeet_tdt/outputs.npz")[f"text_{len(WAVEFORM)}"]
-    assert greedy_text(load_network(tmp_path, engine="litert"), WAVEFORM) == wanted
+    assert greedy_text(without_repairs(load_network(tmp_path, engine="litert")), WAVEFORM) == wanted
 
 
 def test_a_transducer_has_no_bare_litert_file(imported, tmp_path):

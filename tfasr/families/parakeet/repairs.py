@@ -227,10 +227,10 @@ class _WindowRuns:
         return piece.before(min(start, end)) if (middle if is_unsure else start) >= end else piece
 
     def _may_be_speech(self) -> bool:
-        """False without a vowel, unless the window is too short to show that one stands out."""
+        """False without a voice, unless the window is too short to show that one stands out."""
         if len(self._whole) < self._frames(_LEAST_GAP_SECONDS):
             return bool(self._analysis.is_sound.any())
-        return self._vowel_seconds(self._whole) > 0
+        return bool(self._analysis.is_voiced.any())
 
     def _vowel_seconds(self, span: range) -> float:
         return float(self._vowel_shares[span.start : span.stop].sum()) * self._hop / self._rate
