@@ -1,10 +1,12 @@
 """tfasr_serve's throughput and delays beside tfasr_transcribe, and the live streams that it holds.
 
 Usage: python -m benchmarks.serve [--files MODEL AUDIO COUNT]... [--live MODEL [AUDIO]]
+           [--streams COUNT...] [FLAG...]
 
 --files sends the first COUNT recordings of the folder AUDIO as WAV. --live takes a causal model;
-without AUDIO, it hears synthetic digits. With no flag, the tiny bundle of tests/stored gets
-synthetic files. The clients run on the same cores as the server.
+without AUDIO, it hears synthetic digits. Any other FLAG, such as --search=greedy, goes to its
+server. With no flag, the tiny bundle of tests/stored gets synthetic files. The clients run on the
+same cores as the server.
 """
 
 import argparse
@@ -30,6 +32,7 @@ LONG_FILE_SECONDS = 3600
 REQUESTS_BESIDE_A_LONG_FILE = 5
 STREAMS = (50, 100, 150, 200, 300)
 STREAM_SECONDS = 8
+START_SECONDS = 1.12  # Streams begin within this time, the longest chunk of a Nemotron model.
 MESSAGE_SECONDS = 0.2  # As in Vosk's example clients.
 # A stream that the server cannot hold falls further behind with each message.
 MOST_LIVE_DELAY_SECONDS = 0.5
@@ -139,22 +142,24 @@ async def stream_delays(url: str, content: bytes, start: float) -> list[float]:
 
 
 async def live_delays(url: str, speech: np.ndarray, streams: int) -> np.ndarray:
-    """Each stream has its own part of the speech, and its own moment within a message's time."""
+    """Each stream has its own part of the speech, and its own moment to begin."""
     random, length = np.random.default_rng(0), STREAM_SECONDS * RATE
     offsets = random.integers(len(speech) - length, size=streams)
     contents = [pcm(speech[offset : offset + length]) for offset in offsets]
-    starts = time.perf_counter() + 1 + random.uniform(0, MESSAGE_SECONDS, streams)
+    starts = time.perf_counter() + 1 + random.uniform(0, START_SECONDS, streams)
     calls = map(stream_delays, itertools.repeat(url), contents, starts)
     return np.concatenate(await asyncio.gather(*calls))
 
 
-def measure_live(model: str, audio: str | None = None) -> None:
+def measure_live(counts: list[int], flags: list[str], model: str, audio: str | None = None) -> None:
     speech = np.concatenate(list(itertools.islice(utterances(audio), 100)))
     print(f"\n{model}: live streams of {STREAM_SECONDS} s, in messages of {MESSAGE_SECONDS} s.\n")
     header("Streams", "Median delay, s", "95th percentile, s", "Worst, s", "CPU s per audio s")
     held = 0
-    with serving(model, f"--max_streams={max(STREAMS)}") as server:
-        for streams in STREAMS:
+    with serving(model, f"--max_streams={max(counts)}", *flags) as server:
+        # The first large runs of a network wait for their memory.
+        asyncio.run(live_delays(server.live_url, speech, counts[0]))
+        for streams in counts:
             cpu_start = server.cpu_seconds()
             delays = asyncio.run(live_delays(server.live_url, speech, streams))
             cpu_share = (server.cpu_seconds() - cpu_start) / (streams * STREAM_SECONDS)
@@ -170,13 +175,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--files", nargs=3, action="append", default=[])
     parser.add_argument("--live", nargs="+", action="append", default=[])
-    arguments = parser.parse_args()
+    parser.add_argument("--streams", nargs="+", type=int, default=STREAMS)
+    arguments, flags = parser.parse_known_args()
     if not (arguments.files or arguments.live):
         measure_files(str(TINY_BUNDLE), None, 100)
     for model, audio, count in arguments.files:
         measure_files(model, audio, int(count))
     for model_and_audio in arguments.live:
-        measure_live(*model_and_audio)
+        measure_live(arguments.streams, flags, *model_and_audio)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import tfasr
-from tests.support import tiny_transformers
+from tests.support import mock_hub, tiny_transformers
+from tests.support.paths import STORED
 from tests.support.tiny_transformers import NEMOTRON_CASES, NEMOTRONS, WAVEFORM
 from tfasr import InputError
 from tfasr.config import DecodeConfig
@@ -80,6 +81,22 @@ def test_the_frames_do_not_depend_on_the_pieces_to_the_last_bit(look_ahead, impo
         np.testing.assert_array_equal(np.concatenate([p.outputs["text"] for p in pieces]), whole)
     exact = load_network(imported / "nemotron_prompted", look_ahead=look_ahead).run(samples)["text"]
     assert 1e-4 < np.std(whole - exact) / exact.std() < 0.1
+
+
+@pytest.mark.parametrize("engine", ["litert", pytest.param("keras", marks=pytest.mark.slow)])
+def test_a_stored_model_gives_the_frames_that_it_gave(engine):
+    network = load_network(STORED / "5/nemotron", engine=engine, look_ahead=0.48)
+    frames = network.in_language("zh").run(WAVEFORM)["text"][::8, ::3]
+    wanted = json.loads((STORED / "5/outputs.json").read_text())["nemotron"]
+    np.testing.assert_allclose(frames, wanted, atol=0.3 if engine == "litert" else 0.002)
+
+
+def test_a_name_on_the_hub_serves_as_the_model(sources, tmp_path, monkeypatch):
+    with mock_hub.serving(tmp_path / "cache", monkeypatch) as hub:
+        files = {path.name: path.read_bytes() for path in (sources / "nemotron").iterdir()}
+        hub.commit("main", files)
+        recognizer = Recognizer(mock_hub.NAME)
+    assert recognizer.is_causal and letters(recognizer.transcribe(WAVEFORM))
 
 
 def test_a_chunk_runs_as_soon_as_its_last_frame_is_complete(imported):

@@ -1,4 +1,4 @@
-"""Writes a pretrained Parakeet, wav2vec 2.0, XLS-R or HuBERT model as a model directory.
+"""Writes a pretrained Parakeet, Nemotron, wav2vec 2.0, XLS-R or HuBERT model as a model directory.
 
 Usage: tfasr_import SOURCE --output=DIR
 

@@ -7,6 +7,8 @@ arithmetic, whatever runs beside it.
 """
 
 import itertools
+import math
+import queue
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +51,8 @@ class NemotronChunker:
             "attention_windows": architecture.left_context // size * size,
             "convolution_windows": architecture.kernel_size - 1,
         }
+        # Fresh memory for the remembered rows would cost each run more than copying them does.
+        self._spare_buffers: queue.SimpleQueue[Arrays] = queue.SimpleQueue()
         # The frames that the first chunk needs at the input of each subsampling layer.
         self._needed = [np.arange(size)]
         for _ in range(architecture.subsampling_layers):
@@ -83,7 +87,7 @@ class NemotronChunker:
     def example(self) -> dict[str, Example]:
         state = self.add({}, np.zeros(self._window_samples, np.float32), is_last=False)
         examples = {}
-        for name, values in self._inputs([Chunks(state, 1, None)]).items():
+        for name, values in self._inputs([Chunks(state, 1, None)], {}).items():
             shape = (-1, values.shape[1]) if name.startswith("past/") else (-1,) * values.ndim
             examples[name] = Example(shape, values)
         return examples
@@ -91,7 +95,13 @@ class NemotronChunker:
     def run(
         self, batch: Sequence[Chunks], network: Callable[[Arrays], Arrays]
     ) -> tuple[Arrays, list[Ran]]:
-        outputs = network(self._inputs(batch))
+        try:
+            buffers = self._spare_buffers.get_nowait()
+        except queue.Empty:
+            buffers = {}
+        outputs = network(self._inputs(batch, buffers))
+        self._spare_buffers.put(buffers)
+
         blocks = range(self._architecture.num_layers)
         new = {kind: [outputs.pop(memory_name(n, kind)) for n in blocks] for kind in MEMORIES}
         results, row = [], 0
@@ -125,15 +135,14 @@ class NemotronChunker:
         new = (np.array([rows[n : n + self._size] for rows in by_block]) for n in starts[-count:])
         return (*state[kind], *new)[-count:]
 
-    def _inputs(self, batch: Sequence[Chunks]) -> Arrays:
+    def _inputs(self, batch: Sequence[Chunks], buffers: Arrays) -> Arrays:
+        """The remembered rows are written into `buffers`, which grow if they must."""
         architecture, size = self._architecture, self._size
         parts = [self._own_inputs(chunks) for chunks in batch]
         inputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-        zero_row = np.zeros((architecture.num_layers, 1, architecture.width), np.float32)
         for kind, windows in MEMORIES.items():
-            arrays = [array for chunks in batch for array in chunks.state[kind]]
-            for number, rows in enumerate(np.concatenate([zero_row, *arrays], axis=1)):
+            for number, rows in enumerate(self._past_rows(batch, kind, buffers)):
                 inputs["past/" + memory_name(number, kind)] = rows
             inputs[windows] = self._windows(batch, kind)
 
@@ -142,6 +151,16 @@ class NemotronChunker:
         columns = distances[0] - (np.arange(size)[:, None] - np.arange(-past, size))
         cells = rows[:, :, None] * len(distances) + columns
         return inputs | {"chunk_rows": rows, "distance_cells": cells.astype(np.int32)}
+
+    def _past_rows(self, batch: Sequence[Chunks], kind: str, buffers: Arrays) -> np.ndarray:
+        """Returns `[blocks, rows, width]`: a row of zeros, and each recording's remembered ones."""
+        num_blocks, width = self._architecture.num_layers, self._architecture.width
+        arrays = [array for chunks in batch for array in chunks.state[kind]]
+        shape = num_blocks, 1 + len(arrays) * self._size, width
+        if len(buffers.get(kind, ())) < (count := math.prod(shape)):
+            buffers[kind] = np.empty(2 * count, np.float32)
+        zero_row = np.zeros((num_blocks, 1, width), np.float32)
+        return np.concatenate([zero_row, *arrays], axis=1, out=buffers[kind][:count].reshape(shape))
 
     def _own_inputs(self, chunks: Chunks) -> Arrays:
         """The inputs of one recording that do not depend on its place in the batch."""
