@@ -132,7 +132,7 @@ def test_a_recipe_names_the_settings_that_have_no_effect(tmp_path, caplog):
 def test_the_rules_for_unused_settings_name_real_settings():
     known = {name for task in TASK_STAGES for name in fields_of(task)}
     known |= {"init_model", "task", "criterion", "topology", "denominator_histories"}
-    known |= {"hotwords", "nbest", *vars(DecodeConfig())}
+    known |= {"grammar", "hotwords", "lm", "nbest", *vars(DecodeConfig())}
     named = {name for rule in unused._RULES for name in (rule.cause, *rule.unused, *rule.unless)}
     assert named <= known
 

@@ -25,6 +25,11 @@ def add_recognizer_flags(flags: Flags) -> None:
     flags.add("lm", "An ARPA language model, in place of the model's own.", check=check.existing)
     flags.add("hotwords", "Names and phrases to favour, one on each line.", check=check.existing)
     flags.add(
+        "grammar",
+        "What may be said: JSGF, or one phrase on each line. Other speech gives [unk].",
+        check=check.existing,
+    )
+    flags.add(
         "language",
         "The language that is spoken, as an ISO 639-1 code such as en. A model of several "
         "languages is held to it, which short clips need.",
@@ -35,7 +40,13 @@ def add_recognizer_flags(flags: Flags) -> None:
         "0.6 for any other.",
         0.0,
     )
-    flags.group("Live audio", "end_silence")
+    flags.add(
+        "look_ahead",
+        "For a Nemotron model, the seconds of later speech that it may wait for: 0, 0.08, 0.48 or "
+        "1.04. -1 is the default of the model.",
+        -1.0,
+    )
+    flags.group("Live audio", "end_silence", "look_ahead")
     flags.group("Words", "extra_lexicon", "lexicon", "lm")
 
 
@@ -60,8 +71,10 @@ def chosen_recognizer(flags: Flags) -> Any:
         extra_lexicon=flags.extra_lexicon,
         lm=flags.lm,
         hotwords=flags.hotwords,
+        grammar=flags.grammar,
         language=flags.language,
         end_silence=flags.end_silence or None,
+        look_ahead=None if flags.look_ahead == -1 else flags.look_ahead,
         engine=flags.engine,
         threads=flags.threads,
     )
@@ -71,6 +84,8 @@ def chosen_recognizer(flags: Flags) -> Any:
 
 def _warn_of_unused_search_flags(flags: Flags, search: str) -> None:
     if "nbest" in flags:
-        flags.warn_of_unused(search=search, hotwords=flags.hotwords, nbest=flags.nbest > 1)
-    else:  # The command is a server, and any request may bring hotwords or ask for alternatives.
+        flags.warn_of_unused(
+            search=search, hotwords=flags.hotwords, grammar=flags.grammar, nbest=flags.nbest > 1
+        )
+    else:  # The command is a server, and any request may bring words or ask for alternatives.
         flags.warn_of_unused(search=search, hotwords=True, nbest=True)

@@ -150,7 +150,7 @@ def _results(
 
 def _settings(flags: Flags) -> str:
     """All that a result depends on but its input, or nothing if some of that comes from a pipe."""
-    named = [flags.lexicon, flags.extra_lexicon, flags.lm, flags.hotwords]
+    named = [flags.lexicon, flags.extra_lexicon, flags.lm, flags.hotwords, flags.grammar]
     digests = [path and storage.digest(path) for path in named]
     if "" in digests:
         return ""

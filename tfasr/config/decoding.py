@@ -48,6 +48,13 @@ class DecodeConfig(Config):
         least=0,
         most=3,
     )
+    grammar_tolerance: float = option(
+        1.0,
+        "How far speech may stray from a grammar and still fit it. More misses fewer phrases, and "
+        "accepts more other speech.",
+        least=0.1,
+        most=10,
+    )
     find_speech: bool = option(True, "In a long recording, skip silence and steady noise.")
 
 

@@ -44,6 +44,13 @@ _LANGUAGE_MODEL = (
     "open_vocabulary",
     "spelling_cost",
 )
+_UNUSED_UNDER_A_GRAMMAR = (
+    *(name for name in _LANGUAGE_MODEL if name != "prior_scale"),
+    "lm",
+    "beam_size",
+    "graph_beam",
+    "max_active",
+)
 _WITHOUT_A_GRAPH = ("greedy", "beam")
 _RULES = (
     _Rule("init_model", bool, _FEATURES),
@@ -68,7 +75,9 @@ _RULES = (
     _Rule("noise_share", lambda share: not share, ("least_snr_db",)),
     _Rule("schedule", lambda schedule: schedule != "halving", ("halving_factor",)),
     _Rule("neural_lm_epochs", lambda epochs: not epochs, ("neural_lm_units",)),
-    _Rule("search", lambda search: search in _WITHOUT_A_GRAPH, _LANGUAGE_MODEL),
+    _Rule("grammar", bool, _UNUSED_UNDER_A_GRAMMAR),
+    _Rule("grammar", lambda grammar: not grammar, ("grammar_tolerance",)),
+    _Rule("search", lambda search: search in _WITHOUT_A_GRAPH, _LANGUAGE_MODEL, ("grammar",)),
     # Hotwords and n-best lists turn a simpler search into a beam search.
     _Rule(
         "search",

@@ -2,12 +2,14 @@
 TensorFlow.
 """
 
+from tfasr.decoding.grammars.grammar import Grammar
 from tfasr.formats.transcripts.aligned import Aligned, Alignment, Mismatch
 from tfasr.formats.transcripts.results import Alternative, Transcript, Word
+from tfasr.inference._encoded_audio import EncodedAudio
 from tfasr.inference._enhancer import Enhancer
 from tfasr.inference._forward import count_posteriors, forward
 from tfasr.inference._listener import Listener
-from tfasr.inference._recognizer import EncodedAudio, Recognizer, stored_decode_config
+from tfasr.inference._recognizer import Recognizer, stored_decode_config
 from tfasr.inference._stream import Stream
 from tfasr.inference.aligner import Aligner
 
@@ -18,6 +20,7 @@ __all__ = [
     "Alternative",
     "EncodedAudio",
     "Enhancer",
+    "Grammar",
     "Listener",
     "Mismatch",
     "Recognizer",

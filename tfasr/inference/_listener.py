@@ -7,9 +7,10 @@ import numpy as np
 
 from tfasr.formats.transcripts.results import Transcript
 from tfasr.inference._utterance_search import UtteranceSearch
+from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.network import CausalRun, Network
-from tfasr.inference.running_search import CAUSAL_END_SILENCE, RunningSearch
-from tfasr.inference.searcher import Detail, Searcher
+from tfasr.inference.running_search import CAUSAL_END_SILENCE, AnySearcher, running_search
+from tfasr.inference.searcher import Detail, RecordingSearch
 
 # Gives a final result its language.
 Labelling = Callable[[Transcript], Transcript]
@@ -45,7 +46,7 @@ class CausalListener(Listener):
     def __init__(
         self,
         network: Network,
-        searcher: Searcher,
+        searcher: AnySearcher,
         detail: Detail,
         label: Labelling = lambda result: result,
         end_silence: float | None = None,
@@ -53,11 +54,11 @@ class CausalListener(Listener):
         self._run = CausalRun(network)
         self._label = label
         end_silence = end_silence or CAUSAL_END_SILENCE
-        if network.is_unbroken:
+        if network.is_unbroken and not isinstance(searcher, GrammarSearcher):
             greedy = network.unbroken_search(end_silence)
-            self._search: RunningSearch = UtteranceSearch(searcher, detail, greedy)
+            self._search: RecordingSearch = UtteranceSearch(searcher, detail, greedy)
         else:
-            self._search = RunningSearch(searcher, detail, end_silence)
+            self._search = running_search(searcher, detail, end_silence)
 
     def accept(self, samples: np.ndarray) -> list[Transcript]:
         return list(map(self._label, self._search.advance(self._run.advance(samples))))

@@ -3,9 +3,9 @@
 import copy
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,22 +13,30 @@ from tfasr._errors import Failures, InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.audio.sources import Audio, AudioSource, array_source, as_source
 from tfasr.config import DecodeConfig
+from tfasr.decoding.grammars.grammar import GrammarLike, as_grammar
 from tfasr.decoding.languages import checked_language, language_of
-from tfasr.decoding.pieces import Piece
+from tfasr.formats.jsgf import UNKNOWN
 from tfasr.formats.kaldi.tables import Table
-from tfasr.formats.transcripts.channel_results import merged
-from tfasr.formats.transcripts.results import Transcript, joined
-from tfasr.inference._channels import ChannelListener, Channels, CrosstalkTest, split_channels
+from tfasr.formats.transcripts.results import Transcript
+from tfasr.inference._channels import ChannelListener
+from tfasr.inference._choices import Choices, check_words
+from tfasr.inference._encoded_audio import (
+    EncodedAudio,
+    pieces_by_channel,
+    result_in_parts,
+    whole_result,
+)
 from tfasr.inference._listener import CausalListener, Listener
 from tfasr.inference._parallel import ordered_map
 from tfasr.inference._stream import Stream
 from tfasr.inference._turns import Turn, TurnTakingEngine
 from tfasr.inference._windowed_listener import WindowedListener
+from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.hotwords import Hotwords, read_hotwords
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.loading import load_network
-from tfasr.inference.running_search import results_of
-from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher
+from tfasr.inference.running_search import AnySearcher
+from tfasr.inference.searcher import TEXT_ONLY, Detail
 from tfasr.inference.searchers import Searchers
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import read_decoder
@@ -37,16 +45,6 @@ from tfasr.model_store.locating import locate_model
 Recordings = Mapping[str, Audio | np.ndarray]
 
 _END_SILENCE_RANGE = (0.1, 10.0)
-
-
-@dataclass(frozen=True)
-class EncodedAudio:
-    """The network's outputs for a recording. Get one from `Recognizer.encode`."""
-
-    _model_digest: str
-    _language: str | None
-    _channels: Mapping[int, Iterable[Piece]]
-    _is_crosstalk: CrosstalkTest | None
 
 
 class Recognizer:
@@ -61,17 +59,18 @@ class Recognizer:
         extra_lexicon: More words and variants, beside those of the lexicon.
         hotwords: Names and phrases to favour: a list, or a file. Line ends, commas and
             semicolons separate phrases.
+        grammar: What may be said: a file of JSGF or of phrases, a list of phrases, or a `Grammar`.
+            Other speech gives `[unk]`. It cannot be used with hotwords.
         language: The ISO 639-1 code of the language that is spoken, such as `en`. A model of
             several languages is then held to it. By default, the model tells it from the speech.
         end_silence: The seconds without a word that end a live utterance. By default 0.8 for a
             causal model, and 0.6 for any other.
+        look_ahead: For a Nemotron model, the seconds of later speech that it may wait for. Less
+            gives earlier words, and more gives better ones. By default, that of the model.
         engine: `litert` or `keras`. `auto` is LiteRT if the model has a compiled network.
         threads: The cores to use; 0 is all of them.
 
     Attributes:
-        config: The search of a call that names none.
-        hotwords: The phrases of a call that names none.
-        language: That of a call that names none.
         languages: Those that the model knows. It is empty if the model does not state them.
         runs_at_once: How many pieces of audio the network can work on at the same time.
     """
@@ -85,27 +84,51 @@ class Recognizer:
         lm: PathLike | None = None,
         extra_lexicon: PathLike | None = None,
         hotwords: Hotwords | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
         end_silence: float | None = None,
+        look_ahead: float | None = None,
         engine: str = "auto",
         threads: int = 0,
     ) -> None:
-        self.hotwords = tuple(read_hotwords(hotwords or ()))
+        phrases = read_hotwords(hotwords or ())
+        grammar = None if grammar is None else as_grammar(grammar)
+        check_words(phrases, grammar)
         self._end_silence = _checked_end_silence(end_silence)
         model = locate_model(model, trainable=engine == "keras")
-        self._network = load_network(model, engine=engine, threads=threads)
+        self._network = load_network(model, engine=engine, threads=threads, look_ahead=look_ahead)
         self._model = self._network.model
         self._model_digest = StoredModel(model).digest
         self.languages = self._network.rules.languages
-        self.language = checked_language(language, self.languages)
         self._searchers = Searchers(
             model, self._network, lexicon=lexicon, extra_lexicon=extra_lexicon, lm=lm
         )
-        self.config = config or self._searchers.config
-        self._own_searcher = self._searchers.get(self.config, self.hotwords, self.language)
+        self._choices = Choices(
+            config or self._searchers.config,
+            self.languages,
+            tuple(phrases),
+            grammar,
+            checked_language(language, self.languages),
+        )
+        self._own_searcher = self._new_searcher(self._choices, self._choices.language)
         self.runs_at_once = self._network.threads
         if isinstance(self._network.engine, LiteRtEngine):
             self.runs_at_once = self._network.engine.runs_at_once
+
+    @property
+    def config(self) -> DecodeConfig:
+        """The search of a call that names none."""
+        return self._choices.config
+
+    @property
+    def hotwords(self) -> tuple[str, ...]:
+        """The phrases of a call that names none."""
+        return self._choices.hotwords
+
+    @property
+    def language(self) -> str | None:
+        """The language of a call that names none."""
+        return self._choices.named_language
 
     @property
     def sample_rate(self) -> int:
@@ -129,10 +152,11 @@ class Recognizer:
 
     def with_hotwords(self, hotwords: Hotwords) -> "Recognizer":
         """A recogniser that shares this one's model, and has these hotwords in place of its own."""
-        other = copy.copy(self)
-        other.hotwords = tuple(read_hotwords(hotwords))
-        other._own_searcher = self._searchers.get(self.config, other.hotwords, self.language)
-        return other
+        return self._with_choices(self._choices.changed(hotwords=hotwords))
+
+    def with_grammar(self, grammar: GrammarLike) -> "Recognizer":
+        """A recogniser that shares this one's model, and has this grammar and no hotwords."""
+        return self._with_choices(self._choices.changed(grammar=grammar))
 
     def taking_turns(self, turn: Turn) -> "Recognizer":
         """A recogniser that shares this one's model, and asks before each run of the network.
@@ -151,6 +175,7 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         hotwords: Hotwords | None = None,
+        grammar: GrammarLike | None = None,
         config: DecodeConfig | None = None,
         language: str | None = None,
     ) -> str:
@@ -162,12 +187,15 @@ class Recognizer:
                 of integers that span their type.
             sample_rate: That of an array. By default it is the model's.
             hotwords: For this call, in place of the recogniser's own.
+            grammar: For this call, in place of the recogniser's own grammar or hotwords.
             config: For this call, in place of the recogniser's own.
             language: For this call, in place of the recogniser's own.
         """
-        encoded = self._encoded(audio, config, language, sample_rate)
-        searcher = self._searcher(config, hotwords, encoded._language)
-        return _search(encoded, searcher, TEXT_ONLY).text
+        choices = self._choices.changed(
+            config=config, hotwords=hotwords, grammar=grammar, language=language
+        )
+        encoded = self._encoded(audio, choices, sample_rate)
+        return whole_result(encoded, self._searcher(choices, encoded._language), TEXT_ONLY).text
 
     def recognize(
         self,
@@ -175,21 +203,26 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         hotwords: Hotwords | None = None,
+        grammar: GrammarLike | None = None,
         config: DecodeConfig | None = None,
         language: str | None = None,
         nbest: int = 1,
     ) -> Transcript:
         """As `transcribe`, with the words' times and confidences, the language and alternatives."""
         detail = Detail.checked(with_words=True, nbest=nbest)
-        encoded = self._encoded(audio, config, language, sample_rate)
-        searcher = self._searcher(config, hotwords, encoded._language)
-        return self._labelled(_search(encoded, searcher, detail), encoded._language)
+        choices = self._choices.changed(
+            config=config, hotwords=hotwords, grammar=grammar, language=language
+        )
+        encoded = self._encoded(audio, choices, sample_rate)
+        result = whole_result(encoded, self._searcher(choices, encoded._language), detail)
+        return self._labelled(result, encoded._language)
 
     def recognize_in_parts(
         self,
         audio: Audio | np.ndarray,
         *,
         sample_rate: int | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
         with_words: bool = True,
     ) -> Iterator[Transcript]:
@@ -198,13 +231,10 @@ class Recognizer:
         Channels that are recognised apart come as one part. Without `with_words`, times,
         confidences and the language may be left out, which is faster.
         """
-        encoded, detail = self._encoded(audio, None, language, sample_rate), Detail(with_words)
-        searcher = self._searcher(None, None, encoded._language)
-        if encoded._is_crosstalk:
-            parts = iter([_search(encoded, searcher, detail)])
-        else:
-            parts = results_of(searcher, encoded._channels[0], detail)
-        for part in parts:
+        choices = self._choices.changed(grammar=grammar, language=language)
+        encoded = self._encoded(audio, choices, sample_rate)
+        searcher = self._searcher(choices, encoded._language)
+        for part in result_in_parts(encoded, searcher, Detail(with_words)):
             yield self._labelled(part, encoded._language) if with_words else part
 
     def encode(
@@ -212,13 +242,16 @@ class Recognizer:
         audio: Audio | np.ndarray,
         *,
         sample_rate: int | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
     ) -> EncodedAudio:
         """Runs the network and keeps its outputs, for other searches with the same model.
 
-        The outputs depend on the language, so those searches cannot name another.
+        The outputs depend on the language, so those searches cannot name another. A grammar serves
+        here only to show the language.
         """
-        lazy = self._encoded(audio, None, language, sample_rate)
+        choices = self._choices.changed(grammar=grammar, language=language)
+        lazy = self._encoded(audio, choices, sample_rate)
         return replace(lazy, _channels={k: list(pieces) for k, pieces in lazy._channels.items()})
 
     def transcribe_all(
@@ -226,6 +259,7 @@ class Recognizer:
         recordings: Recordings,
         *,
         speakers: Mapping[str, str] | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
     ) -> Iterator[tuple[str, str]]:
         """Yields each id with its text, in order. `speakers` serves models that normalise by them.
@@ -234,7 +268,7 @@ class Recognizer:
             InputError: after all the others are done, if some recordings cannot be read.
         """
         results = self.recognize_all(
-            recordings, speakers=speakers, language=language, with_words=False
+            recordings, speakers=speakers, grammar=grammar, language=language, with_words=False
         )
         return ((key, result.text) for key, result in results)
 
@@ -243,6 +277,7 @@ class Recognizer:
         recordings: Recordings,
         *,
         speakers: Mapping[str, str] | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
         nbest: int = 1,
         with_words: bool = True,
@@ -256,18 +291,17 @@ class Recognizer:
         if isinstance(recordings, Table) and self._model.takes_audio:
             raise InputError("This model takes audio, not Kaldi's features.")
         detail = Detail.checked(with_words=with_words, nbest=nbest)
-        language = self._language(language)
-        means, searcher = self._means(recordings, speakers), self._searcher(None, None, language)
+        choices = self._choices.changed(grammar=grammar, language=language)
+        language = choices.language
+        means, searcher = self._means(recordings, speakers), self._searcher(choices, language)
 
         def attempt(item: tuple[str, Audio | np.ndarray]) -> tuple[str, Transcript | InputError]:
             key, audio = item
             try:
                 on_progress = functools.partial(progress, key)
                 on_progress(0.0)
-                encoded = self._encoded(
-                    audio, None, language, None, means.get(key, ()), on_progress
-                )
-                result = _search(encoded, searcher, detail)
+                encoded = self._encoded(audio, choices, None, means.get(key, ()), on_progress)
+                result = whole_result(encoded, searcher, detail)
                 return key, self._labelled(result, language) if detail.with_words else result
             except InputError as error:
                 return key, error
@@ -285,17 +319,19 @@ class Recognizer:
         *,
         nbest: int = 1,
         hotwords: Hotwords | None = None,
+        grammar: GrammarLike | None = None,
         language: str | None = None,
         end_silence: float | None = None,
     ) -> Listener:
         """Begins a live recording. Any model serves, but a causal one costs least.
 
-        `hotwords`, `language` and `end_silence` take the place of the recogniser's own.
+        `hotwords`, `grammar`, `language` and `end_silence` take the place of the recogniser's own.
         """
         if not self._model.takes_audio:
             raise InputError("This model takes Kaldi's features, not audio.")
-        language = self._language(language)
-        searcher = self._searcher(None, hotwords, language)
+        choices = self._choices.changed(hotwords=hotwords, grammar=grammar, language=language)
+        language = choices.language
+        searcher = self._searcher(choices, language)
         listen = functools.partial(
             CausalListener if self._model.can_stream else WindowedListener,
             self._network.in_language(language),
@@ -312,27 +348,32 @@ class Recognizer:
         """Begins a recording whose greedy text is wanted at once. The model must be causal."""
         if reason := self._model.inputs.why_no_streaming:
             raise InputError(f"This model cannot stream: {reason}.")
+        if isinstance(self._own_searcher, GrammarSearcher):
+            raise InputError("A stream's greedy text cannot follow a grammar. Use `listen`.")
         return Stream(self._network.in_language(self.language), self._own_searcher)
 
-    def _language(self, named: str | None) -> str | None:
-        return checked_language(named, self.languages) or self.language
+    def _with_choices(self, choices: Choices) -> "Recognizer":
+        other = copy.copy(self)
+        other._choices, other._own_searcher = choices, self._searcher(choices, choices.language)
+        return other
+
+    def _searcher(self, choices: Choices, language: str | None) -> AnySearcher:
+        if (choices, language) == (self._choices, self._choices.language):
+            return self._own_searcher
+        return self._new_searcher(choices, language)
+
+    def _new_searcher(self, choices: Choices, language: str | None) -> AnySearcher:
+        return self._searchers.get(choices.config, choices.hotwords, language, choices.grammar)
 
     def _labelled(self, result: Transcript, language: str | None) -> Transcript:
+        if result.words and all(word.word == UNKNOWN for word in result.words):
+            return result
         return replace(result, language=language_of(result, self.languages, language))
-
-    def _searcher(
-        self, config: DecodeConfig | None, hotwords: Hotwords | None, language: str | None
-    ) -> Searcher:
-        if config is None and hotwords is None and language == self.language:
-            return self._own_searcher
-        phrases = self.hotwords if hotwords is None else tuple(read_hotwords(hotwords))
-        return self._searchers.get(config or self.config, phrases, language)
 
     def _encoded(
         self,
         audio: Audio | np.ndarray | EncodedAudio,
-        config: DecodeConfig | None,
-        language: str | None,
+        choices: Choices,
         sample_rate: int | None,
         mean: Sequence[float] = (),
         on_progress: Callable[[float], object] = lambda seconds: None,
@@ -341,30 +382,15 @@ class Recognizer:
         if isinstance(audio, EncodedAudio):
             if audio._model_digest != self._model_digest:
                 raise InputError("This audio was encoded by another model.")
-            if language and self._language(language) != audio._language:
-                raise InputError(f"Give language={language!r} to `encode`, which depends on it.")
+            if (named := choices.named_language) not in (self.language, audio._language):
+                raise InputError(f"Give language={named!r} to `encode`, which depends on it.")
             return audio
-        language = self._language(language)
+        network = self._network.in_language(choices.language)
         source = self._source(audio, sample_rate)
-        if isinstance(source, AudioSource) and self._model.takes_audio:
-            channels = split_channels(source, self.sample_rate)
-        else:
-            channels = Channels({0: self._network.blocks(source)})
-
-        network, find_speech = (
-            self._network.in_language(language),
-            (config or self.config).find_speech,
+        pieces, is_crosstalk = pieces_by_channel(
+            network, source, mean, on_progress, find_speech=choices.config.find_speech
         )
-        done = dict.fromkeys(channels.blocks, 0.0)
-
-        def pieces_of(channel: int) -> Iterator[Piece]:
-            for piece in network.pieces(channels.blocks[channel], mean, find_speech=find_speech):
-                done[channel] = self._model.frame_seconds * piece.positions.max(initial=0)
-                on_progress(sum(done.values()) / len(done))
-                yield piece
-
-        pieces = {channel: pieces_of(channel) for channel in channels.blocks}
-        return EncodedAudio(self._model_digest, language, pieces, channels.is_crosstalk)
+        return EncodedAudio(self._model_digest, choices.language, pieces, is_crosstalk)
 
     def _source(
         self, audio: Audio | np.ndarray, sample_rate: int | None = None
@@ -396,18 +422,6 @@ class Recognizer:
 def stored_decode_config(model: PathLike) -> DecodeConfig:
     """The search that a recipe chose for this model directory, or else the defaults."""
     return read_decoder(locate_model(model)).config
-
-
-def _search(audio: EncodedAudio, searcher: Searcher, detail: Detail) -> Transcript:
-    if audio._is_crosstalk:  # Merging the channels needs the words' times.
-        detail = detail._replace(with_words=True)
-    results = {
-        channel: joined(results_of(searcher, pieces, detail), searcher.space, detail.nbest)
-        for channel, pieces in audio._channels.items()
-    }
-    if audio._is_crosstalk:
-        return merged(results, searcher.space, detail.nbest, audio._is_crosstalk)
-    return results[0]
 
 
 def _checked_end_silence(seconds: float | None) -> float | None:

@@ -1,5 +1,6 @@
 """The live results of a transducer whose greedy search runs on through every pause."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tfasr.decoding.pieces import Piece
@@ -32,8 +33,8 @@ class UtteranceSearch(RunningSearch):
             self._take_new_frames(unfinished)
         return finals
 
-    def partial(self) -> str:
-        return super().partial().lstrip(_LATE_MARKS)
+    def partial(self, tentative: Sequence[Piece] = ()) -> str:
+        return super().partial(tentative).lstrip(_LATE_MARKS)
 
     def settled(self) -> str:
         return super().settled().lstrip(_LATE_MARKS)

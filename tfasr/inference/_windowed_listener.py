@@ -8,11 +8,12 @@ from tfasr.decoding.endpoints import Rule, at_each_pause, shortest_pause
 from tfasr.decoding.pieces import Piece, continuation
 from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference._listener import Labelling, Listener
+from tfasr.inference.grammar_searcher import OPEN_PHRASE_FACTOR
 from tfasr.inference.network import Network, checked_samples
-from tfasr.inference.running_search import RunningSearch, text_of
-from tfasr.inference.searcher import Detail, Searcher
+from tfasr.inference.running_search import AnySearcher, running_search
+from tfasr.inference.searcher import Detail
 
-# A short utterance is usually a turn or a command. Whoever speaks for longer also pauses for longer.
+# A short utterance is usually a turn or a command. Longer speech also has longer pauses.
 _USUAL_ENDINGS = Rule((4.2, 5.0, 12.0, 30.0, 120.0), (0.7, 1.1, 1.1, 0.25, 0.0))
 
 _STEP_SECONDS = 0.08  # How often the listener decides whether to run the network.
@@ -39,7 +40,7 @@ class WindowedListener(Listener):
     def __init__(
         self,
         network: Network,
-        searcher: Searcher,
+        searcher: AnySearcher,
         detail: Detail,
         label: Labelling,
         end_silence: float | None,
@@ -50,7 +51,7 @@ class WindowedListener(Listener):
         self._label = label
         self._rule = at_each_pause(end_silence) if end_silence else _USUAL_ENDINGS
         self._hop, self._frame_seconds = network.model.inputs.hop, network.model.frame_seconds
-        self._search = RunningSearch(searcher, detail)
+        self._search = running_search(searcher, detail)
 
         self._samples = np.zeros(0, np.float32)
         self._first = 0  # The position of the first sample that is still held.
@@ -81,8 +82,7 @@ class WindowedListener(Listener):
             previous = kept[-1] if kept else self._last_committed
             self._tentative = kept + self._pieces(first, self._now, previous)
             self._tentative_until = self._now
-        tentative = text_of(self._searcher, self._tentative)
-        return self._joined(self._search.partial(), tentative)
+        return self._joined(self._search.partial(self._tentative))
 
     def committed(self) -> str:
         return self._joined(self._search.settled())
@@ -117,6 +117,8 @@ class WindowedListener(Listener):
         if speech:
             end = self._end_of_speech(speech[1])
             needed = shortest_pause(self._rule, (end - speech[0]) * self._frame_seconds)
+            if self._search.is_inside_phrase(pieces):
+                needed *= OPEN_PHRASE_FACTOR
             self._next_ending = end + max(self._frames(needed), 1)
             if now >= self._next_ending:
                 self._commit(pieces, None)

@@ -1,6 +1,7 @@
 """The kinds of head. Each knows its own pieces, frame scores and searches, so nothing else asks."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,8 @@ import numpy as np
 from tfasr.automata.search_graph import SearchGraph
 from tfasr.config import DecodeConfig
 from tfasr.decoding.frames.search import GreedySearch
+from tfasr.decoding.grammars import frame_search, transducer_search
+from tfasr.decoding.grammars.spelling import SpelledGrammar
 from tfasr.decoding.languages import classes_in_script
 from tfasr.decoding.pieces import Outputs, Piece, TransducerPiece
 from tfasr.decoding.transducer import RestrictedTransducer
@@ -17,8 +20,9 @@ from tfasr.decoding.transducer.greedy import TransducerGreedySearch
 from tfasr.decoding.transducer.live import LiveGreedyText
 from tfasr.formats.lexicon import Lexicon
 from tfasr.inference.engine import Engine
-from tfasr.inference.frame_searcher import FrameSearcher, pause_frames
+from tfasr.inference.frame_searcher import FrameSearcher, graph_scores, pause_frames
 from tfasr.inference.frame_tuning import FrameTuning
+from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.hotwords import extended
 from tfasr.inference.neural_lm import NeuralLm
 from tfasr.inference.searcher import Searcher
@@ -71,6 +75,11 @@ class Head(Protocol):
     ) -> Searcher:
         """Returns the head's search. `calibration` has the weights of the confidences."""
 
+    def grammar_searcher(
+        self, config: DecodeConfig, grammar: SpelledGrammar, *, is_unbroken: bool
+    ) -> GrammarSearcher:
+        """Returns the head's search under a grammar. `is_unbroken` is as in `Network`."""
+
     def greedy_writer(self) -> Callable[[np.ndarray], str]:
         """Returns a function that gives what the next frames of one recording add to its text."""
 
@@ -114,6 +123,20 @@ class FrameHead:
         return FrameSearcher(
             self._model, config, graph, words.lexicon, calibration, words.neural_lm
         )
+
+    def grammar_searcher(
+        self, config: DecodeConfig, grammar: SpelledGrammar, *, is_unbroken: bool
+    ) -> GrammarSearcher:
+        model, head = self._model, self._model.heads[self._name]
+        tolerance = frame_search.TOLERANCE.scaled(config.grammar_tolerance)
+        begin = functools.partial(
+            frame_search.FrameGrammarSearch, grammar, tolerance, model.frame_seconds
+        )
+        is_hmm = self._units.topology and self._units.topology.kind == "hmm"
+        scores = functools.partial(
+            graph_scores, head, prior_scale=config.prior_scale if is_hmm else 0
+        )
+        return GrammarSearcher(model, config, self._name, begin, scores)
 
     def greedy_writer(self) -> Callable[[np.ndarray], str]:
         search = GreedySearch()
@@ -171,6 +194,20 @@ class TransducerHead:
         return TransducerSearcher(
             self._model, self._transducer, config, graph, words.hotwords, calibration
         )
+
+    def grammar_searcher(
+        self, config: DecodeConfig, grammar: SpelledGrammar, *, is_unbroken: bool
+    ) -> GrammarSearcher:
+        tolerance = transducer_search.TOLERANCE.scaled(config.grammar_tolerance)
+        begin = functools.partial(
+            transducer_search.TransducerGrammarSearch,
+            self._transducer,
+            grammar,
+            tolerance,
+            self._model.frame_seconds,
+            forgets_at_pauses=self._model.can_stream and not is_unbroken,
+        )
+        return GrammarSearcher(self._model, config, self._name, begin)
 
     def greedy_writer(self) -> Callable[[np.ndarray], str]:
         live = LiveGreedyText(self._transducer, self._units, self._model.frame_seconds)

@@ -1,6 +1,6 @@
 """Turns the pieces of one recording into results, as they come."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +9,21 @@ from tfasr.decoding.endpoints import ONLY_WHEN_LONG, Endpointer, at_each_pause
 from tfasr.decoding.pieces import Piece
 from tfasr.formats.transcripts.results import Transcript, Word, joined
 from tfasr.formats.words import bare
-from tfasr.inference.searcher import TEXT_ONLY, Detail, Searcher, SegmentSearch
+from tfasr.inference.grammar_searcher import GrammarSearcher, RunningGrammarSearch
+from tfasr.inference.searcher import TEXT_ONLY, Detail, RecordingSearch, Searcher, SegmentSearch
 
 CAUSAL_END_SILENCE = 0.8
+
+AnySearcher = Searcher | GrammarSearcher
+
+
+def running_search(
+    searcher: AnySearcher, detail: Detail, end_silence: float | None = None
+) -> RecordingSearch:
+    """Begins the search of a recording. `end_silence` is for a causal model's live audio."""
+    if isinstance(searcher, GrammarSearcher):
+        return RunningGrammarSearch(searcher, detail, end_silence)
+    return RunningSearch(searcher, detail, end_silence or CAUSAL_END_SILENCE)
 
 
 class RunningSearch:
@@ -50,9 +62,15 @@ class RunningSearch:
             self._extend(*part, None if number else piece)
         return finals
 
-    def partial(self) -> str:
-        """Returns the text since the last final result, which may still change."""
-        return self._searcher.space.join(self._search.words()) if self._search else ""
+    def partial(self, tentative: Sequence[Piece] = ()) -> str:
+        """Returns the text since the last final result, with that of pieces that may change."""
+        words = self._search.words() if self._search else []
+        later = text_of(self._searcher, tentative) if tentative else ""
+        return self._searcher.space.join(filter(None, [*words, later]))
+
+    def is_inside_phrase(self, tentative: Sequence[Piece] = ()) -> bool:
+        """Without a grammar, an utterance may end anywhere."""
+        return False
 
     def settled(self) -> str:
         """Returns the start of `partial` that no later piece can change."""
@@ -90,15 +108,17 @@ class RunningSearch:
         return word._replace(start=round(start, 3), end=round(end, 3))
 
 
-def results_of(searcher: Searcher, pieces: Iterable[Piece], detail: Detail) -> Iterator[Transcript]:
+def results_of(
+    searcher: AnySearcher, pieces: Iterable[Piece], detail: Detail
+) -> Iterator[Transcript]:
     """Yields the consecutive results of a recording."""
-    search = RunningSearch(searcher, detail)
+    search = running_search(searcher, detail)
     for piece in pieces:
         yield from search.advance(piece)
     yield from search.finish()
 
 
-def text_of(searcher: Searcher, pieces: Iterable[Piece]) -> str:
+def text_of(searcher: AnySearcher, pieces: Iterable[Piece]) -> str:
     """Returns the whole text of a recording."""
     return joined(results_of(searcher, pieces, TEXT_ONLY), searcher.space, 1).text
 

@@ -58,6 +58,28 @@ class SegmentSearch(Protocol):
         """Returns the final words, and `[words, features]` that their confidences follow from."""
 
 
+class RecordingSearch(Protocol):
+    """The search of one recording, from piece to piece. It belongs to one thread.
+
+    `tentative` are pieces after those that it has taken. It looks at them, and does not keep them.
+    """
+
+    def advance(self, piece: Piece) -> list[Transcript]:
+        """Takes the next piece, and returns the results that it makes final."""
+
+    def partial(self, tentative: Sequence[Piece] = ()) -> str:
+        """Returns the text since the last final result, which may still change."""
+
+    def settled(self) -> str:
+        """Returns the start of `partial` that no later piece can change."""
+
+    def is_inside_phrase(self, tentative: Sequence[Piece] = ()) -> bool:
+        """Whether the speech so far is only the start of a grammar's phrase."""
+
+    def finish(self) -> list[Transcript]:
+        """Makes this an endpoint, and returns the result before it, unless that is empty."""
+
+
 class Searcher(Protocol):
     """All that the searches of one head share. It does not change, so threads may share it too.
 

@@ -1,4 +1,4 @@
-"""Chooses the search for a head, and gives it its graph and its hotwords."""
+"""Chooses the search for a head, and gives it its graph, its hotwords or its grammar."""
 
 import dataclasses
 import functools
@@ -12,13 +12,16 @@ from tfasr._errors import InputError
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
 from tfasr.config.decoding import changed_search
+from tfasr.decoding.grammars.grammar import Grammar
+from tfasr.decoding.grammars.spelling import SpelledGrammar
 from tfasr.formats.arpa import ArpaFile
 from tfasr.formats.lexicon import Lexicon, chosen_lexicon
 from tfasr.inference._hotword_guard import HotwordGuard
+from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.heads import Words
 from tfasr.inference.network import Network
 from tfasr.inference.neural_lm import NeuralLm
-from tfasr.inference.running_search import text_of
+from tfasr.inference.running_search import AnySearcher, text_of
 from tfasr.inference.searcher import Searcher
 from tfasr.model_store.graphs import Graph, GraphStore, read_decoder
 from tfasr.model_store.neural_lm import load_neural_lm
@@ -80,9 +83,15 @@ class Searchers:
         self.get = functools.lru_cache(_KEPT_SEARCHERS)(self._searcher)
 
     def _searcher(
-        self, config: DecodeConfig, hotwords: tuple[str, ...], language: str | None = None
-    ) -> Searcher:
+        self,
+        config: DecodeConfig,
+        hotwords: tuple[str, ...],
+        language: str | None = None,
+        grammar: Grammar | None = None,
+    ) -> AnySearcher:
         config = self._resolved(config)
+        if grammar:
+            return self._grammar_searcher(config, grammar, language)
         if config.search != "graph" and self._has_new_words:
             raise InputError(
                 f"A {config.search} search uses no lexicon or LM. Pass --search=graph."
@@ -98,6 +107,17 @@ class Searchers:
             calibration=self._stored.calibration if is_as_stored else None,
             neural_lm=self._neural_lm if self._rescores(config) else None,
         )
+
+    def _grammar_searcher(
+        self, config: DecodeConfig, grammar: Grammar, language: str | None
+    ) -> GrammarSearcher:
+        units = self._network.model.heads[config.head].units
+        if not units.topology:
+            raise InputError("A grammar needs a head of letters, subwords or phones.")
+        number_language = language or grammar.language or "en"
+        spelled = SpelledGrammar(grammar, units.with_lexicon(self._lexicon), number_language)
+        head = self._network.in_language(language).head(config.head)
+        return head.grammar_searcher(config, spelled, is_unbroken=self._network.is_unbroken)
 
     def _rescores(self, config: DecodeConfig) -> bool:
         """A user's language model replaces the neural one too, which learned from the old text."""

@@ -11,17 +11,21 @@ from collections.abc import Collection
 import babel
 from babel.numbers import get_currency_name
 from babel.units import format_unit
-from unicode_rbnf import RbnfEngine
-from unicode_rbnf.engine import RbnfError
 
 from tfasr.decoding.scoring.word_alignment import Slot, best_choice
+from tfasr.formats.numerals import (
+    MOST_DIGITS,
+    decimal_point_names,
+    number_languages,
+    number_words,
+    whole_number_words,
+)
 from tfasr.formats.words import caseless, fold, plain_typography, spoken
 
 _NUMERAL = re.compile(r"(?P<prefix>€?)(?P<number>[0-9][0-9.,:/-]*?)-?(?P<suffix>[%€]|[^\W\d_]{,4})")
 _SPACE_INSIDE_NUMERAL = re.compile(r"(?<=\d) (?=[%€])|(?<=€) (?=\d)|(?<=\d) (?=000\b)")
 _GROUPED_THOUSANDS = re.compile(r"[1-9]\d{,2}([.,]\d{3})+")
 _DECIMAL = re.compile(r"(\d+)[.,](\d+)")
-_MOST_DIGITS = 12
 _COMMON_NUMBERS = (*range(20), *range(20, 101, 10), 1000)
 _LEAST_NUMBER_WORDS = 3
 _LEAST_LETTERS = 3  # Shorter number words, such as the Danish "to", are common in other languages.
@@ -34,8 +38,8 @@ _LETTER_PATTERNS = dict.fromkeys("\u0219\u015f", "[\u0219\u015f]") | dict.fromke
 def language_of_numbers(vocabulary: Collection[str]) -> str | None:
     """Returns the language that has the most number words in a vocabulary of folded words."""
     counts = {}
-    for language in RbnfEngine.get_supported_languages():
-        words = {word for n in _COMMON_NUMBERS for word in _spellings(n, language, "numbering")}
+    for language in number_languages():
+        words = {word for n in _COMMON_NUMBERS for word in number_words(n, language, "numbering")}
         counts[language] = sum(len(word) >= _LEAST_LETTERS and word in vocabulary for word in words)
     language = max(counts, key=counts.__getitem__)
     return language if counts[language] >= _LEAST_NUMBER_WORDS else None
@@ -79,13 +83,13 @@ def _readings_in(text: str, numeral: str, language: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def _pattern(numeral: str, language: str) -> re.Pattern[str] | None:
     match = _NUMERAL.fullmatch(numeral)
-    if not match or sum(map(str.isdigit, numeral)) > _MOST_DIGITS:
+    if not match or sum(map(str.isdigit, numeral)) > MOST_DIGITS:
         return None
     number, sign = match["number"], match["prefix"] or match["suffix"]
     if sign in ("%", "€"):
         pattern = _number_pattern(number, language) + _any_of(_sign_names(sign, language))
     elif sign and number.isdigit():  # An ordinal, which must end as the numeral does.
-        ordinals = _spellings(int(number), language, "ordinal")
+        ordinals = number_words(int(number), language, "ordinal")
         pattern = _any_of([word for word in ordinals if word.endswith(caseless(sign)[-1])])
     elif sign:
         return None
@@ -101,7 +105,7 @@ def _number_pattern(number: str, language: str) -> str:
         ways.append(_integer_pattern(re.sub(r"\D", "", number), language))
     if decimal := _DECIMAL.fullmatch(number):
         whole, fraction = (_integer_pattern(part, language) for part in decimal.groups())
-        ways.append(whole + _any_of(_decimal_point_names(language)) + fraction)
+        ways.append(whole + _any_of(decimal_point_names(language)) + fraction)
     elif not ways:
         ways.append(
             "".join(_integer_pattern(part, language) for part in re.findall(r"\d+", number))
@@ -112,20 +116,14 @@ def _number_pattern(number: str, language: str) -> str:
 def _integer_pattern(digits: str, language: str) -> str:
     """Matches the number in any grammatical form, or its digits one by one."""
     one_by_one = "".join(
-        _any_of([digit, *_spellings(int(digit), language, "numbering|cardinal")])
+        _any_of([digit, *number_words(int(digit), language, "numbering|cardinal")])
         for digit in digits
     )
     if digits.startswith("0") and digits != "0":
         return one_by_one
     # Many languages write an ordinal as bare digits, or with a full stop, which is gone by now.
     kinds = "numbering|cardinal" if language.startswith("en") else "numbering|cardinal|ordinal"
-    words = set(_spellings(int(digits), language, kinds))
-    for divisor in (10, 100, 1000):  # unicode-rbnf drops zeros, as from the Hungarian 10,000.
-        if int(digits) >= divisor:
-            words -= _spellings(int(digits) // divisor, language, kinds)
-    if digits.startswith("1") and len(digits) in (3, 4):  # "Hundert" is short for "einhundert".
-        ones = _spellings(1, language, "cardinal")
-        words |= {word.removeprefix(one).strip() for word in words for one in ones}
+    words = whole_number_words(int(digits), language, kinds)
     return f"(?:{_any_of(words)}|{one_by_one})"
 
 
@@ -136,29 +134,6 @@ def _any_of(spellings: Collection[str]) -> str:
         for words in sorted(filter(None, spellings), key=len, reverse=True)
     ]
     return f"(?:{'|'.join(patterns)})" if patterns else "(?!)"
-
-
-@functools.lru_cache(maxsize=4096)
-def _spellings(number: int | str, language: str, kinds: str) -> frozenset[str]:
-    """Spells a number by each of the language's rule sets whose name matches `kinds`."""
-    engine = _engine(language)
-    found = set()
-    for name, rules in engine.rulesets.items():
-        if not rules.is_private and re.match(f"spellout-({kinds})", name):
-            try:
-                found.add(plain_words(engine.format_number(number, ruleset_names=[name]).text))
-            except (RbnfError, RecursionError):
-                continue
-    return frozenset(found)
-
-
-_engine = functools.cache(RbnfEngine.for_language)
-
-
-def _decimal_point_names(language: str) -> set[str]:
-    """Returns the word between the digits of 3.3, such as "point"."""
-    spelled = (words.split() for words in _spellings("3.3", language, "numbering|cardinal"))
-    return {words[1] for words in spelled if len(words) == 3}
 
 
 def _sign_names(sign: str, language: str) -> set[str]:

@@ -1,0 +1,1 @@
+"""Grammars, and the searches that are held to one."""
