@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfasr.audio.analysis import Analysis
+from tfasr.audio.analysis import Analysis, runs_of
 from tfasr.audio.planning import Window, quietest_frame
 from tfasr.decoding.endpoints import Rule, at_each_pause, shortest_pause
 from tfasr.decoding.pieces import Piece, continuation
@@ -21,10 +21,15 @@ _LOOKAHEAD_SECONDS = 2.0  # A word is committed once there is so much audio afte
 _COMMIT_SECONDS = 2.4  # So much is committed at a time.
 _PARTIAL_CONTEXT_SECONDS = 1.2  # A partial result runs only this and the lookahead again.
 _FRESH_SECONDS = 0.4  # A run serves for partial results so long.
+# So much loud sound without a word may be speech that the model has passed over. Later windows get
+# so long to recognise it.
+_UNWRITTEN_SECONDS = 0.6
+_LONGEST_WAIT_SECONDS = 5.0
 _MARGIN_SECONDS = 0.4  # How far a cut or the end of a word may move to a quiet place.
 # Sound within so many dB of a window's peak may be speech, and may be the end of a word.
 _SPEECH_RANGE_DB = 12.0
 _WORD_END_RANGE_DB = 20.0
+_SURE_CONFIDENCE = 0.6
 
 
 class WindowedListener(Listener):
@@ -57,8 +62,10 @@ class WindowedListener(Listener):
         self._first = 0  # The position of the first sample that is still held.
         self._now = 0  # How far the listener has decided.
         self._next_ending = 0  # No utterance can end before this position.
+        self._speech_peak_db = -np.inf  # Of the last utterance that the model was sure of.
 
         self._committed_until = 0
+        self._last_cut = 0  # Up to here, words have had one chance to be committed.
         self._last_committed: Piece | None = None
         self._parts: list[Transcript] = []  # The finished searches of the utterance.
         self._speech: tuple[int, int] | None = None  # Where its committed words begin and end.
@@ -94,8 +101,7 @@ class WindowedListener(Listener):
         return self._end_utterance()
 
     def _is_commit_due(self) -> bool:
-        waiting = self._now - self._committed_until
-        return waiting >= self._frames(_LOOKAHEAD_SECONDS + _COMMIT_SECONDS)
+        return self._now - self._last_cut >= self._frames(_LOOKAHEAD_SECONDS + _COMMIT_SECONDS)
 
     def _may_have_ended(self) -> bool:
         if self._now < self._next_ending:
@@ -121,18 +127,35 @@ class WindowedListener(Listener):
                 needed *= OPEN_PHRASE_FACTOR
             self._next_ending = end + max(self._frames(needed), 1)
             if now >= self._next_ending:
-                self._commit(pieces, None)
-                self._begin_at(max(now - margin, min(speech[1], now), self._first))
-                return self._end_utterance()
+                return self._end_at_pause(pieces, speech[0], min(max(end, speech[1]), now))
         if not self._is_commit_due():
             return []
         cut = self._quietest_before(now - self._frames(_LOOKAHEAD_SECONDS))
+        unwritten, self._last_cut = self._unwritten_speech(pieces, cut), cut
+        cut = cut if unwritten is None else unwritten
         self._commit(pieces, cut)
         self._tentative = continuation(pieces, self._last_committed, None)
         context = self._frames(self._network.rules.live_context_seconds)
         self._drop_before(self._quietest_before(cut - context))
         # Speech without any pause is divided where it has been committed.
         return self._end_utterance() if needed is not None and needed < _STEP_SECONDS else []
+
+    def _end_at_pause(self, pieces: list[Piece], start: int, end: int) -> list[Transcript]:
+        """Ends the utterance whose words lie between two positions, unless it was only noise.
+
+        A window without speech is normalised as if its noise were as loud as speech, and the model
+        may write an unsure word for that. The utterances before show how loud speech really is.
+        """
+        peak_db = float(self._levels_db()[max(start - self._first, 0) :].max())
+        is_faint = not self._speech and peak_db < self._speech_peak_db - _SPEECH_RANGE_DB
+        self._commit(pieces, None)
+        self._begin_at(max(self._now - self._frames(_MARGIN_SECONDS), end, self._first))
+        results = self._end_utterance()
+        confidences = [word.confidence for result in results for word in result.words]
+        if confidences and np.mean(confidences) >= _SURE_CONFIDENCE:
+            self._speech_peak_db = peak_db
+            return results
+        return [] if is_faint else results
 
     def _pieces(self, first: int, end: int, previous: Piece | None) -> list[Piece]:
         """Runs the window between two positions, and returns the pieces after `previous`."""
@@ -153,17 +176,36 @@ class WindowedListener(Listener):
 
     def _end_of_speech(self, last_word_end: int) -> int:
         """A model's times are rough, and it may not have written the word that is being spoken."""
-        margin, lookahead = self._frames(_MARGIN_SECONDS), self._frames(_LOOKAHEAD_SECONDS)
+        margin, wait = self._frames(_MARGIN_SECONDS), self._frames(_LONGEST_WAIT_SECONDS)
         ends = self._first + 1 + np.arange(self._now - self._first)
         in_word = ends[self._loud_frames(_WORD_END_RANGE_DB) & (ends <= last_word_end)]
-        after = ends[self._loud_frames(_SPEECH_RANGE_DB) & (ends <= last_word_end + lookahead)]
+        after = ends[self._loud_frames(_SPEECH_RANGE_DB) & (ends <= last_word_end + wait)]
         return int(max([last_word_end - margin, *in_word[-1:], *after[-1:]]))
+
+    def _unwritten_speech(self, pieces: list[Piece], end: int) -> int | None:
+        """Returns where loud sound without a word begins, if it may yet get one."""
+        has_word = np.zeros(self._now - self._first, bool)
+        for piece in pieces:
+            has_word[piece.positions[self._network.head().speech_frames(piece)] - self._first] = (
+                True
+            )
+        is_loud = self._loud_frames(_SPEECH_RANGE_DB)
+        first = max(self._committed_until, end - self._frames(_LONGEST_WAIT_SECONDS)) - self._first
+        for start, stop in runs_of(~has_word):
+            start = max(start, first)
+            is_long = is_loud[start:stop].sum() >= self._frames(_UNWRITTEN_SECONDS)
+            if is_long and self._first + start < end:
+                return self._first + start
+        return None
 
     def _loud_frames(self, range_db: float) -> np.ndarray:
         """Returns whether each frame of the window is near its peak, and far above its floor."""
-        frames = self._samples_between(self._first, self._now).reshape(-1, self._hop)
-        levels_db = 10 * np.log10(frames.var(axis=1) + 1e-12)
+        levels_db = self._levels_db()
         return levels_db > max(levels_db.max() - range_db, levels_db.min() + _SPEECH_RANGE_DB)
+
+    def _levels_db(self) -> np.ndarray:
+        frames = self._samples_between(self._first, self._now).reshape(-1, self._hop)
+        return np.asarray(10 * np.log10(frames.var(axis=1) + 1e-12))
 
     def _commit(self, pieces: list[Piece], end: int | None) -> None:
         committed = continuation(pieces, None, end)
@@ -180,7 +222,8 @@ class WindowedListener(Listener):
     def _begin_at(self, position: int) -> None:
         """Begins a window without context."""
         self._drop_before(position)
-        self._committed_until, self._last_committed = position, None
+        self._committed_until = self._last_cut = position
+        self._last_committed = None
         self._tentative, self._tentative_until = [], self._now
         self._next_ending = self._now + self._frames(self._rule.pause_seconds[0])
 

@@ -32,6 +32,8 @@ from tfasr.inference.tuning import Tuning
 from tfasr.model_store.graphs import Graph
 from tfasr.model_store.info import ModelInfo
 
+_SPACE_SHARE_AT_A_CUT = 0.6  # Of the blank's probability. A greedy search then takes the space.
+
 
 class Words(NamedTuple):
     """What a search knows of words, beside the network.
@@ -69,6 +71,9 @@ class Head(Protocol):
 
     def speech_frames(self, piece: Piece) -> np.ndarray:
         """Returns `[time]`: whether the head is writing a word."""
+
+    def before_cut(self, frames: np.ndarray) -> np.ndarray:
+        """Returns the frames of a run as they must be if the search runs on into another."""
 
     def searcher(
         self, config: DecodeConfig, words: Words, calibration: Sequence[float] | None
@@ -112,6 +117,16 @@ class FrameHead:
 
     def speech_frames(self, piece: Piece) -> np.ndarray:
         return ~pause_frames(piece.outputs[self._name], self._units)
+
+    def before_cut(self, frames: np.ndarray) -> np.ndarray:
+        """A model that writes spaces puts none after its last word, so this allows one."""
+        units = self._units
+        if not (units.separator and units.topology and len(frames)):
+            return frames
+        space, last = units.topology.classes(units.separator)[0], frames[-1].copy()
+        last[space] = np.logaddexp(last[space], last[0] + np.log(_SPACE_SHARE_AT_A_CUT))
+        last[0] += np.log1p(-_SPACE_SHARE_AT_A_CUT)
+        return np.vstack([frames[:-1], last])
 
     def searcher(
         self, config: DecodeConfig, words: Words, calibration: Sequence[float] | None
@@ -185,6 +200,9 @@ class TransducerHead:
         for word in piece.words:
             is_speech[word.start : word.end] = True
         return is_speech
+
+    def before_cut(self, frames: np.ndarray) -> np.ndarray:
+        return frames
 
     def searcher(
         self, config: DecodeConfig, words: Words, calibration: Sequence[float] | None

@@ -230,7 +230,10 @@ class _Runs:
     def parts_of_one_level(
         self, window: Window
     ) -> Iterator[tuple[Outputs, np.ndarray, tuple[int, ...] | None]]:
-        """Runs each part by itself, and yields the arguments of `piece` for it."""
+        """Runs each part by itself, and yields the arguments of `piece` for it.
+
+        The search runs on across the parts, since a change of level may lie inside a word.
+        """
         inputs, tolerance_db = self.model.inputs, self.network.rules.level_tolerance_db
         hop, count, cuts = inputs.hop, len(window.positions), []
         if tolerance_db is not None and not len(self.mean):
@@ -241,10 +244,11 @@ class _Runs:
         for start, end, outputs in itertools.zip_longest(starts, starts[1:], runs):
             if end:
                 outputs = {
-                    name: _of_length(frames, end - start) for name, frames in outputs.items()
+                    name: self.network.head(name).before_cut(_of_length(frames, end - start))
+                    for name, frames in outputs.items()
                 }
             positions = np.minimum(start + np.arange(len(outputs[self.model.main_head])), count - 1)
-            yield outputs, positions, None if window.kept.start and not start else ()
+            yield outputs, positions, None if window.kept.start or start else ()
 
 
 def _of_length(log_probs: np.ndarray, frames: int) -> np.ndarray:

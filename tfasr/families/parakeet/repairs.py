@@ -2,6 +2,8 @@
 
 - Where voices or recordings change, it often passes over whole sentences. The fault lies in the
   encoder's frames, so no search can mend it. It recognises the same speech by itself.
+- Beside another language, it may turn a sentence into unsure nonsense.
+- It may go on with a list in the silence after it.
 - In noise it sometimes writes a few unsure words, which it drops when silence is put around them.
 - It takes a short stretch for another language. A primer holds it to the right one.
 """
@@ -142,7 +144,7 @@ class _WindowRuns:
         language = self._network.language
         if language and is_in_another_language(" ".join(word.text for word in words), language):
             again = self._primed(span)
-            return again if again.words else None
+            return again if _worth([again]) > 0 else None
         # Beside speech in another language, a sentence may come out as unsure nonsense.
         if _confidence(words) >= _UNSURE_CONFIDENCE or not self._has_speech_outside(span):
             return None
