@@ -79,9 +79,18 @@ def results_in(workdir):
     return json.loads((workdir / "results.json").read_text())
 
 
+def run_recipe_and_list_signals(*flags):
+    """Returns the recipe's log, and the bytes of each signal that the network was run on."""
+    with mock.patch.object(
+        LiteRtEngine, "encode", autospec=True, side_effect=LiteRtEngine.encode
+    ) as spy:
+        log = run("recipe", *flags).stderr
+    return log, [signal.tobytes() for call in spy.call_args_list for signal in call.args[1]]
+
+
 def test_without_epochs_a_transducer_gets_a_search_and_runs_once(parakeet, corpus, tmp_path):
     flags = f"--workdir={tmp_path}", f"--corpus={corpus}", f"--init_model={parakeet}", "--epochs=0"
-    log = run("recipe", *flags).stderr
+    log, signals = run_recipe_and_list_signals(*flags)
     results, model = results_in(tmp_path), tmp_path / "model"
     rates = [
         float(line.split("WER ")[1].split("%")[0]) for line in log.splitlines() if "% with" in line
@@ -92,8 +101,8 @@ def test_without_epochs_a_transducer_gets_a_search_and_runs_once(parakeet, corpu
     assert "fine-tuned" not in (model / "NOTICE.txt").read_text()
     assert not (tmp_path / "saved_model").exists() and not read_decoder(parakeet).graphs
     for directory, name in ((model, "hyp.txt"), (parakeet, "hyp_before.txt")):
-        heard = Recognizer(directory).transcribe(corpus / "wav/test0.wav")
-        assert heard == read_keyed(tmp_path / name)["test0"]
+        text = Recognizer(directory).transcribe(corpus / "wav/test0.wav")
+        assert text == read_keyed(tmp_path / name)["test0"]
 
     # Nearly all that a random model writes is wrong, and its confidences have learnt that.
     uncalibrated = shutil.copytree(model, tmp_path / "uncalibrated")
@@ -105,14 +114,11 @@ def test_without_epochs_a_transducer_gets_a_search_and_runs_once(parakeet, corpu
     assert max(fitted) < 0.3 and min(sure) > 0.99
 
     stored = sorted((tmp_path / "network_outputs").iterdir())
-    assert len(stored) == 5 + 6
+    # Each dev and test utterance is run, and an unsure one again with other context.
+    assert len(stored) == len(signals) == len(set(signals)) >= 5 + 6
     stored[0].write_bytes(stored[0].read_bytes()[:-40])
-    with mock.patch.object(
-        LiteRtEngine, "encode", autospec=True, side_effect=LiteRtEngine.encode
-    ) as spy:
-        run("recipe", *flags)
-    assert results_in(tmp_path) == results
-    assert 1 <= spy.call_count <= 2  # An unsure run is repeated.
+    _, signals_again = run_recipe_and_list_signals(*flags)
+    assert len(signals_again) == 1 and results_in(tmp_path) == results
 
 
 def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transcripts(
