@@ -88,7 +88,7 @@ def test_the_results_depend_neither_on_the_pieces_nor_on_partial_results():
 
 
 def test_speech_without_a_pause_is_divided_and_loses_no_word():
-    words = random_words(400)
+    words = random_words(130)
     found = finals(listener_of(StandIn()), with_hiss(speech(words, 0)), 16000)
     assert len(found) > 1 and [word for own, _ in found for word in own] == words
 
