@@ -142,6 +142,7 @@ def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transc
     assert "tfasr_export" in log and not (tmp_path / "saved_model").exists()
 
 
+@pytest.mark.slow
 def test_a_result_that_is_worse_on_dev_is_not_kept(trained, corpus, tmp_path):
     spoiled = load_model(trained)
     for head in spoiled.heads.values():

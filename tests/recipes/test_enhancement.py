@@ -64,6 +64,7 @@ def test_one_noise_file_is_split_in_time_and_silence_is_dropped(tmp_path):
         read_noise(tmp_path / "none", 8000, 60)
 
 
+@pytest.mark.slow
 def test_the_recipe_gains_and_reports(workdir):
     results = json.loads((workdir / "results.json").read_text())
     assert results["si_sdr_before"] == pytest.approx(5, abs=0.3) and results["si_sdr_gain"] > 4
@@ -71,6 +72,7 @@ def test_the_recipe_gains_and_reports(workdir):
     assert (workdir / "report.html").read_text().count("<audio") == 9
 
 
+@pytest.mark.slow
 def test_the_command_keeps_stem_rate_and_length(workdir, tmp_path):
     clean = soxr.resample(speak("bad ab"), RATE, 22050)
     soundfile.write(tmp_path / "my take.flac", np.tile(noisy(clean)[:, None], 2), 22050)
@@ -88,6 +90,7 @@ def test_the_command_keeps_stem_rate_and_length(workdir, tmp_path):
         Enhancer(workdir / "model").enhance_file(paths[0], paths[0])
 
 
+@pytest.mark.slow
 def test_the_export_and_windows_agree_with_the_whole(workdir, monkeypatch):
     enhancer, waveform = Enhancer(workdir / "model"), noisy(speak("bad cd " * 30))
     whole = enhancer.enhance(waveform, sample_rate=RATE)

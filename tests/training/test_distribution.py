@@ -72,6 +72,7 @@ def test_a_lost_worker_ends_the_job_which_then_resumes(tables, workers, tmp_path
     assert_same_state(tmp_path / "one", tmp_path / "two", atol=1e-3)
 
 
+@pytest.mark.slow
 def test_workers_that_differ_are_refused(tables, workers, tmp_path):
     common = (*TRAINERS["dnn"], f"--data={tables[0]}/data", f"--save_dir={tmp_path}")
     for process in workers(common, (*common, "--seed=1")):

@@ -169,6 +169,7 @@ def test_log_likelihoods_equal_those_of_nnet_forward(kaldi_formats, tmp_path):
         np.testing.assert_allclose(got[key], wanted, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_command_pipes_into_kaldi_and_the_export_agrees(kaldi, tables, dnn, tmp_path):
     flags = (f"--model={dnn}", "--features=ark:-", "--head=labels3", "--priors=model")
     command = subprocess.list2cmdline(command_line("forward", *flags))

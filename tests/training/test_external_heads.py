@@ -39,6 +39,7 @@ def expected_errors(model):
     return score(said, found).errors / len(said)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_lowers_the_expected_errors(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("exp").mkdir()
