@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.random_nemotron OUTPUT
 
 It has the sizes of nvidia/nemotron-3.5-asr-streaming-0.6b, whose prompt and 13,088 classes make it
-the slower of the two. On the demo's speech it writes about as many tokens as real speech has.
+the slower of the two. On the demo's speech it writes about 11 tokens a second, which is more
+than real speech has.
 """
 
 import itertools
@@ -18,7 +19,7 @@ import transformers
 import tfasr
 from benchmarks.serving import RATE, utterances
 
-SHARE_OF_FRAMES_WITH_A_TOKEN = 0.4  # That is five tokens a second.
+SHARE_OF_FRAMES_WITH_A_TOKEN = 0.4  # Before the first token. It is higher after that.
 MEL_BINS = 128
 
 
