@@ -219,11 +219,7 @@ def test_a_clients_hotwords_serve_it_alone_and_beside_the_servers_own(monkeypatc
         assert "cab" in plain and "dab" not in plain
         assert server.transcribe(encoded(samples), prompt="We dab at it again.").text == plain
         with server.websocket() as websocket:
-            replies = listen(websocket, pcm(samples), phrase_list=["dab", "[unk]"])
-        assert texts_of(replies) == ["dab cab cd"]
-        with server.websocket() as websocket:
-            vocabulary = " ".join(["dab", *(f"word{n}" for n in range(60))])
-            replies = listen(websocket, pcm(samples), phrase_list=[vocabulary, "[unk]"])
+            replies = listen(websocket, pcm(samples), hotwords=["dab"])
         assert texts_of(replies) == ["dab cab cd"]
 
 
@@ -353,7 +349,7 @@ def test_alternatives_have_the_form_of_vosks(server):
         '{"config": {"sample_rate": "fast"}}',
         '{"config": {"max_alternatives": NaN}}',
         '{"config": {"phrase_list": "/etc/passwd"}}',
-        json.dumps({"config": {"phrase_list": [f"w{n}" for n in range(1001)]}}),
+        json.dumps({"config": {"hotwords": [f"w{n}" for n in range(1001)]}}),
         encoded(np.zeros((10, 2))),
         encoded(SPEECH, format="MP3"),
     ],

@@ -376,7 +376,10 @@ def test_nothing_of_a_client_reaches_the_disk_or_the_log(server, monkeypatch, ca
     large = encoded(np.tile(speak("ab cd"), 40), subtype="DOUBLE")
     assert len(large) > 2_000_000 and server.post(form(large, prompt=secret))[0] == 200
     with server.websocket(f"/?api_key={secret}") as websocket:
-        assert texts_of(listen(websocket, pcm(speak("ab cd")), phrase_list=[secret])) == ["ab cd"]
+        assert texts_of(listen(websocket, pcm(speak("ab cd")), hotwords=[secret])) == ["ab cd"]
+    with server.websocket() as websocket:
+        replies = listen(websocket, pcm(speak("ab cd")), phrase_list=["ab cd", secret])
+        assert texts_of(replies) == ["ab cd"]
 
     monkeypatch.setattr(LiteRtEngine, "encode", fail)
     reply = server.post(form(WAV))

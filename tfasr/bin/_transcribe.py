@@ -158,7 +158,7 @@ def _settings(flags: Flags) -> str:
     parts = filter(None, map(stored.part, (DECODER, COMPILED)))  # They name the other files.
     digests += [stored.digest, *map(storage.digest, parts)]
     search = flags.changes(DecodeConfig)
-    return repr([digests, search, flags.nbest, flags.engine, flags.language])
+    return repr([digests, search, flags.nbest, flags.engine, flags.language, flags.look_ahead])
 
 
 def _is_live(flags: Flags, paths: list[str]) -> bool:

@@ -15,6 +15,7 @@ from tfasr.formats.transcripts.results import Transcript
 # Of the languages that a model states, all others are in the Latin script.
 _SCRIPTS = {"bg": "CYRILLIC", "el": "GREEK", "ru": "CYRILLIC", "uk": "CYRILLIC"}
 _CLEAR_LEAD = 1.0  # In the scores of `_scores`.
+_LEAD_OVER_ENGLISH = 2.0
 # A model writes fluent nonsense for a language that it does not know, but is unsure of its words.
 _LEAST_CONFIDENCE = 0.65
 _LEAST_CONFIDENCE_IF_NAMED = 0.4
@@ -76,6 +77,21 @@ def likeliest_language(text: str, known: Collection[str]) -> str | None:
         return max(known, key=lambda code: scores.get(code, -math.inf))
     best, second, *_ = sorted((code for code in scores if len(code) == 2), key=lambda c: -scores[c])
     return best if scores[best] - scores[second] > _CLEAR_LEAD else None
+
+
+def language_of_words(text: str, known: Collection[str]) -> str | None:
+    """Returns the known language that some loose words show, such as those of a grammar.
+
+    A few words fit many languages, so English has the benefit of the doubt. Any other language must
+    clearly lead, or else the result is None.
+    """
+    if not text:
+        return "en"
+    scores = _scores(text)
+    ranked = sorted({*known, "en"} & scores.keys(), key=lambda code: -scores[code])
+    if scores[ranked[0]] - scores["en"] <= _LEAD_OVER_ENGLISH:
+        return "en"
+    return ranked[0] if scores[ranked[0]] - scores[ranked[1]] > _CLEAR_LEAD else None
 
 
 @functools.lru_cache(maxsize=16)

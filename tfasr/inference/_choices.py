@@ -46,7 +46,7 @@ class Choices:
         """The named language, or else the grammar's if the model knows it."""
         if self.named_language or not (self.grammar and self.known_languages):
             return self.named_language
-        shown = self.grammar.language
+        shown = self.grammar.language_among(self.known_languages)
         if not shown or shown not in self.known_languages:
             return None
         # A model that is held to a language writes only in that language's script.

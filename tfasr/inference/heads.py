@@ -143,11 +143,9 @@ class FrameHead:
         self, config: DecodeConfig, grammar: SpelledGrammar, *, is_unbroken: bool
     ) -> GrammarSearcher:
         model, head = self._model, self._model.heads[self._name]
-        tolerance = frame_search.TOLERANCE.scaled(config.grammar_tolerance)
-        begin = functools.partial(
-            frame_search.FrameGrammarSearch, grammar, tolerance, model.frame_seconds
-        )
         is_hmm = self._units.topology and self._units.topology.kind == "hmm"
+        search = frame_search.HmmGrammarSearch if is_hmm else frame_search.CtcGrammarSearch
+        begin = functools.partial(search, grammar, config.grammar_tolerance, model.frame_seconds)
         scores = functools.partial(
             graph_scores, head, prior_scale=config.prior_scale if is_hmm else 0
         )
@@ -216,12 +214,11 @@ class TransducerHead:
     def grammar_searcher(
         self, config: DecodeConfig, grammar: SpelledGrammar, *, is_unbroken: bool
     ) -> GrammarSearcher:
-        tolerance = transducer_search.TOLERANCE.scaled(config.grammar_tolerance)
         begin = functools.partial(
             transducer_search.TransducerGrammarSearch,
             self._transducer,
             grammar,
-            tolerance,
+            config.grammar_tolerance,
             self._model.frame_seconds,
             forgets_at_pauses=self._model.can_stream and not is_unbroken,
         )

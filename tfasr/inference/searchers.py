@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfasr._errors import InputError
+from tfasr._errors import InputError, some_of
 from tfasr._storage import PathLike
 from tfasr.config import DecodeConfig
 from tfasr.config.decoding import changed_search
@@ -16,6 +16,7 @@ from tfasr.decoding.grammars.grammar import Grammar
 from tfasr.decoding.grammars.spelling import SpelledGrammar
 from tfasr.formats.arpa import ArpaFile
 from tfasr.formats.lexicon import Lexicon, chosen_lexicon
+from tfasr.formats.numerals import number_languages
 from tfasr.inference._hotword_guard import HotwordGuard
 from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.heads import Words
@@ -114,8 +115,10 @@ class Searchers:
         units = self._network.model.heads[config.head].units
         if not units.topology:
             raise InputError("A grammar needs a head of letters, subwords or phones.")
-        number_language = language or grammar.language or "en"
+        number_language = language or grammar.language_among(number_languages()) or "en"
         spelled = SpelledGrammar(grammar, units.with_lexicon(self._lexicon), number_language)
+        if spelled.skipped:
+            _LOG.warning("The model cannot spell or pronounce %s.", some_of(spelled.skipped, 10))
         head = self._network.in_language(language).head(config.head)
         return head.grammar_searcher(config, spelled, is_unbroken=self._network.is_unbroken)
 

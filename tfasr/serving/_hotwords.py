@@ -37,20 +37,11 @@ def terms_of(prompt: str) -> list[str]:
 
 def hotwords_of_request(keywords: Sequence[str], prompt: str, most: int) -> list[str]:
     """The hotwords in OpenAI's two fields. Raises a `Refusal` if one of them has too many."""
-    listed = _checked_hotwords(keywords, "keywords", most)
-    return listed + _checked_hotwords(terms_of(prompt), "prompt", most)
+    listed = checked_hotwords(keywords, "keywords", most)
+    return listed + checked_hotwords(terms_of(prompt), "prompt", most)
 
 
-def hotwords_of_phrase_list(phrases: Sequence[str], most: int) -> list[str]:
-    """The hotwords in Vosk's list, where one string may hold a whole vocabulary."""
-    hotwords = []
-    for phrase in phrases:
-        words = phrase.split()
-        hotwords += words if len(words) > _MOST_WORDS_IN_A_TERM else [phrase]
-    return _checked_hotwords(hotwords, "phrase_list", most)
-
-
-def _checked_hotwords(phrases: Sequence[str], param: str, most: int) -> list[str]:
+def checked_hotwords(phrases: Sequence[str], param: str, most: int) -> list[str]:
     """The phrases as the search takes them. Raises a `Refusal` that names `param`."""
     try:
         hotwords = read_hotwords(phrases)
@@ -72,7 +63,7 @@ def favouring(recognizer: Recognizer, hotwords: Sequence[str], warnings: list[st
     try:
         return recognizer.with_hotwords([*recognizer.hotwords, *hotwords])
     except InputError:
-        warnings.append("The server's model cannot take these hotwords, so they had no effect.")
+        warnings.append("The hotwords had no effect, since this model or grammar cannot take them.")
         return recognizer
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import soxr
 
 from tfasr.formats.transcripts.results import Transcript
-from tfasr.inference import Listener, Recognizer
+from tfasr.inference import Grammar, Listener, Recognizer
+from tfasr.serving._grammars import held_to
 from tfasr.serving._hotwords import favouring
 from tfasr.serving._live_audio import AudioFormat, LiveAudio
 from tfasr.serving._options import check_language
@@ -30,6 +31,7 @@ class Settings:
     """
 
     hotwords: tuple[str, ...] = ()
+    grammar: Grammar | None = None
     nbest: int = 1
     language: str | None = None
     end_silence: float | None = None
@@ -56,7 +58,7 @@ class LiveStream:
         self.space = recognizer.space
         self.warnings: list[str] = []
         self._recognizer = recognizer
-        self._recognizer_with_hotwords = recognizer
+        self._recognizer_with_words = recognizer
         self._audio = LiveAudio(format)
         self._listener: Listener | None = None
         self._listener_start_seconds = 0.0
@@ -107,9 +109,9 @@ class LiveStream:
         self._end_utterance()
         if format != self.format:
             self._audio.change_format(format)
-        if settings.hotwords != self.settings.hotwords:
-            favoured = favouring(self._recognizer, settings.hotwords, self.warnings)
-            self._recognizer_with_hotwords = favoured
+        if (settings.hotwords, settings.grammar) != (self.settings.hotwords, self.settings.grammar):
+            held = held_to(self._recognizer, settings.grammar)
+            self._recognizer_with_words = favouring(held, settings.hotwords, self.warnings)
         self.settings = settings
 
     def _accept_waiting(self) -> Listener:
@@ -127,7 +129,7 @@ class LiveStream:
 
     def _new_listener(self) -> Listener:
         settings = self.settings
-        self._listener = self._recognizer_with_hotwords.listen(
+        self._listener = self._recognizer_with_words.listen(
             nbest=settings.nbest, language=settings.language, end_silence=settings.end_silence
         )
         self._listener_start_seconds = self.seconds

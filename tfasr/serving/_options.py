@@ -26,6 +26,7 @@ class Options:
     has_logprobs: bool
     prompt: str
     keywords: Sequence[str]
+    grammar: str
     language: str | None
 
     @property
@@ -51,6 +52,7 @@ def read_options(fields: Fields) -> Options:
         has_logprobs="logprobs" in fields.get("include", []),
         prompt=_last(fields, "prompt"),
         keywords=fields.get("keywords", []),
+        grammar=_last(fields, "grammar"),
         language=stated_language(fields.get("languages") or [_last(fields, "language")]),
     )
 

@@ -15,6 +15,7 @@ from tfasr.inference import Recognizer
 from tfasr.serving._errors import CLIENT_GONE_STATUS, ClientGone, as_refusal, invalid
 from tfasr.serving._form import read_form
 from tfasr.serving._formats import Outcome, delta_event, done_event, formatted, media_type_of
+from tfasr.serving._grammars import grammar_of_text, held_to
 from tfasr.serving._hotwords import favouring, hotwords_of_request
 from tfasr.serving._long_reply import EVENT_STREAM, HEARTBEAT_SECONDS, LongReply
 from tfasr.serving._memory import release_freed_memory
@@ -157,6 +158,7 @@ class _Transcription:
         check_language(recognizer, options.language)
         most_hotwords = self._service.config.max_hotwords
         hotwords = hotwords_of_request(options.keywords, options.prompt, most_hotwords)
+        recognizer = held_to(recognizer, grammar_of_text(options.grammar))
         recognizer = favouring(recognizer, hotwords, self._hotword_warnings)
         upload = self._new_upload()
         parts: list[Transcript] = []

@@ -12,7 +12,8 @@ from typing import Any
 
 from tfasr.formats.transcripts.results import Alternative, Transcript, joined
 from tfasr.serving._errors import Refusal, invalid
-from tfasr.serving._hotwords import hotwords_of_phrase_list
+from tfasr.serving._grammars import grammar_of_phrase_list, grammar_of_text
+from tfasr.serving._hotwords import checked_hotwords
 from tfasr.serving._live_audio import AudioFormat
 from tfasr.serving._session import Session, json_object
 
@@ -64,9 +65,14 @@ class VoskSession(Session):
         settings, format = self._stream.settings, self._stream.format
         if "sample_rate" in config:
             format = replace(format, rate=_number(config, "sample_rate"))
-        if "phrase_list" in config:
-            phrases = _strings(config, "phrase_list")
-            hotwords = hotwords_of_phrase_list(phrases, self._service.config.max_hotwords)
+        if config.get("grammar") and config.get("phrase_list"):
+            raise invalid("grammar", "Give `grammar` or `phrase_list`, and not both.")
+        if config.keys() & {"grammar", "phrase_list"}:
+            listed = grammar_of_phrase_list(_strings(config, "phrase_list"))
+            settings = replace(settings, grammar=listed or grammar_of_text(config.get("grammar")))
+        if "hotwords" in config:
+            most = self._service.config.max_hotwords
+            hotwords = checked_hotwords(_strings(config, "hotwords"), "hotwords", most)
             settings = replace(settings, hotwords=tuple(hotwords))
         if "max_alternatives" in config:
             count = int(_number(config, "max_alternatives"))
@@ -94,7 +100,7 @@ class VoskSession(Session):
 
 
 def _strings(config: dict[str, Any], name: str) -> list[str]:
-    strings = config[name] or []
+    strings = config.get(name) or []
     if not isinstance(strings, list) or not all(isinstance(each, str) for each in strings):
         raise invalid(name, f"`{name}` must be a list of strings.")
     return strings

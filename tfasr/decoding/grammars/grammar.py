@@ -3,15 +3,14 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from tfasr._errors import InputError
 from tfasr._storage import PathLike
-from tfasr.decoding.grammars.readings import letters_of
 from tfasr.decoding.grammars.word_automaton import WordAutomaton
-from tfasr.decoding.languages import is_in_another_language, likeliest_language
+from tfasr.decoding.languages import language_of_words
 from tfasr.formats.jsgf import UNKNOWN, Choice, Phrase, Repetition, is_jsgf, parse_jsgf
 from tfasr.formats.text import Line, read_lines
 
@@ -62,16 +61,16 @@ class Grammar:
         """Those that its words have."""
         return "".join(set("".join(self.automaton.places)))
 
-    @functools.cached_property
-    def language(self) -> str | None:
-        """That of the locale, or else English unless the words show another. None if unclear."""
+    def language_among(self, known: Collection[str]) -> str | None:
+        """Returns the locale's language, or else the one that the words show, if they show one."""
         if self.locale:
             return re.split("[-_]", self.locale.lower())[0]
+        return language_of_words(self._sample, known)
+
+    @functools.cached_property
+    def _sample(self) -> str:
         words = [word for word in self.automaton.places if any(map(str.isalpha, word))]
-        text = " ".join(words[:: len(words) // _MOST_WORDS_TO_SHOW_A_LANGUAGE + 1])
-        if not text or (letters_of(text).isascii() and not is_in_another_language(text, "en")):
-            return "en"
-        return likeliest_language(text, ())
+        return " ".join(words[:: len(words) // _MOST_WORDS_TO_SHOW_A_LANGUAGE + 1])
 
 
 GrammarLike = Grammar | PathLike | Iterable[str]
@@ -112,12 +111,13 @@ def _phrase_list(lines: Sequence[Line]) -> Choice | Repetition:
     for where, line in lines:
         if line.startswith("# "):
             continue
-        if mark := _MARK_OF_JSGF.search(_UNKNOWN_IN_A_LINE.sub("", line)):
+        parts = _UNKNOWN_IN_A_LINE.split(line)
+        if mark := _MARK_OF_JSGF.search("".join(parts)):
             raise InputError(
                 f"{where}: `{mark[0]}` has no meaning in a list of phrases. Put one plain phrase "
                 "on each line, or write JSGF, which begins with `#JSGF V1.0;`."
             )
-        phrases.append(Phrase(_UNKNOWN_IN_A_LINE.sub(f" {UNKNOWN} ", line).split(), where))
+        phrases.append(Phrase(f" {UNKNOWN} ".join(parts).split(), where))
     choice = Choice([(phrase, 1.0) for phrase in phrases])
     spots_keywords = any(phrase.words == [UNKNOWN] for phrase in phrases)
     return Repetition(choice) if spots_keywords else choice

@@ -15,7 +15,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -43,10 +43,6 @@ class Tolerance(NamedTuple):
     strain: float
     allowance: float
     omission_cost: float
-
-    def scaled(self, factor: float) -> Self:
-        """Returns this tolerance, so many times as wide."""
-        return self._replace(strain=factor * self.strain, allowance=factor * self.allowance)
 
 
 class FoundWord(NamedTuple):
@@ -132,19 +128,23 @@ class GrammarSearch(abc.ABC):
     """Searches one utterance after another. Each may hold several phrases, with pauses between.
 
     Args:
+        tolerance: A factor for the strain and the allowance of `usual_tolerance`.
         nbest: If it is over 1, paths with different words are kept apart.
 
     Attributes:
         speech: The frames of the recording in which the guide's words begin and end, if any.
     """
 
+    usual_tolerance: ClassVar[Tolerance]
+
     def __init__(
-        self, grammar: SpelledGrammar, tolerance: Tolerance, frame_seconds: float, nbest: int
+        self, grammar: SpelledGrammar, tolerance: float, frame_seconds: float, nbest: int
     ) -> None:
         self.speech: tuple[int, int] | None = None
         self._grammar = grammar
-        self._tolerance = tolerance
-        self._beam = tolerance.strain + _BEAM_BEYOND_STRAIN
+        strain, allowance, omission_cost = self.usual_tolerance
+        self._tolerance = Tolerance(tolerance * strain, tolerance * allowance, omission_cost)
+        self._beam = self._tolerance.strain + _BEAM_BEYOND_STRAIN
         self._pause_frames = round(_PAUSE_SECONDS / frame_seconds)
         self._nbest = nbest
         self._waiting: dict[int, Paths] = {}  # By the frame of the search that they take next.

@@ -7,7 +7,6 @@ each class is a symbol.
 
 import functools
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -29,8 +28,6 @@ from tfasr.formats.jsgf import UNKNOWN
 from tfasr.formats.numerals import MOST_DIGITS
 from tfasr.formats.words import caseless, is_punctuation
 from tfasr.units import Units
-
-_LOG = logging.getLogger(__name__)
 
 _DIGITS = "0123456789"
 _NUMERAL_MARKS = ".,"
@@ -118,6 +115,9 @@ class SpelledGrammar:
     Args:
         language: That of the number words.
 
+    Attributes:
+        skipped: The words that the head cannot say, if the grammar leaves such words out.
+
     Raises:
         InputError: if the head cannot say one of the words.
     """
@@ -130,7 +130,14 @@ class SpelledGrammar:
         self._next_words = functools.lru_cache(self.automaton.cache_size)(self._words_by_form)
         self.classes = functools.lru_cache(self.automaton.cache_size)(self._classes)
         self.moves = functools.lru_cache(_CACHED_STEPS)(self._moves)
-        self._check_words(grammar)
+        words = self.automaton.places
+        self.skipped = [w for w in words if not (self._forms_of_text(w) or self._forms(w))]
+        if self.skipped and not grammar.skips_unknown_words:
+            remedy = "Spell it as it sounds" if units.writes_words else "Give --extra_lexicon"
+            raise InputError(
+                f"{words[self.skipped[0]]}: the model cannot spell or pronounce "
+                f"{some_of(self.skipped, 10)}. {remedy}."
+            )
 
     def _classes(self, state: State, begun: str) -> np.ndarray:
         """Returns the classes that may have `moves` from a place with this state and start."""
@@ -201,8 +208,9 @@ class SpelledGrammar:
     def _forms_of_text(self, text: str) -> list[str]:
         units = self.symbols.units
         if units.writes_words:
-            forms = letters_of(text), without_accents(letters_of(text))
-            return [form for form in forms if self.symbols.characters.issuperset(form)][:1]
+            can_spell, letters = self.symbols.characters.issuperset, letters_of(text)
+            form = letters if can_spell(letters) else without_accents(letters)
+            return [form] if can_spell(form) else []
         assert units.topology
         words = [text] if units.pronunciations(text) else text.replace("-", " ").split()
         ways = itertools.product(*map(units.pronunciations, words))
@@ -212,19 +220,6 @@ class SpelledGrammar:
             )
             for way in itertools.islice(ways, _MOST_PRONUNCIATIONS)
         ]
-
-    def _check_words(self, grammar: Grammar) -> None:
-        places = self.automaton.places
-        unknown = [word for word in places if not (self._forms_of_text(word) or self._forms(word))]
-        if not unknown:
-            return
-        problem = f"the model cannot spell or pronounce {some_of(unknown, 10)}"
-        if not grammar.skips_unknown_words:
-            remedy = "Spell it as it sounds"
-            if not self.symbols.units.writes_words:
-                remedy = "Add it with --extra_lexicon"
-            raise InputError(f"{places[unknown[0]]}: {problem}. {remedy}.")
-        _LOG.warning("Some words are left out, since %s.", problem)
 
 
 def _symbol_of_class(number: int) -> str:

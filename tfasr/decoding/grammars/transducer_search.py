@@ -10,8 +10,6 @@ from tfasr.decoding.grammars.spelling import SpelledGrammar
 from tfasr.decoding.transducer import Transducer
 from tfasr.decoding.transducer.greedy import log_softmax
 
-TOLERANCE = Tolerance(strain=5.0, allowance=0.7, omission_cost=1.0)
-
 _BEAM_BEHIND_BEST = 8.0
 _DURATION_BEAM = 2.0
 _MOST_PATHS = 8
@@ -40,11 +38,13 @@ class TransducerGrammarSearch(GrammarSearch):
             a causal model must if it was trained on single utterances.
     """
 
+    usual_tolerance = Tolerance(strain=5.0, allowance=0.7, omission_cost=1.0)
+
     def __init__(
         self,
         transducer: Transducer,
         grammar: SpelledGrammar,
-        tolerance: Tolerance,
+        tolerance: float,
         frame_seconds: float,
         nbest: int,
         *,
@@ -127,14 +127,17 @@ class TransducerGrammarSearch(GrammarSearch):
                 self._extend(path, token, text, loss, duration_losses, least_duration, position)
 
     def _candidates(self, path: Path, losses: np.ndarray) -> list[int]:
+        """Returns the likeliest tokens that the grammar takes after a path."""
         tokens = self._grammar.classes(path.place.state, path.place.begun)
         tokens = tokens[losses[tokens] <= self._beam - path.strain]
         found: list[int] = []
+        least = losses[0]
         for token in tokens[np.argsort(losses[tokens])].tolist():
-            if len(found) == _MOST_TOKENS:
+            if len(found) == _MOST_TOKENS or losses[token] > least + _BEAM_BEHIND_BEST:
                 break
             if self._grammar.moves(path.place, token):
                 found.append(token)
+                least = min(least, losses[token])
         return found
 
     def _extend(

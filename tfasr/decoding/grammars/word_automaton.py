@@ -62,7 +62,7 @@ class WordAutomaton:
     def __init__(self, top: Expansion, rules: Mapping[str, Expansion], name: str) -> None:
         builder = _Builder(rules, name)
         builder.connect(top, _START, _END, 0)
-        self._arcs = _without_dead_ends(builder.arcs)
+        self._arcs = _without_dead_ends(builder.arcs) if builder.may_not_end else builder.arcs
         used = {word for arcs in self._arcs for word, _, _ in arcs}
         if not used - {""}:
             raise InputError(f"{name} allows no word.")
@@ -100,12 +100,17 @@ _Arcs = list[list[tuple[str, int, float]]]  # By node: the word, if any, the tar
 
 
 class _Builder:
-    """Thompson's construction. Each use of a rule gets nodes of its own."""
+    """Thompson's construction. Each use of a rule gets nodes of its own.
+
+    Attributes:
+        may_not_end: Whether it has met recursion or `<VOID>`, which can leave dead ends.
+    """
 
     def __init__(self, rules: Mapping[str, Expansion], name: str) -> None:
         self.arcs: _Arcs = [[], []]
         self.places: dict[str, str] = {}
         self.size = 0
+        self.may_not_end = False
         self._rules = rules
         self._where = name
         self._open_rules: dict[str, tuple[int, int]] = {}  # The first and last node of each.
@@ -126,6 +131,7 @@ class _Builder:
                 for number, own in enumerate(parts):
                     self.connect(own, nodes[number], nodes[number + 1], level + 1)
             case Choice(alternatives):
+                self.may_not_end |= not alternatives
                 heaviest = max((weight for _, weight in alternatives), default=0.0)
                 for own, weight in alternatives:
                     if weight == heaviest:
@@ -159,6 +165,7 @@ class _Builder:
                     "right recursion is allowed. Use `+` or `*` to repeat something."
                 )
             self.arcs[source].append(("", first, 0.0))
+            self.may_not_end = True
             return
         first = self._node_after(source)
         self._open_rules[rule.name] = first, target
