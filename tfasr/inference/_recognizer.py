@@ -194,7 +194,7 @@ class Recognizer:
         choices = self._choices.changed(
             config=config, hotwords=hotwords, grammar=grammar, language=language
         )
-        encoded = self._encoded(audio, choices, sample_rate)
+        encoded = self._encoded(audio, choices, sample_rate, names_language=bool(language))
         return whole_result(encoded, self._searcher(choices, encoded._language), TEXT_ONLY).text
 
     def recognize(
@@ -213,7 +213,7 @@ class Recognizer:
         choices = self._choices.changed(
             config=config, hotwords=hotwords, grammar=grammar, language=language
         )
-        encoded = self._encoded(audio, choices, sample_rate)
+        encoded = self._encoded(audio, choices, sample_rate, names_language=bool(language))
         result = whole_result(encoded, self._searcher(choices, encoded._language), detail)
         return self._labelled(result, encoded._language)
 
@@ -377,12 +377,14 @@ class Recognizer:
         sample_rate: int | None,
         mean: Sequence[float] = (),
         on_progress: Callable[[float], object] = lambda seconds: None,
+        *,
+        names_language: bool = False,
     ) -> EncodedAudio:
         """Unless `audio` is encoded already, the network runs only as the result is read."""
         if isinstance(audio, EncodedAudio):
             if audio._model_digest != self._model_digest:
                 raise InputError("This audio was encoded by another model.")
-            if (named := choices.named_language) not in (self.language, audio._language):
+            if names_language and (named := choices.language) != audio._language:
                 raise InputError(f"Give language={named!r} to `encode`, which depends on it.")
             return audio
         network = self._network.in_language(choices.language)

@@ -8,7 +8,7 @@ each class is a symbol.
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -151,7 +151,7 @@ class SpelledGrammar:
         """Returns each way in which the grammar takes a class."""
         moves = [Move(place)]
         for symbol in self.symbols.texts[token]:
-            moves = [after for move in moves for after in self._after_symbol(move, symbol)]
+            moves = _cheapest(after for move in moves for after in self._after_symbol(move, symbol))
         return moves
 
     def _after_symbol(self, move: Move, symbol: str) -> Iterator[Move]:
@@ -175,7 +175,7 @@ class SpelledGrammar:
             for reading in readings_of(written, self._language):
                 moves = [Move(Place(place.state, place.begun), words, cost)]
                 for letter in reading:
-                    moves = [after for own in moves for after in self._after_letter(own, letter)]
+                    moves = _cheapest(m for own in moves for m in self._after_letter(own, letter))
                 yield from moves
         else:
             runs_on = self.symbols.has_spaces and not (place.begun or place.after_space)
@@ -220,6 +220,15 @@ class SpelledGrammar:
             )
             for way in itertools.islice(ways, _MOST_PRONUNCIATIONS)
         ]
+
+
+def _cheapest(moves: Iterable[Move]) -> list[Move]:
+    """Keeps one move to each place, so that their number cannot multiply with each letter."""
+    best: dict[Place, Move] = {}
+    for move in moves:
+        if move.place not in best or move.cost < best[move.place].cost:
+            best[move.place] = move
+    return list(best.values())
 
 
 def _symbol_of_class(number: int) -> str:
