@@ -147,9 +147,12 @@ class Network:
         blank = np.full(self.model.heads[name].units.num_classes, _LOG_PROB_IN_A_GAP, np.float32)
         blank[0] = 0.0
         for piece in filter(len, self.pieces(blocks, find_speech=False)):
-            # A piece that was run between silences has several frames at its first and last place.
-            positions, frames = np.unique(piece.positions, return_index=True)
             rows = head.frame_log_probs(piece).reshape(len(piece), head.rows_per_frame, -1)
+            # A piece that was run between silences has several frames at its first and its last
+            # position. Of those, the one that is least likely to be blank is kept.
+            order = np.lexsort((rows[:, :, 0].sum(axis=1), piece.positions))
+            positions, firsts = np.unique(piece.positions[order], return_index=True)
+            frames = order[firsts]
             yield np.tile(blank, (head.rows_per_frame * max(positions[0] - done, 0), 1))
             yield rows[frames[positions >= done]].reshape(-1, len(blank))
             done = max(done, positions[-1] + 1)
