@@ -94,16 +94,16 @@ def digits(material: Material, system: System) -> Figures:
     clips = [(str(d), recordings.over_telephone(s, random)) for _, d, s in material.digits()]
     tight = [recordings.resampled_from_telephone(samples) for _, _, samples in material.digits()]
 
-    def heard(**options: object) -> list[list[str]]:
+    def recognized(**options: object) -> list[list[str]]:
         return [_as_digits(system(samples, **options).text) for _, samples in clips]
 
     def percent_right(found: list[list[str]]) -> float:
         return 100 * np.mean([words == [d] for words, (d, _) in zip(found, clips, strict=True)])
 
-    english, favoured = heard(language="en"), heard(language="en", hotwords=DIGITS)
+    english, favoured = recognized(language="en"), recognized(language="en", hotwords=DIGITS)
     gained = sum(len(b) > max(len(a), 1) for a, b in zip(english, favoured, strict=True))
     return {
-        "right, %": percent_right(heard()),
+        "right, %": percent_right(recognized()),
         "right with the language, %": percent_right(english),
         "right with hotwords too, %": percent_right(favoured),
         "clips that gain a word by hotwords": gained,
@@ -165,14 +165,14 @@ def changes_of_language(material: Material, system: System) -> Figures:
         clips += turns
         files += [_joined(turns[:2], [0.3] * 2), _joined(turns[2:], [0.3] * 10)]
     texts = [system(file.samples).text for file in files]
-    heard = [
+    found = [
         part
         for number, text in enumerate(texts)
         for part in _split_as([c.text for c in clips[_turns_of_file(number)]], text)
     ]
     rates = [
         word_error_rate([clip.text], [text], "basic")
-        for clip, text in zip(clips, heard, strict=True)
+        for clip, text in zip(clips, found, strict=True)
     ]
     return {
         "WER alone": _wer_of(clips, system, "basic"),

@@ -37,7 +37,7 @@ def add_recognizer_flags(flags: Flags) -> None:
     flags.add(
         "end_silence",
         "The seconds without a word that end a live utterance. 0 is 0.8 for a causal model, and "
-        "0.6 for any other.",
+        "for any other 0.7, or 1.1 once the utterance has lasted 5 s.",
         0.0,
     )
     flags.add(

@@ -1,4 +1,4 @@
-"""Runs a pretrained model in int8, for the output of an inner block and for what it hears."""
+"""Runs a pretrained model in int8, for the output of an inner block and for its words."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -64,7 +64,7 @@ class Recognizer:
         language: The ISO 639-1 code of the language that is spoken, such as `en`. A model of
             several languages is then held to it. By default, the model tells it from the speech.
         end_silence: The seconds without a word that end a live utterance. By default 0.8 for a
-            causal model, and 0.6 for any other.
+            causal model. For any other it is 0.7, and 1.1 once the utterance has lasted 5 s.
         look_ahead: For a Nemotron model, the seconds of later speech that it may wait for. Less
             gives earlier words, and more gives better ones. By default, that of the model.
         engine: `litert` or `keras`. `auto` is LiteRT if the model has a compiled network.

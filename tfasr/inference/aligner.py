@@ -41,7 +41,7 @@ class Aligner:
         extra_lexicon: More words and variants, beside those of the lexicon.
         tolerant: Whether words are checked against the speech. Set it to False only for texts that
             you know to be right: words are then forced into place, even where the model does not
-            hear them.
+            recognise them.
         engine, threads: As for `Recognizer`.
     """
 
