@@ -16,8 +16,9 @@ __version__ = "0.4.0"
 _RECOGNITION_PACKAGES = ("config", "formats", "lm", "automata", "units", "decoding", "inference")
 _TRAINING_PACKAGES = ("ops", "frontend", "sprint", "models", "data", "training", "pruning")
 _WHOLE_JOB_PACKAGES = ("pretrained", "export", "recipes", "serving")
+_WITH_TENSORFLOW = (*_TRAINING_PACKAGES, "export._litert", "export._saved_model", "recipes")
 
-explain_missing_tensorflow(f"tfasr.{name}" for name in (*_TRAINING_PACKAGES, "export", "recipes"))
+explain_missing_tensorflow(f"tfasr.{name}" for name in _WITH_TENSORFLOW)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -21,6 +21,10 @@ class NotCompilable(InputError):
     """LiteRT cannot run this model, so it needs Keras."""
 
 
+class NotExportable(InputError):
+    """A format cannot hold this model. The message is only the reason, as a clause."""
+
+
 class UnusableNetwork(InputError):
     """A compiled network was read, but is damaged or is not for this LiteRT."""
 

@@ -46,6 +46,8 @@ PARAKEET_SIZES = {
     **{"num_hidden_layers": 2, "conv_kernel_size": 5},
     **{"num_mel_bins": 16, "subsampling_conv_channels": 8},
 }
+# Each Parakeet is also saved as NAME_16k, with the front end that other programs compute.
+USUAL_BANDS = 80
 # At 8 kHz: the shortest input with a frame, an odd and an even number of frames, and 2.5 s.
 PARAKEET_LENGTHS = (160, 759, 3200, 20011)
 PARAKEET_TOKENS = ["<unk>", "\u2581", "\u2581a", "\u2581B", *"abcd", "."]
@@ -138,6 +140,18 @@ def save_parakeet(folder, kind, changes):
         logits = model(**inputs, decoder_input_ids=history).logits[0, :count]
         outputs["logits"] = logits[..., [*order, *range(len(order), logits.shape[-1])]].numpy()
     np.savez(folder / "outputs.npz", **outputs)
+
+
+def save_usual_parakeet(folder, kind, changes):
+    import transformers
+
+    model = random_parakeet(getattr(transformers, kind), {**changes, "num_mel_bins": USUAL_BANDS})
+    extractor = transformers.ParakeetFeatureExtractor(feature_size=USUAL_BANDS)
+    vary_outputs(model, extractor(WAVEFORM, sampling_rate=16000, return_tensors="pt"))
+    model.save_pretrained(folder)
+    extractor.save_pretrained(folder)
+    tokenizer_of(PARAKEET_TOKENS).save(str(folder / "tokenizer.json"))
+    (folder / "README.md").write_text("---\nlicense: cc-by-4.0\n---\n")
 
 
 def tokenizer_of(tokens):
@@ -240,5 +254,6 @@ if __name__ == "__main__":
         save(Path(sys.argv[1], name), *variant)
     for name, variant in PARAKEETS.items():
         save_parakeet(Path(sys.argv[1], name), *variant)
+        save_usual_parakeet(Path(sys.argv[1], f"{name}_16k"), *variant)
     for name, variant in NEMOTRONS.items():
         save_nemotron(Path(sys.argv[1], name), *variant)

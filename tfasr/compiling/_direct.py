@@ -64,9 +64,13 @@ class DirectCompiler:
 
     def int8(self, speech: Sequence[np.ndarray]) -> tuple[CompiledNetwork, CompiledNetwork]:
         """The quantised network, which is calibrated on `speech`, and a float32 one to compare."""
-        reference = self._compile("float32", {}, is_observed=True)
-        statistics = _statistics(reference.files["encoder"], speech, self._chunker)
+        statistics, reference = self.calibrated(speech)
         return self._compile("int8", statistics, is_observed=False), reference
+
+    def calibrated(self, speech: Sequence[np.ndarray]) -> tuple[Statistics, CompiledNetwork]:
+        """Returns the statistics that int8 needs, and the float32 network that gave them."""
+        network = self._compile("float32", {}, is_observed=True)
+        return _statistics(network.files["encoder"], speech, self._chunker), network
 
     def blocks(self, depth: int, speech: Sequence[np.ndarray], *, is_whole: bool) -> Path:
         """An int8 encoder without heads, whose output `inner` is that after `depth` blocks.

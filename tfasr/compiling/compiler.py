@@ -86,7 +86,7 @@ def compiling(
         def reference_network() -> Network:
             return compiled_network(stored, reference or _float32(stored, folder))
 
-        judge = judge or (_comparing_texts if check_audio else _comparing_outputs)(speech)
+        judge = judge or default_judge(speech, check_audio)
         fault = judge(compiled_network(stored, compiled), reference_network)
         if fault and weights == "auto":
             _LOG.info("%s The network stays in float32.", fault)
@@ -100,6 +100,20 @@ def check_weights(weights: str) -> None:
     """Refuses an unknown kind of weights."""
     if weights not in WEIGHT_CHOICES:
         raise InputError(f"weights must be one of {', '.join(WEIGHT_CHOICES)}; got {weights!r}.")
+
+
+def default_judge(speech: Sequence[np.ndarray], check_audio: PathLike | None) -> Judge:
+    """Returns a judge of the texts if `speech` is from `check_audio`, and else of the outputs."""
+    return (_comparing_texts if check_audio else _comparing_outputs)(speech)
+
+
+def split_for_calibration(
+    speech: list[np.ndarray], rate: int
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Returns the clips to calibrate int8 on, and those to check it on. One clip serves as both."""
+    seconds = np.cumsum([len(waveform) for waveform in speech]) / rate
+    count = max(min(int(np.searchsorted(seconds, _CALIBRATION_SECONDS)), len(speech) // 2), 1)
+    return speech[:count], speech[count:] or speech
 
 
 def _check_compilable(stored: StoredModel) -> None:
@@ -128,11 +142,10 @@ def _int8(
         return compiled, sample_speech(check_audio, compiled.inputs.rate), None
     with stored.weights() as arrays:
         compiler = DirectCompiler(stored, arrays, folder)
-        speech = sample_speech(check_audio, compiler.inputs.rate)
-        seconds = np.cumsum([len(waveform) for waveform in speech]) / compiler.inputs.rate
-        count = max(min(int(np.searchsorted(seconds, _CALIBRATION_SECONDS)), len(speech) // 2), 1)
-        compiled, reference = compiler.int8(speech[:count])
-    return compiled, speech[count:] or speech, reference
+        rate = compiler.inputs.rate
+        calibration, speech = split_for_calibration(sample_speech(check_audio, rate), rate)
+        compiled, reference = compiler.int8(calibration)
+    return compiled, speech, reference
 
 
 def _converted(stored: StoredModel, folder: Path, weights: str) -> CompiledNetwork:

@@ -43,6 +43,13 @@ class Converted(NamedTuple):
     search: DecodeConfig
 
 
+class Checkpoint(NamedTuple):
+    """A model in transformers' terms: its JSON files by their names, and its weights."""
+
+    documents: dict[str, Any]
+    weights: dict[str, np.ndarray]
+
+
 @dataclass(frozen=True)
 class Family:
     """Encoders that take a waveform. The front end, if there is one, is a part of the encoder.
@@ -54,6 +61,7 @@ class Family:
         architecture: The class of its sizes.
         check: Refuses a variant that tfasr cannot run, before the weights are downloaded.
         convert: Reads a checkpoint.
+        restore: Undoes `convert` for a model with one head, or raises `NotExportable`.
         graph: Adds the encoder to a LiteRT graph, and maps `[samples]` to `[time, width]`. With a
             `chunker`, it takes that one's inputs by name, and also returns its other outputs.
         window_seconds: A recording of over one and a half times this is run in such windows.
@@ -75,6 +83,7 @@ class Family:
     window_rules: Callable[[ModelInfo], WindowRules] = usual_rules
     is_adapted: bool = False
     chunker: Callable[[Any, float | None], Chunker] | None = None
+    restore: Callable[[Converted], Checkpoint] | None = None
 
     def architecture_of(self, described: Mapping[str, Any]) -> Any:
         """Returns the sizes of the `encoder` in a `model.json`."""

@@ -1,14 +1,20 @@
 """Takes a checkpoint's weights one by one, and gives them tfasr's names and layouts."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfasr._errors import InputError, some_of
 
+BATCH_NORM_FLOOR = 1e-5
+
 
 class Renaming:
     """Each weight is checked against the shape that the config calls for, and may be taken once.
+
+    A family may itself only transpose, reshape, reorder and join what it takes. Arithmetic is left
+    to the methods here, so that `Restoring` can run the same renaming backwards.
 
     Attributes:
         weights: The weights that have been added, by tfasr's names.
@@ -44,6 +50,10 @@ class Renaming:
         """A layer's bias, or zeros if the config says that it has none."""
         return self.take(f"{layer}.bias", size) if is_present else np.zeros(size, np.float32)
 
+    def take_sum(self, keys: Sequence[str], size: int) -> np.ndarray:
+        """Returns the sum of several biases of one layer."""
+        return np.asarray(np.sum([self.take(key, size) for key in keys], axis=0))
+
     def add(self, ours: str, **arrays: np.ndarray) -> None:
         """Adds the weights of one layer."""
         for name, array in arrays.items():
@@ -60,6 +70,32 @@ class Renaming:
         """Adds a layer norm."""
         scale, shift = self.take(f"{theirs}.weight", width), self.take(f"{theirs}.bias", width)
         self.add(ours, scale=scale, shift=shift)
+
+    def add_uniform_prior(self, ours: str, num_classes: int) -> None:
+        """Adds the prior of a CTC head, which a checkpoint lacks."""
+        self.add(ours, prior=np.full(num_classes, 1 / num_classes, np.float32))
+
+    def fold_scale(self, ours: str, scale: float) -> None:
+        """Multiplies the output of a dense layer that has been added."""
+        kernel, bias = self.weights[f"{ours}/kernel"], self.weights[f"{ours}/bias"]
+        self.add(ours, kernel=scale * kernel, bias=scale * bias)
+
+    def fold_batch_norm(self, ours: str, theirs: str, width: int) -> None:
+        """Folds a batch norm into the depthwise convolution before it, which has been added."""
+        scale, shift, mean, variance = (
+            self.take(f"{theirs}.{part}", width)
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain = scale / np.sqrt(variance + BATCH_NORM_FLOOR)
+        taps, bias = self.weights[f"{ours}/taps"], self.weights[f"{ours}/bias"]
+        self.add(ours, taps=taps * gain, bias=(bias - mean) * gain + shift)
+
+    def fold_weight_norm(self, ours: str, lengths: str) -> None:
+        """Gives each tap of an added `[size, inputs, outputs]` kernel its stored length."""
+        direction = self.weights[f"{ours}/kernel"]
+        norms = np.sqrt(np.square(direction).sum(axis=(1, 2), keepdims=True, dtype=np.float64))
+        scales = self.take(lengths, 1, 1, len(direction)).T / norms
+        self.add(ours, kernel=(direction * scales).astype(np.float32))
 
     def check_all_used(self, ignored: re.Pattern[str]) -> None:
         """What is left would change the model's outputs, unless its name is `ignored`."""

@@ -1,27 +1,51 @@
-"""Builds a LiteRT graph operator by operator, from NumPy weights.
+"""Builds a graph operator by operator, from NumPy weights.
 
 TensorFlow's converter needs several times a model's size in memory, and surrounds each layer with
 shape arithmetic that XNNPACK cannot run. A large network is therefore written directly. An
 axis of unknown length is -1, and a tensor can be reshaped only to a shape with at most one.
+
+Operators and their options have LiteRT's names. A `Writer` stores them, as LiteRT or as ONNX.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tfasr.litert.file import LiteRtFile
-
 Shape = Sequence[int]
 
-_TYPES = {
-    "float32": schema.TensorType.FLOAT32,
-    "int32": schema.TensorType.INT32,
-    "int8": schema.TensorType.INT8,
-}
-_LARGEST_INT8 = 127
+
+class Writer(Protocol):
+    """Stores one graph in a file format. It gives each value a number."""
+
+    def add_tensor(self, shape: Shape, dtype: str) -> int:
+        """Adds a value that an operator is to compute."""
+
+    def add_input(self, name: str, shape: Shape, example: Shape, dtype: str) -> int:
+        """Adds an input. `example` is a shape that works."""
+
+    def add_constant(self, values: np.ndarray) -> int:
+        """Adds an array as it is."""
+
+    def add_int8_kernel(self, values: np.ndarray) -> int:
+        """Adds `[outputs, ...]` weights, to be rounded with a scale for each output."""
+
+    def add_operator(
+        self, name: str, inputs: Sequence["Tensor"], outputs: Sequence["Tensor"], options: Any
+    ) -> None:
+        """Adds an operator, after those that compute its inputs."""
+
+    def finish(self, name: str, outputs: Mapping[str, int]) -> None:
+        """Adds the graph to its file as the signature `name`."""
+
+
+class GraphFile(Protocol):
+    """A file of one or more graphs."""
+
+    def new_writer(self) -> Writer:
+        """Returns the writer of one more graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,33 +148,24 @@ class Graph:
     """
 
     def __init__(
-        self, file: LiteRtFile, *, int8: bool, statistics: Mapping[str, np.ndarray] | None = None
+        self, file: GraphFile, *, int8: bool, statistics: Mapping[str, np.ndarray] | None = None
     ) -> None:
         self.observed: dict[str, Tensor] = {}
         self.block_outputs: list[Tensor] = []
         self.statistics = statistics or {}
-        self._file = file
         self.int8 = int8
-        self._graph = schema.SubGraphT()
-        self._graph.tensors = []
-        self._graph.operators = []
-        self._inputs: dict[str, int] = {}
+        self._writer = file.new_writer()
 
     def input(self, name: str, shape: Shape, example: Shape, dtype: str = "float32") -> Tensor:
         """Adds an input. `example` is a shape that works, for LiteRT's first allocation."""
-        tensor = self._tensor(shape, dtype)
-        self._graph.tensors[tensor.index].shape = list(example)
-        self._graph.tensors[tensor.index].name = name
-        self._inputs[name] = tensor.index
-        return tensor
+        index = self._writer.add_input(name, shape, example, dtype)
+        return Tensor(self, index, tuple(shape), dtype)
 
     def constant(self, values: np.ndarray) -> Tensor:
         """Adds an array. Floats are stored as float32."""
         if values.dtype.kind == "f":
             values = values.astype(np.float32, copy=False)
-        tensor = self._tensor(values.shape, values.dtype.name)
-        self._graph.tensors[tensor.index].buffer = self._file.add_buffer(values)
-        return tensor
+        return Tensor(self, self._writer.add_constant(values), values.shape, values.dtype.name)
 
     def integers(self, values: Any) -> Tensor:
         """Adds a number or a list of numbers as an int32 constant."""
@@ -160,14 +175,7 @@ class Graph:
         """Adds `[outputs, ...]` weights. In int8, each output has its own scale."""
         if not self.int8:
             return self.constant(values)
-        largest = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True)
-        scales = np.maximum(largest, 1e-20).astype(np.float32) / _LARGEST_INT8
-        tensor = self.constant(np.rint(values / scales).astype(np.int8))
-        quantization = schema.QuantizationParametersT()
-        quantization.scale = scales.ravel()
-        quantization.zeroPoint = np.zeros(len(scales), np.int64)
-        self._graph.tensors[tensor.index].quantization = quantization
-        return tensor
+        return Tensor(self, self._writer.add_int8_kernel(values), values.shape, "int8")
 
     def range(self, start: Any, end: Tensor, step: int = 1) -> Tensor:
         """The integers from `start` to before `end`."""
@@ -184,7 +192,7 @@ class Graph:
     ) -> Tensor:
         """Adds an operator with one output, by default of its first input's type."""
         output = self._tensor(shape, dtype or inputs[0].dtype)
-        self._operator(operator, inputs, [output], options)
+        self._writer.add_operator(operator, inputs, [output], options)
         return output
 
     def split(self, tensor: Tensor, count: int) -> list[Tensor]:
@@ -193,7 +201,7 @@ class Graph:
         options.numSplits = count
         shape = (*tensor.shape[:-1], tensor.shape[-1] // count)
         parts = [self._tensor(shape, tensor.dtype) for _ in range(count)]
-        self._operator("SPLIT", [self.integers(len(shape) - 1), tensor], parts, options)
+        self._writer.add_operator("SPLIT", [self.integers(len(shape) - 1), tensor], parts, options)
         return parts
 
     def concatenate(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
@@ -207,30 +215,7 @@ class Graph:
 
     def finish(self, name: str, outputs: dict[str, Tensor]) -> None:
         """Adds the graph to its file as the signature `name`."""
-        for output_name, tensor in outputs.items():
-            self._graph.tensors[tensor.index].name = output_name
-        indices = {output_name: tensor.index for output_name, tensor in outputs.items()}
-        self._file.add_signature(name, self._graph, self._inputs, indices)
+        self._writer.finish(name, {output: tensor.index for output, tensor in outputs.items()})
 
     def _tensor(self, shape: Shape, dtype: str) -> Tensor:
-        tensor = schema.TensorT()
-        tensor.type = _TYPES[dtype]
-        tensor.hasRank = True
-        tensor.shape = [abs(int(length)) for length in shape]
-        if -1 in shape:
-            tensor.shapeSignature = list(shape)
-        self._graph.tensors.append(tensor)
-        return Tensor(self, len(self._graph.tensors) - 1, tuple(shape), dtype)
-
-    def _operator(
-        self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: Any
-    ) -> None:
-        operator = schema.OperatorT()
-        operator.opcodeIndex = self._file.operator_number(name)
-        operator.inputs = [tensor.index for tensor in inputs]
-        operator.outputs = [tensor.index for tensor in outputs]
-        if options is not None:
-            options_name = type(options).__name__.removesuffix("T")
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options_name)
-            operator.builtinOptions = options
-        self._graph.operators.append(operator)
+        return Tensor(self, self._writer.add_tensor(shape, dtype), tuple(shape), dtype)

@@ -18,7 +18,7 @@ def keep_credit(source: PathLike, trained: PathLike) -> None:
     `imported_from.txt` is not copied, since it marks a model that `tfasr_import` may replace. The
     notice names the same origin.
     """
-    notice = _notice(source)
+    notice = read_notice(source)
     if not notice or not storage.exists(storage.join(trained, "model.json")):
         return
     if not notice.startswith(_FINE_TUNED):
@@ -33,7 +33,7 @@ def copy_credit(source: PathLike, copy: PathLike) -> list[str]:
 
     What a user added to the copy's notice stays.
     """
-    if notice := _notice(source):
+    if notice := read_notice(source):
         original = notice.removeprefix(_FINE_TUNED)
         added = _text(copy, NOTICE).replace(_FINE_TUNED, "").replace(original, "").strip()
         storage.write(storage.join(copy, NOTICE), f"{added}\n\n{notice}" if added else notice)
@@ -54,7 +54,8 @@ def guarding_credits(directory: PathLike) -> Iterator[storage.OutputFolder]:
         yield folder
 
 
-def _notice(directory: PathLike) -> str:
+def read_notice(directory: PathLike) -> str:
+    """Returns the credit that must go with a model. It is empty for a model that needs none."""
     notice = _text(directory, NOTICE)
     if not notice and (origin := _text(directory, ORIGIN).strip()):
         return f"{COPY_OF} {origin}.\n"

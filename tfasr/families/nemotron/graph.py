@@ -54,7 +54,7 @@ class _ChunkContext:
     """
 
     def __init__(self, inputs: Tensors, architecture: Architecture) -> None:
-        self.encodings = architecture.position_encodings(architecture.distances())
+        self._encodings = architecture.position_encodings(architecture.distances())
         self.new_rows: dict[str, Tensor] = {}
         self._inputs = inputs
         self._num_heads = num_heads = architecture.num_heads
@@ -71,7 +71,8 @@ class _ChunkContext:
         parts = self._with_past(rows, name).reshape(-1, rows.shape[1] // self._num_heads)
         return parts.take(self._head_windows, axis=0)  # [heads, chunks, keys, size]
 
-    def position_scores(self, queries: Tensor, table: np.ndarray) -> Tensor:
+    def position_scores(self, queries: Tensor, kernel: np.ndarray) -> Tensor:
+        table = parakeet.position_table(self._encodings, kernel, self._num_heads)
         by_distance = layers.matmul(queries, queries.graph.constant(table), transposed=True)
         cells = by_distance.reshape(self._num_heads, -1)
         return cells.take(self._inputs["distance_cells"], axis=1) + self._key_costs

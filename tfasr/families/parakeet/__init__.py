@@ -1,7 +1,7 @@
 """NVIDIA's Parakeet: a FastConformer encoder under a CTC, RNN-T or TDT head."""
 
 from tfasr.families.family import Family
-from tfasr.families.parakeet import converter, graph
+from tfasr.families.parakeet import checkpoint, converter, graph
 from tfasr.families.parakeet.architecture import Architecture
 from tfasr.families.parakeet.window_rules import window_rules
 
@@ -11,6 +11,7 @@ FAMILY = Family(
     architecture=Architecture,
     check=converter.check,
     convert=converter.convert,
+    restore=checkpoint.restore,
     graph=graph.encode,
     window_seconds=24,
     window_rules=window_rules,

@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any
 
-import tokenizers
-
 from tfasr._errors import InputError
 from tfasr.config import DecodeConfig
 from tfasr.families.family import Converted
@@ -163,6 +161,8 @@ def transducer_layer(source: Source) -> dict[str, Any]:
 
 def _classes(source: Source, count: int, blank: int) -> tuple[list[int], Tokens]:
     """The source's classes with the blank first, and what they stand for."""
+    import tokenizers  # Recognition loads this module too, and needs no tokenizer.
+
     if blank not in range(count):
         raise InputError(f"The blank of {source.name} is not among its {count} classes.")
     content = json.dumps(source.document("tokenizer.json"), ensure_ascii=False)

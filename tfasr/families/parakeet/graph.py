@@ -1,4 +1,4 @@
-"""Parakeet's front end and encoder as a LiteRT graph. `layers.py` is the same in Keras."""
+"""Parakeet's front end and encoder for LiteRT and ONNX. `layers.py` is the same in Keras."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -31,12 +31,7 @@ class Context(Protocol):
 
     Attention runs in groups of queries that see the same keys. If there are several groups, its
     tensors have an axis for them after that of the heads. A `name` tells the layers apart.
-
-    Attributes:
-        encodings: `[distances, width]` for each distance from a query back to a key.
     """
-
-    encodings: np.ndarray
 
     def grouped(self, queries: Tensor) -> Tensor:
         """Divides `[heads, time, size]` into the groups."""
@@ -44,24 +39,27 @@ class Context(Protocol):
     def visible(self, rows: Tensor, name: str) -> Tensor:
         """Returns the `[heads, keys, size]` keys or values that each group sees."""
 
-    def position_scores(self, queries: Tensor, table: np.ndarray) -> Tensor:
-        """Scores `[heads, time, size]` queries against `[heads, distances, size]`, key by key."""
+    def position_scores(self, queries: Tensor, kernel: np.ndarray) -> Tensor:
+        """Scores `[heads, time, size]` queries against each key's distance, which `kernel` maps."""
 
     def convolve(self, rows: Tensor, taps: np.ndarray, bias: np.ndarray, name: str) -> Tensor:
         """Convolves each channel over time."""
 
 
 class _WholeInput:
-    """The `Context` in which each frame sees all the others."""
+    """The `Context` in which each frame sees all the others.
 
-    def __init__(self, time: Tensor, architecture: Architecture) -> None:
-        graph = time.graph
-        longest = _LONGEST_DISTANCE_SECONDS * architecture.sample_rate // architecture.block_hop
-        self.encodings = architecture.position_encodings(np.arange(longest, -longest - 1, -1))
-        self._num_heads = architecture.num_heads
-        self._used_distances = graph.range(graph.integers(longest + 1) - time, time + longest)
+    `project_distances` maps a kernel to `[heads, 2 * time - 1, size]`, for the distances from
+    `time - 1` down to `1 - time`.
+    """
+
+    def __init__(
+        self, time: Tensor, num_heads: int, project_distances: Callable[[np.ndarray], Tensor]
+    ) -> None:
+        self._num_heads = num_heads
+        self._project_distances = project_distances
         # For each query and key, where their distance lies in the flat `[time, 2 * time - 1]`.
-        frames = graph.range(0, time)
+        frames = time.graph.range(0, time)
         self._cells = frames.reshape(-1, 1) * (time * 2 - 2) + (time - 1) + frames.reshape(1, -1)
 
     def grouped(self, queries: Tensor) -> Tensor:
@@ -70,25 +68,68 @@ class _WholeInput:
     def visible(self, rows: Tensor, name: str) -> Tensor:
         return layers.split_heads(rows, self._num_heads)
 
-    def position_scores(self, queries: Tensor, table: np.ndarray) -> Tensor:
-        positions = queries.graph.constant(table).take(self._used_distances, axis=1)
-        by_distance = layers.matmul(queries, positions, transposed=True)
+    def position_scores(self, queries: Tensor, kernel: np.ndarray) -> Tensor:
+        by_distance = layers.matmul(queries, self._project_distances(kernel), transposed=True)
         return by_distance.reshape(self._num_heads, -1).take(self._cells, axis=1)
 
     def convolve(self, rows: Tensor, taps: np.ndarray, bias: np.ndarray, name: str) -> Tensor:
         return layers.depthwise_over_time(rows, taps, bias, left=len(taps) // 2)
 
 
+def position_table(encodings: np.ndarray, kernel: np.ndarray, num_heads: int) -> np.ndarray:
+    """Projects `[distances, width]` encodings to `[heads, distances, size]`."""
+    return (encodings @ kernel).reshape(len(encodings), num_heads, -1).transpose(1, 0, 2)
+
+
+def _stored_distances(time: Tensor, architecture: Architecture) -> Callable[[np.ndarray], Tensor]:
+    """Looks the projected distances up in a table, which is faster but limits the length."""
+    graph = time.graph
+    longest = _LONGEST_DISTANCE_SECONDS * architecture.sample_rate // architecture.block_hop
+    encodings = architecture.position_encodings(np.arange(longest, -longest - 1, -1))
+    used = graph.range(graph.integers(longest + 1) - time, time + longest)
+
+    def project(kernel: np.ndarray) -> Tensor:
+        table = position_table(encodings, kernel, architecture.num_heads)
+        return graph.constant(table).take(used, axis=1)
+
+    return project
+
+
+def _computed_distances(time: Tensor, architecture: Architecture) -> Callable[[np.ndarray], Tensor]:
+    """Encodes and projects the distances when the graph runs."""
+    graph, width = time.graph, architecture.width
+    distances = graph.range(time - 1, time * -1, -1).to_float()
+    angles = distances.reshape(-1, 1, 1) * architecture.position_frequencies()[:, None]
+    encodings = graph.concatenate([angles.map("SIN"), angles.map("COS")]).reshape(-1, width)
+
+    def project(kernel: np.ndarray) -> Tensor:
+        rows = layers.dense(encodings, kernel, np.zeros(width))
+        return layers.split_heads(rows, architecture.num_heads)
+
+    return project
+
+
 def encode(waveform: Tensor, architecture: Architecture, weights: Weights) -> Tensor:
     """Maps `[samples]` to `[time, width]`."""
+    return encode_features(features(waveform, architecture), architecture, weights)
+
+
+def encode_features(
+    frames: Tensor, architecture: Architecture, weights: Weights, *, has_any_length: bool = False
+) -> Tensor:
+    """Maps `[frames, bands]` to `[time, width]`.
+
+    `has_any_length` is for a program that does not cut its recordings into windows.
+    """
 
     def with_margins(planes: Tensor, layer: int) -> Tensor:
         padding = architecture.subsampling_padding
         return planes.pad((0, 0), padding, padding, (0, 0))
 
-    planes = _features(waveform, architecture).reshape(1, -1, architecture.num_mel_bins, 1)
+    planes = frames.reshape(1, -1, architecture.num_mel_bins, 1)
     rows = subsample(planes, with_margins, architecture, weights / "subsampling")
-    context = _WholeInput(rows.length(), architecture)
+    time, distances = rows.length(), _computed_distances if has_any_length else _stored_distances
+    context = _WholeInput(time, architecture.num_heads, distances(time, architecture))
     rows.graph.block_outputs.append(rows)
     for number in range(architecture.num_layers):
         rows = block(rows, context, architecture, weights / "blocks" / number)
@@ -140,7 +181,7 @@ def block(rows: Tensor, context: Context, architecture: Architecture, weights: W
     return _normalized(rows, weights)
 
 
-def _features(waveform: Tensor, architecture: Architecture) -> Tensor:
+def features(waveform: Tensor, architecture: Architecture) -> Tensor:
     """`[time, bands]` log mel energies, with each band normalised over time."""
     samples = waveform.reshape(1, 1, -1, 1).pad((0, 0), (0, 0), (1, 0), (0, 0))
     taps = np.array([-architecture.preemphasis, 1]).reshape(1, 2, 1, 1)
@@ -172,9 +213,8 @@ def _attention(rows: Tensor, context: Context, num_heads: int, weights: Weights)
     content_queries = (queries + weights["content_bias"][:, None]) * scale
     by_content = layers.matmul(context.grouped(content_queries), keys, transposed=True)
 
-    table = scale * context.encodings @ weights["position_kernel"]
-    table = table.reshape(-1, num_heads, size).transpose(1, 0, 2)  # [heads, distances, size]
-    by_position = context.position_scores(queries + weights["position_bias"][:, None], table)
+    position_queries = queries + weights["position_bias"][:, None]
+    by_position = context.position_scores(position_queries, scale * weights["position_kernel"])
 
     mixed = layers.matmul(layers.softmax(by_content + by_position), values)
     merged = layers.merge_heads(mixed.reshape(num_heads, -1, size))

@@ -7,13 +7,13 @@ import numpy as np
 from tfasr.families.parakeet.architecture import SUBSAMPLING_KERNEL_SIZE, Architecture
 from tfasr.families.renaming import Renaming
 
-_BATCH_NORM_FLOOR = 1e-5
-
 
 def add_encoder(renaming: Renaming, architecture: Architecture, config: dict[str, Any]) -> None:
     """Adds the weights under `encoder/`. `config` is transformers' `encoder_config`."""
     width, has_bias = architecture.width, config["attention_bias"]
-    _add_subsampling(renaming, architecture, width**0.5 if config["scale_input"] else 1.0)
+    _add_subsampling(renaming, architecture)
+    if config["scale_input"]:
+        renaming.fold_scale("encoder/subsampling/projection", width**0.5)
     for number in range(architecture.num_layers):
         ours, theirs = f"encoder/blocks/{number}", f"encoder.layers.{number}"
         for half, name in (("first_half", "feed_forward1"), ("second_half", "feed_forward2")):
@@ -42,7 +42,7 @@ def add_ctc_head(renaming: Renaming, ours: str, width: int, order: list[int]) ->
     kernel = renaming.take("ctc_head.weight", len(order), width, 1)[order, :, 0].T
     bias = renaming.take_bias("ctc_head", len(order))[order]
     renaming.add(f"{ours}/projection", kernel=kernel, bias=bias)
-    renaming.add(ours, prior=np.full(len(order), 1 / len(order), np.float32))
+    renaming.add_uniform_prior(ours, len(order))
 
 
 def add_transducer_head(
@@ -54,13 +54,10 @@ def add_transducer_head(
     embedding = renaming.take("decoder.embedding.weight", len(order), width)
     renaming.add(ours, embedding=embedding[order])
     for number in range(layer["num_layers"]):
-        kernels, biases = [], []
-        for part in ("ih", "hh"):  # For the input, and for the layer's last output.
-            kernels.append(renaming.take(f"decoder.lstm.weight_{part}_l{number}", 4 * width, width))
-            biases.append(renaming.take(f"decoder.lstm.bias_{part}_l{number}", 4 * width))
-        renaming.add(
-            f"{ours}/lstms/{number}", kernel=np.hstack(kernels).T, bias=biases[0] + biases[1]
-        )
+        parts = f"ih_l{number}", f"hh_l{number}"  # For the input, and for the layer's last output.
+        kernels = [renaming.take(f"decoder.lstm.weight_{part}", 4 * width, width) for part in parts]
+        bias = renaming.take_sum([f"decoder.lstm.bias_{part}" for part in parts], 4 * width)
+        renaming.add(f"{ours}/lstms/{number}", kernel=np.hstack(kernels).T, bias=bias)
     renaming.dense(f"{ours}/prediction", "decoder.decoder_projector", shape=(width, width))
 
     outputs = [*order, *range(len(order), len(order) + len(layer["durations"]))]
@@ -69,8 +66,7 @@ def add_transducer_head(
     renaming.add(f"{ours}/joiner", kernel=kernel, bias=bias)
 
 
-def _add_subsampling(renaming: Renaming, architecture: Architecture, scale: float) -> None:
-    """`scale` multiplies the output."""
+def _add_subsampling(renaming: Renaming, architecture: Architecture) -> None:
     ours, theirs = "encoder/subsampling", "encoder.subsampling"
     channels, size = architecture.subsampling_channels, SUBSAMPLING_KERNEL_SIZE
 
@@ -97,7 +93,7 @@ def _add_subsampling(renaming: Renaming, architecture: Architecture, scale: floa
     kernel = renaming.take(f"{theirs}.linear.weight", width, channels * bands)
     kernel = kernel.reshape(width, channels, bands).T.reshape(bands * channels, width)
     bias = renaming.take_bias(f"{theirs}.linear", width)
-    renaming.add(f"{ours}/projection", kernel=scale * kernel, bias=scale * bias)
+    renaming.add(f"{ours}/projection", kernel=kernel, bias=bias)
 
 
 def _add_attention(
@@ -133,13 +129,8 @@ def _add_convolution(
     depthwise = f"{theirs}.depthwise_conv"
     taps = renaming.take(f"{depthwise}.weight", width, 1, architecture.kernel_size)[:, 0].T
     bias = renaming.take_bias(depthwise, width, has_bias)
+    renaming.add(ours, taps=taps, bias=bias)
     if architecture.is_causal:
-        renaming.add(ours, taps=taps, bias=bias)
         renaming.norm(f"{ours}/inner_norm", f"{theirs}.norm", width)
-        return
-    scale, shift, mean, variance = (
-        renaming.take(f"{theirs}.norm.{part}", width)
-        for part in ("weight", "bias", "running_mean", "running_var")
-    )
-    gain = scale / np.sqrt(variance + _BATCH_NORM_FLOOR)
-    renaming.add(ours, taps=taps * gain, bias=(bias - mean) * gain + shift)
+    else:
+        renaming.fold_batch_norm(ours, f"{theirs}.norm", width)

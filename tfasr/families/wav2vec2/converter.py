@@ -62,8 +62,7 @@ def convert(source: Source) -> Converted:
     renaming = Renaming(
         {key.removeprefix(prefix): array for key, array in source.weights().items()}, source.name
     )
-    _add_convolutions(renaming, architecture, source.config.get("conv_bias", False))
-    _add_transformer(renaming, architecture)
+    add_encoder(renaming, architecture, has_conv_bias=source.config.get("conv_bias", False))
     if not (count := renaming.length("lm_head.weight")):
         renaming.check_all_used(_ONLY_FOR_PRETRAINING)
         return Converted(sample_rate, architecture, {}, renaming.weights, _SEARCH)
@@ -79,9 +78,15 @@ def convert(source: Source) -> Converted:
     order, units = read_classes(source, frames @ kernel + bias)
     name = "text" if units.writes_words else "phones"
     renaming.add(f"heads/{name}/projection", kernel=kernel[:, order], bias=bias[order])
-    renaming.add(f"heads/{name}", prior=np.full(count, 1 / count, np.float32))
+    renaming.add_uniform_prior(f"heads/{name}", count)
     heads = {name: (units, {"class": "head"})}
     return Converted(sample_rate, architecture, heads, renaming.weights, _SEARCH)
+
+
+def add_encoder(renaming: Renaming, architecture: Architecture, *, has_conv_bias: bool) -> None:
+    """Adds the weights under `encoder/`."""
+    _add_convolutions(renaming, architecture, has_conv_bias)
+    _add_transformer(renaming, architecture)
 
 
 def _architecture(source: Source) -> Architecture:
@@ -155,12 +160,11 @@ def _add_positions(renaming: Renaming, architecture: Architecture) -> None:
         architecture.width,
         architecture.position_size,
     )
-    names = "parametrizations.weight.original0", "parametrizations.weight.original1"
-    if renaming.has(f"{theirs}.weight_v"):
-        names = "weight_g", "weight_v"
-    length = renaming.take(f"{theirs}.{names[0]}", 1, 1, size)
+    lengths, directions = "weight_g", "weight_v"
+    if renaming.has(f"{theirs}.parametrizations.weight.original0"):
+        lengths = "parametrizations.weight.original0"
+        directions = "parametrizations.weight.original1"
     inputs = width // architecture.position_groups
-    direction = renaming.take(f"{theirs}.{names[1]}", width, inputs, size)
-    norms = np.sqrt(np.square(direction).sum(axis=(0, 1), keepdims=True, dtype=np.float64))
-    kernel = (direction * (length / norms)).astype(np.float32).T  # [size, inputs, outputs]
+    kernel = renaming.take(f"{theirs}.{directions}", width, inputs, size).T  # [size, inputs, width]
     renaming.add("encoder/positions", kernel=kernel, bias=renaming.take_bias(theirs, width))
+    renaming.fold_weight_norm("encoder/positions", f"{theirs}.{lengths}")
