@@ -1,5 +1,6 @@
 """ONNX exports of tiny random models, in real sherpa-onnx and onnx-asr."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -223,8 +224,9 @@ def test_a_wrong_encoder_decoder_or_order_is_not_written(target, name, wrong, im
 
 def test_weights_that_do_not_fit_lie_beside_the_file_until_they_do(imported, speech, tmp_path):
     model = imported("parakeet_ctc_16k")
-    with mock.patch.object(_writer, "_MOST_INLINE_BYTES", 0):
-        export_onnx(model, tmp_path, weights="float32")
+    with mock.patch.object(_writer, "_MOST_INLINE_BYTES", 0), contextlib.chdir(tmp_path):
+        for kind in ("int8", "float32"):
+            export_onnx(model, ".", weights=kind)
     weights = (tmp_path / "model.onnx.data").stat()
     assert weights.st_size > 100_000 and weights.st_mode == (tmp_path / "tokens.txt").stat().st_mode
     check_in_sherpa_onnx(model, tmp_path, speech)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.parser
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from tfasr._errors import InputError
 from tfasr.compiling.onnx._operators import translate
@@ -20,6 +20,7 @@ _OPSET = 18
 _IR_VERSION = 8
 _SIGNATURE_DOMAIN = "tfasr"
 _MOST_INLINE_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.
+_LEAST_EXTERNAL_BYTES = 1024  # Shapes and axes must stay in the file.
 
 
 class OnnxFile:
@@ -62,13 +63,16 @@ class OnnxFile:
         )
         helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
         is_large = sum(array.nbytes for array in self.constants.values()) > _MOST_INLINE_BYTES
+        weights_file = path.with_name(path.name + WEIGHTS_SUFFIX)
+        weights_file.unlink(missing_ok=True)  # onnx would append to it.
         while self.constants:
             name, array = self.constants.popitem()
-            model.graph.initializer.append(numpy_helper.from_array(array, name))
+            tensor = numpy_helper.from_array(array, name)
+            if is_large and array.nbytes >= _LEAST_EXTERNAL_BYTES:
+                external_data_helper.set_external_data(tensor, weights_file.name)
+            model.graph.initializer.append(tensor)
         try:
-            onnx.save_model(
-                model, path, save_as_external_data=is_large, location=path.name + WEIGHTS_SUFFIX
-            )
+            onnx.save_model(model, path)
         except OSError as error:
             raise InputError(f"Cannot write {path.name}: {error.strerror}.") from None
 
