@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,6 +52,17 @@ class Material:
             if len(clips) == count:
                 break
         return clips
+
+    def chapters(self, count: int, utterances: int) -> list[list[Clip]]:
+        """The first utterances of some LibriSpeech chapters, each of another speaker."""
+        chapters = {}
+        for folder, rows in itertools.groupby(self._librispeech, key=lambda row: row[0].parent):
+            if len(first := list(rows)[:utterances]) == utterances:
+                chapters.setdefault(folder.parent, first)
+        return [
+            [Clip(read_audio(path, sample_rate=RATE), text) for path, text in rows]
+            for rows in list(chapters.values())[:count]
+        ]
 
     def common_voice(self, language: str, count: int) -> list[Clip]:
         """`dev` takes the first clips of a language, and `test` the last."""

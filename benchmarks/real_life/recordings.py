@@ -40,6 +40,14 @@ def trimmed(speech: np.ndarray) -> np.ndarray:
     return speech[loud[0] * size : (loud[-1] + 1) * size]
 
 
+def without_pauses(speech: np.ndarray) -> np.ndarray:
+    """Drops each 80 ms that lies 30 dB below the loudest."""
+    size = RATE * 8 // 100
+    frames = speech[: len(speech) // size * size].reshape(-1, size)
+    levels = frames.std(axis=1)
+    return frames[levels > levels.max() * 10 ** (-30 / 20)].ravel()
+
+
 def over_telephone(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Takes 8 kHz. Adds silence and faint noise, passes it through mu-law, and returns `RATE`."""
     padded = np.pad(samples, (TELEPHONE_RATE * 4 // 10, TELEPHONE_RATE // 2))

@@ -47,6 +47,22 @@ def dictation(material: Material, system: System) -> Figures:
     }
 
 
+def lectures(material: Material, system: System) -> Figures:
+    """One speaker who hardly pauses, so that windows must be cut inside sentences."""
+    files = [
+        Clip(
+            recordings.without_pauses(np.concatenate([c.samples for c in clips])),
+            " ".join(c.text for c in clips),
+        )
+        for clips in material.chapters(4, 12)
+    ]
+    texts = [system(file.samples).text for file in files]
+    return {
+        "WER": word_error_rate([file.text for file in files], texts),
+        "sentence ends": sum(len(re.findall(r"[.?!] ", text)) for text in texts),
+    }
+
+
 def levels(material: Material, system: System) -> Figures:
     """Sentences up to 25 dB apart: in pairs, and in long files with pauses of 0.1 to 5 s."""
     random = np.random.default_rng(0)
@@ -193,6 +209,7 @@ def noise(material: Material, system: System) -> Figures:
 
 SCENARIOS = (
     dictation,
+    lectures,
     levels,
     calls,
     meetings,
