@@ -67,3 +67,13 @@ def test_a_word_that_is_cut_tightly_is_run_again_between_silences():
 def test_unsure_words_stay_only_if_a_second_run_finds_something(is_found_again):
     engine = StandIn(lambda classes, run: classes * (is_found_again or not run), certainty=0.5)
     assert texts(engine.words(with_hiss(speech(["do", "re"])))) == ["do", "re"] * is_found_again
+
+
+@pytest.mark.parametrize(("certainty", "wanted"), [(4, ["do", "re"]), (10, ["do", "re", "so"])])
+def test_a_word_in_the_silence_after_the_speech_stays_only_if_it_is_certain(certainty, wanted):
+    def going_on(classes, run):
+        classes[13] = 5
+        return classes
+
+    samples = with_hiss(speech(["do", "re"]), silence(1))
+    assert texts(StandIn(going_on, certainty).words(samples)) == wanted

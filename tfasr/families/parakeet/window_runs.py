@@ -14,6 +14,7 @@ from tfasr.families.window_rules import WindowNetwork
 SURE_CONFIDENCE = 0.7
 SILENCE_SECONDS = 0.24  # On each side of a span that is run by itself.
 
+_CERTAIN_CONFIDENCE = 0.95
 _SILENT_BELOW_PEAK_DB = 25.0
 _LEAST_SECONDS_TO_SHOW_A_VOICE = 0.8
 
@@ -91,6 +92,8 @@ class WindowRuns:
 
     def _without_word_after_sound(self, piece: TransducerPiece, span: range) -> TransducerPiece:
         """The model may go on with a list, such as of digits, in the silence after it."""
+        if piece.words[-1].confidence >= _CERTAIN_CONFIDENCE:  # It is only written late.
+            return piece
         analysis, own = self._analysis, slice(span.start, span.stop)
         levels_db = analysis.in_frames(analysis.levels_db, self._hop)[own]
         is_sound = analysis.in_frames(analysis.is_sound, self._hop)[own] >= 0.5
