@@ -39,7 +39,14 @@ def test_the_language_follows_from_the_text_unless_the_model_is_unsure(known):
     assert language_of(result(german, 0.5), known, None) is None
     assert language_of(result("Ja.", 0.5), known, "de") == "de"
     assert language_of(result(german, 0.2), known, "de") is None
-    assert language_of(result(""), known, None) is None
+    assert language_of(result(""), known, None) is language_of(result(""), known, "de") is None
+
+
+def test_a_sentence_that_stayed_in_another_language_than_the_named_one_reports_its_own():
+    assert (
+        language_of(result("Die Ausstellung ist seit gestern wieder offen."), KNOWN, "en") == "de"
+    )
+    assert language_of(result("Well, I hope so."), KNOWN, "en") == "en"
 
 
 def test_a_model_that_states_no_languages_does_not_guess_from_spelled_letters():

@@ -1,9 +1,14 @@
 """Long recordings under a stand-in for Parakeet that passes over speech, or invents words."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 from tests.support.stand_in_parakeet import RATE, StandIn, random_words, silence, speech, with_hiss
+from tfasr.inference.network import Network
+from tfasr.inference.searchers import greedy_text
+from tfasr.model_store.info import Inputs
 
 
 def texts(words):
@@ -77,3 +82,13 @@ def test_a_word_in_the_silence_after_the_speech_stays_only_if_it_is_certain(cert
 
     samples = with_hiss(speech(["do", "re"]), silence(1))
     assert texts(StandIn(going_on, certainty).words(samples)) == wanted
+
+
+def test_a_transducer_of_features_writes_the_words_around_a_long_gap():
+    engine = StandIn()
+    engine.encode = lambda signals, mean: [{"text": features[::3]} for features in signals]
+    inputs = Inputs(rate=100, hop=3, span=1, feature_width=1)
+    network = Network(dataclasses.replace(engine.network().model, inputs=inputs), engine)
+    features = np.zeros((300, 1), "f")
+    features[[0, 240], 0] = 1, 2
+    assert greedy_text(network, features) == "do re"

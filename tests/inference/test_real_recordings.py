@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from benchmarks.real_life.material import Material
 from tests.support.commands import run
 from tfasr.decoding import score
 from tfasr.formats import read_audio
@@ -26,10 +27,16 @@ def parakeet(real_parakeet):
 
 
 @pytest.fixture(scope="module")
-def librispeech():
-    if not (folder := os.environ.get("TFASR_TEST_CLEAN")):
-        pytest.skip("set TFASR_TEST_CLEAN to the folder of LibriSpeech's test-clean")
-    return lambda key: read_audio(next(Path(folder).glob(f"*/*/{key}.*")), sample_rate=RATE)
+def public():
+    if not (folder := os.environ.get("TFASR_REAL_LIFE")):
+        pytest.skip("set TFASR_REAL_LIFE to the data folder of benchmarks.real_life")
+    return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def librispeech(public):
+    folder = public / "test-clean"
+    return lambda key: read_audio(next(folder.glob(f"*/*/{key}.*")), sample_rate=RATE)
 
 
 def hiss(seconds):
@@ -91,6 +98,24 @@ def test_no_words_are_invented_at_cuts(parakeet, shared, librispeech):
     clips = with_pauses(shared, librispeech, "invented")
     alone, text = " ".join(map(parakeet.transcribe, clips)), parakeet.transcribe(joined(clips, 0.5))
     assert errors(alone, text) == 0
+
+
+def test_the_calls_score_at_most_15_5_percent(parakeet, public):
+    calls = [call for part in ("dev", "test") for call in Material(public, part).calls()]
+    references = {str(number): call.text for number, call in enumerate(calls)}
+    texts = {str(number): parakeet.transcribe(call.samples) for number, call in enumerate(calls)}
+    assert score(references, texts, normalize="english").wer <= 15.5
+
+
+def test_an_english_meeting_stays_in_english(parakeet, public):
+    excerpts = [samples for samples, _ in Material(public, "test").meetings()]
+    result = parakeet.recognize(np.concatenate(excerpts))
+    assert result.language == "en" and result.text.isascii()
+
+
+def test_a_named_language_holds_any_speech_to_its_script(parakeet, shared):
+    russian = shared / "faults/speech/ru_hedgehog.flac"
+    assert not re.search("[\u0370-\u04ff]", parakeet.transcribe(russian, language="en"))
 
 
 def test_a_clean_sentence_gets_the_words_of_the_bare_network(parakeet, shared):

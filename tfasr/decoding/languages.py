@@ -19,6 +19,7 @@ _LEAD_OVER_ENGLISH = 2.0
 # A model writes fluent nonsense for a language that it does not know, but is unsure of its words.
 _LEAST_CONFIDENCE = 0.65
 _LEAST_CONFIDENCE_IF_NAMED = 0.4
+_LEAST_WORDS_TO_OVERRULE = 6  # Fewer cannot show that a result is not in the named language.
 
 _LOADING = threading.Lock()
 
@@ -52,7 +53,7 @@ def classes_in_script(spellings: Sequence[str], language: str) -> np.ndarray:
 def is_in_another_language(text: str, language: str) -> bool:
     """Whether a text is clearly not in this language. A word or two seldom is."""
     scores = _scores(text)
-    return max(scores.values()) - scores[language] > _CLEAR_LEAD
+    return max(scores.values()) - scores.get(language, math.inf) > _CLEAR_LEAD
 
 
 def language_of(result: Transcript, known: Collection[str], named: str | None) -> str | None:
@@ -63,11 +64,14 @@ def language_of(result: Transcript, known: Collection[str], named: str | None) -
         named: The language that the user named.
     """
     if not result.words:
-        return named
+        return None
     confidence = np.mean([word.confidence for word in result.words])
     if confidence < (_LEAST_CONFIDENCE_IF_NAMED if named else _LEAST_CONFIDENCE):
         return None
-    return named or likeliest_language(result.text, known)
+    is_long = len(result.words) >= _LEAST_WORDS_TO_OVERRULE
+    if named and not (known and is_long and is_in_another_language(result.text, named)):
+        return named
+    return likeliest_language(result.text, known)
 
 
 def likeliest_language(text: str, known: Collection[str]) -> str | None:
