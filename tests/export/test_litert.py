@@ -20,7 +20,7 @@ from tfasr.export import _checks, export_litert
 from tfasr.inference import Enhancer
 
 STORED_2 = STORED / "2"
-GUIDE = (ROOT / "docs/deployment.md").read_text()
+GUIDE = (ROOT / "docs/deployment.md").read_text().split("## LiteRT files and SavedModels")[1]
 
 
 def keras_log_probs(model, samples):
