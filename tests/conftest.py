@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import tiny_transformers
 from tests.support.commands import require
 from tests.support.tone_corpus import NO_AUGMENTATION, write_tables, write_tone_corpus
 from tfasr._frameworks import import_tensorflow
@@ -50,6 +51,12 @@ def real_parakeet():
     if os.environ.get("TFASR_TEST_HUB") == "1":
         return "nvidia/parakeet-tdt-0.6b-v3"
     pytest.skip("the real Parakeet is not wanted; set TFASR_TEST_HUB=1 or TFASR_TEST_PARAKEET")
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """A folder of the tiny random models that transformers makes."""
+    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture

@@ -13,15 +13,12 @@ Make choices on `dev`, and score `test` once. With `--peer`, MODEL is a name for
 runs on each whole recording, and is given no language and no hotwords.
 """
 
-import argparse
 import functools
-import time
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import header, row
-from benchmarks.real_life.material import RATE, Material
+from benchmarks.real_life.command import parsed_arguments, print_figures
+from benchmarks.real_life.material import RATE
 from benchmarks.real_life.scenarios import SCENARIOS, System
 from tfasr.inference import Recognizer, Transcript
 
@@ -56,21 +53,6 @@ def peer_system(model: str) -> System:
     return recognize
 
 
-parser = argparse.ArgumentParser(usage=__doc__)
-parser.add_argument("model")
-parser.add_argument("data", type=Path)
-parser.add_argument("part", choices=("dev", "test"))
-parser.add_argument("scenarios", nargs="*")
-parser.add_argument("--peer", action="store_true")
-arguments = parser.parse_intermixed_args()
-by_name = {scenario.__name__: scenario for scenario in SCENARIOS}
-if unknown := set(arguments.scenarios) - set(by_name):
-    parser.error(f"There is no scenario {unknown.pop()}. Choose from {', '.join(by_name)}.")
-
+arguments = parsed_arguments(__doc__)
 system = (peer_system if arguments.peer else own_system)(arguments.model)
-header("Scenario", "Figure", "Value")
-for name in arguments.scenarios or by_name:
-    start = time.process_time()
-    figures = by_name[name](Material(arguments.data, arguments.part), system)
-    for figure, value in {**figures, "CPU seconds": time.process_time() - start}.items():
-        row(name, figure, float(value))
+print_figures(arguments, {scenario.__name__: scenario for scenario in SCENARIOS}, system)

@@ -5,18 +5,16 @@ Make choices on `dev`, and score `test` once. With `--peer`, PocketSphinx's Engl
 place of MODEL.
 """
 
-import argparse
 import itertools
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import header, row
 from benchmarks.real_life import recordings
+from benchmarks.real_life.command import parsed_arguments, print_figures
 from benchmarks.real_life.material import RATE, Material
 from benchmarks.real_life.scenarios import DIGITS, Figures
 from tfasr.inference import Recognizer
@@ -178,26 +176,14 @@ def peer_system() -> System:
 
 def main() -> None:
     scenarios = {scenario.__name__: scenario for scenario in (digits, pins, rejection, keywords)}
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("data", type=Path)
-    parser.add_argument("part", choices=("dev", "test"))
-    parser.add_argument("scenarios", nargs="*")
-    parser.add_argument("--peer", action="store_true")
-    arguments = parser.parse_intermixed_args()
+    arguments = parsed_arguments(__doc__)
     if arguments.peer:
         system = peer_system()
     else:
         recognizer = Recognizer(arguments.model, threads=1)
         system = own_system(recognizer)
         scenarios["cost"] = lambda material, _: cost(material, recognizer)
-    if unknown := set(arguments.scenarios) - set(scenarios):
-        parser.error(f"There is no scenario {unknown.pop()}. Choose from {', '.join(scenarios)}.")
-    header("Scenario", "Figure", "Value")
-    for name in arguments.scenarios or scenarios:
-        figures = scenarios[name](Material(arguments.data, arguments.part), system)
-        for figure, value in figures.items():
-            row(name, figure, float(value))
+    print_figures(arguments, scenarios, system)
 
 
 if __name__ == "__main__":

@@ -136,3 +136,11 @@ def test_a_speaker_who_follows_music_on_hold_is_recognised_live_from_the_first_w
 def test_a_recording_over_the_limit_is_refused_before_its_channels_are_chosen(speech):
     with pytest.raises(InputError, match="longer than 2 s"):
         mix(together(speech, speech), max_seconds=2)
+
+
+@pytest.mark.parametrize("read", [mix, recognised, recognised_live])
+def test_a_channel_with_sound_is_never_left_out_silently(read, speech, caplog):
+    read(together(speech, 0 * speech))
+    assert not caplog.text
+    read(together(speech, delayed(speech, 0.6)))
+    assert caplog.text.count("channel 1 is left out") == 1

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfasr
-from tests.support import mock_hub, tiny_transformers
+from tests.support import mock_hub
 from tests.support.paths import STORED
 from tests.support.tiny_transformers import NEMOTRON_CASES, NEMOTRONS, WAVEFORM
 from tfasr import InputError
@@ -22,11 +22,6 @@ from tfasr.models import load_model
 from tfasr.pretrained import import_model
 
 FRAME_SECONDS = 0.08
-
-
-@pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

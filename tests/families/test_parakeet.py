@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 import tfasr
-from tests.support import tiny_transformers
 from tests.support.commands import run
 from tests.support.tiny_transformers import PARAKEET_LENGTHS, PARAKEETS, TOKEN_HISTORY, WAVEFORM
 from tests.support.tone_corpus import NO_AUGMENTATION
@@ -25,11 +24,6 @@ from tfasr.models.weight_names import named_weights
 from tfasr.pretrained import import_model
 
 LICENCE = "CC BY 4.0, https://creativecommons.org/licenses/by/4.0/"
-
-
-@pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ import huggingface_hub
 import pytest
 import soundfile
 
-from tests.support import tiny_transformers
 from tests.support.commands import run
 from tests.support.mock_hub import NAME, serving
 from tests.support.paths import STORED
@@ -21,11 +20,6 @@ from tfasr.models import load_model
 from tfasr.pretrained import import_model
 
 BUNDLE = STORED / "4/bundle"
-
-
-@pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture

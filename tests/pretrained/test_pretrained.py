@@ -13,7 +13,7 @@ import soundfile
 import tensorflow as tf
 
 import tfasr
-from tests.support import mock_hub, tiny_transformers
+from tests.support import mock_hub
 from tests.support.commands import run
 from tests.support.tiny_transformers import VARIANTS, WAVEFORM
 from tests.support.tone_corpus import NO_AUGMENTATION, speak
@@ -28,11 +28,6 @@ from tfasr.models import SpeechModel, load_model, load_weights, save_model
 from tfasr.models.weight_names import named_weights
 from tfasr.pretrained import import_model
 from tfasr.recipes._workdir import DEMO_CORPUS
-
-
-@pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    return tiny_transformers.saved(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

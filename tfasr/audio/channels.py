@@ -96,6 +96,11 @@ class ChannelSurvey:
                 groups.append([channel])
         return sorted(groups)
 
+    def left_out(self) -> list[int]:
+        """Returns the channels that are in no group although they hold more than steady noise."""
+        with_sound = np.flatnonzero(self._own_sound > HOPS_PER_FRAME).tolist()
+        return sorted(set(with_sound) - set(self._wanted()))
+
     def is_crosstalk(self, group: list[int], start: float, end: float) -> bool:
         """Whether a word between two times on these channels is mostly another channel's sound."""
         first, last = (

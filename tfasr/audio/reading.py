@@ -48,18 +48,33 @@ def read_blocks(
         if source.channel is not None or not 1 < sound.channels <= MOST_CHANNELS:
             yield from resampled(map(Mixer(sound.rate).mix, blocks), sound.rate, sample_rate)
             return
-        groups = survey_channels(blocks, sound.channels, sound.rate).groups()
+        groups = survey_channels(source, blocks, sound.channels, sound.rate).groups()
     wanted = [channel for group in groups for channel in group]
     yield from mixed_blocks(source, wanted, sample_rate=sample_rate)
 
 
-def survey_channels(blocks: Iterable[np.ndarray], channels: int, rate: int) -> ChannelSurvey:
+def survey_channels(
+    source: AudioSource, blocks: Iterable[np.ndarray], channels: int, rate: int
+) -> ChannelSurvey:
     """Surveys all the `[frames, channels]` of a recording."""
     survey = ChannelSurvey(channels, _SURVEY_RATE)
     for block in resampled(blocks, rate, _SURVEY_RATE):
         survey.add(block)
     survey.finish()
+    if source.warns:
+        warn_of_left_out(survey, str(source))
     return survey
+
+
+def warn_of_left_out(survey: ChannelSurvey, name: str) -> None:
+    """Names each channel with sound that the survey has taken for no speech, or for a copy."""
+    if channels := survey.left_out():
+        _LOG.warning(
+            "In %s, channel %s is left out, since it seems to hold no speech of its own. "
+            "To read a channel by itself, give --channel.",
+            name,
+            " and ".join(map(str, channels)),
+        )
 
 
 def mixed_blocks(

@@ -11,7 +11,7 @@ from tfasr._errors import InputError
 from tfasr.audio.channels import MOST_CHANNELS, ChannelSurvey
 from tfasr.audio.mixing import Mixer
 from tfasr.audio.opening import rereadable
-from tfasr.audio.reading import channel_blocks, mixed_blocks, survey_channels
+from tfasr.audio.reading import channel_blocks, mixed_blocks, survey_channels, warn_of_left_out
 from tfasr.audio.sources import AudioSource, array_source
 from tfasr.formats.transcripts.channel_results import merged
 from tfasr.formats.transcripts.results import Transcript, Word
@@ -41,7 +41,7 @@ def split_channels(source: AudioSource, sample_rate: int) -> Channels:
     blocks = itertools.chain([first], blocks)
     if not 1 < first.shape[1] <= MOST_CHANNELS:
         return Channels({0: map(Mixer(sample_rate).mix, blocks)})
-    survey = survey_channels(blocks, first.shape[1], sample_rate)
+    survey = survey_channels(source, blocks, first.shape[1], sample_rate)
     groups = {group[0]: group for group in survey.groups()}
     mixes = {
         channel: mixed_blocks(source, group, sample_rate=sample_rate)
@@ -148,6 +148,7 @@ class ChannelListener(Listener):
         results = self._advance(self._survey) if self._survey.surveyed > surveyed else []
         for channel, stream in self._streams.items():
             results += self._labelled(self._survey, channel, stream.listener.finish())
+        warn_of_left_out(self._survey, "the live audio")
         return sorted(results, key=lambda result: result.words[0].start if result.words else 0.0)
 
     def _advance(self, survey: ChannelSurvey) -> list[Transcript]:

@@ -9,6 +9,8 @@ from tfasr.decoding.grammars.grammar import Grammar, GrammarLike, as_grammar
 from tfasr.decoding.languages import checked_language, classes_in_script
 from tfasr.inference.hotwords import Hotwords, read_hotwords
 
+_END_SILENCE_RANGE = (0.1, 10.0)
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -60,3 +62,11 @@ def check_words(hotwords: Collection[str], grammar: Grammar | None) -> None:
             "Hotwords cannot be used with a grammar. Put them into the grammar, where a weight "
             "favours an alternative."
         )
+
+
+def checked_end_silence(seconds: float | None) -> float | None:
+    """Returns the pause that ends a live utterance, and refuses one that is out of range."""
+    least, most = _END_SILENCE_RANGE
+    if seconds is not None and not least <= seconds <= most:
+        raise InputError(f"end_silence must be from {least:g} to {most:g} seconds; got {seconds}.")
+    return seconds

@@ -2,16 +2,14 @@
 
 import copy
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from tfasr._errors import Failures, InputError, some_of
+from tfasr._errors import Failures, InputError
 from tfasr._storage import PathLike
-from tfasr.audio.sources import Audio, AudioSource, array_source, as_source
+from tfasr.audio.sources import Audio
 from tfasr.config import DecodeConfig
 from tfasr.decoding.grammars.grammar import GrammarLike, as_grammar
 from tfasr.decoding.languages import checked_language, language_of
@@ -19,7 +17,7 @@ from tfasr.formats.jsgf import UNKNOWN
 from tfasr.formats.kaldi.tables import Table
 from tfasr.formats.transcripts.results import Transcript
 from tfasr.inference._channels import ChannelListener
-from tfasr.inference._choices import Choices, check_words
+from tfasr.inference._choices import Choices, check_words, checked_end_silence
 from tfasr.inference._encoded_audio import (
     EncodedAudio,
     pieces_by_channel,
@@ -28,6 +26,7 @@ from tfasr.inference._encoded_audio import (
 )
 from tfasr.inference._listener import CausalListener, Listener
 from tfasr.inference._parallel import ordered_map
+from tfasr.inference._recordings import Recordings, source_of, speaker_means
 from tfasr.inference._stream import Stream
 from tfasr.inference._turns import Turn, TurnTakingEngine
 from tfasr.inference._windowed_listener import WindowedListener
@@ -41,10 +40,6 @@ from tfasr.inference.searchers import Searchers
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.graphs import read_decoder
 from tfasr.model_store.locating import locate_model
-
-Recordings = Mapping[str, Audio | np.ndarray]
-
-_END_SILENCE_RANGE = (0.1, 10.0)
 
 
 class Recognizer:
@@ -94,7 +89,7 @@ class Recognizer:
         phrases = read_hotwords(hotwords or ())
         grammar = None if grammar is None else as_grammar(grammar)
         check_words(phrases, grammar)
-        self._end_silence = _checked_end_silence(end_silence)
+        self._end_silence = checked_end_silence(end_silence)
         model = locate_model(model, trainable=engine == "keras")
         self._network = load_network(model, engine=engine, threads=threads, look_ahead=look_ahead)
         self._model = self._network.model
@@ -293,7 +288,10 @@ class Recognizer:
         detail = Detail.checked(with_words=with_words, nbest=nbest)
         choices = self._choices.changed(grammar=grammar, language=language)
         language = choices.language
-        means, searcher = self._means(recordings, speakers), self._searcher(choices, language)
+        means, searcher = (
+            speaker_means(self._network, recordings, speakers),
+            self._searcher(choices, language),
+        )
 
         def attempt(item: tuple[str, Audio | np.ndarray]) -> tuple[str, Transcript | InputError]:
             key, audio = item
@@ -338,7 +336,7 @@ class Recognizer:
             searcher,
             Detail.checked(with_words=True, nbest=nbest),
             functools.partial(self._labelled, language=language),
-            _checked_end_silence(end_silence) or self._end_silence,
+            checked_end_silence(end_silence) or self._end_silence,
         )
         return ChannelListener(
             listen, sample_rate=self.sample_rate, space=searcher.space, nbest=nbest
@@ -388,46 +386,13 @@ class Recognizer:
                 raise InputError(f"Give language={named!r} to `encode`, which depends on it.")
             return audio
         network = self._network.in_language(choices.language)
-        source = self._source(audio, sample_rate)
+        source = source_of(self._model, audio, sample_rate)
         pieces, is_crosstalk = pieces_by_channel(
             network, source, mean, on_progress, find_speech=choices.config.find_speech
         )
         return EncodedAudio(self._model_digest, choices.language, pieces, is_crosstalk)
 
-    def _source(
-        self, audio: Audio | np.ndarray, sample_rate: int | None = None
-    ) -> AudioSource | np.ndarray:
-        """An array stays one only for a model that takes features."""
-        if not isinstance(audio, np.ndarray):
-            if sample_rate is not None:
-                raise InputError("sample_rate goes with an array. A file states its own rate.")
-            return as_source(audio)
-        if not self._model.takes_audio:
-            return audio
-        return array_source(audio, self.sample_rate if sample_rate is None else sample_rate)
-
-    def _means(
-        self, recordings: Recordings, speakers: Mapping[str, str] | None
-    ) -> dict[str, list[float]]:
-        if speakers is None or self._model.inputs.normalization != "speaker":
-            return {}
-        if missing := [key for key in recordings if key not in speakers]:
-            raise InputError(f"No speaker is given for {some_of(missing)}.")
-        spoken = defaultdict(list)
-        for key in recordings:
-            with suppress(InputError):  # It is reported when it is transcribed.
-                spoken[speakers[key]].append(self._source(recordings[key]))
-        by_speaker = {name: self._network.mean_of(signals) for name, signals in spoken.items()}
-        return {key: by_speaker.get(speakers[key], []) for key in recordings}
-
 
 def stored_decode_config(model: PathLike) -> DecodeConfig:
     """The search that a recipe chose for this model directory, or else the defaults."""
     return read_decoder(locate_model(model)).config
-
-
-def _checked_end_silence(seconds: float | None) -> float | None:
-    least, most = _END_SILENCE_RANGE
-    if seconds is not None and not least <= seconds <= most:
-        raise InputError(f"end_silence must be from {least:g} to {most:g} seconds; got {seconds}.")
-    return seconds
