@@ -98,7 +98,7 @@ class ChannelSurvey:
 
     def left_out(self) -> list[int]:
         """Returns the channels that are in no group although they hold more than steady noise."""
-        with_sound = np.flatnonzero(self._own_sound > HOPS_PER_FRAME).tolist()
+        with_sound = np.flatnonzero(self._own_sound + self._late > HOPS_PER_FRAME).tolist()
         return sorted(set(with_sound) - set(self._wanted()))
 
     def is_crosstalk(self, group: list[int], start: float, end: float) -> bool:
