@@ -13,7 +13,7 @@ from tests.support.paths import STORED
 from tests.support.tiny_transformers import WAVEFORM
 from tfasr import InputError
 from tfasr.inference import Recognizer, _stacked_signals, loading
-from tfasr.inference._many import map_recordings
+from tfasr.inference.many import map_recordings
 from tfasr.model_store import packed_cache
 
 BUNDLE = STORED / "6/parakeet"

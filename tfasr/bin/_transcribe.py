@@ -15,6 +15,7 @@ from typing import Any
 
 from tfasr import _storage as storage
 from tfasr._errors import some_of
+from tfasr._progress import showing
 from tfasr.audio.opening import measured_seconds, rereadable
 from tfasr.audio.origins import origins_of
 from tfasr.audio.reading import live_blocks
@@ -25,7 +26,6 @@ from tfasr.bin._flags import Flags, UsageError
 from tfasr.bin._help import KALDI_TOPIC
 from tfasr.bin._model_inputs import add_engine_flags, add_input_flags, features_or_recordings
 from tfasr.bin._printing import print_live
-from tfasr.bin._progress import showing
 from tfasr.bin._recognizer_flags import add_recognizer_flags, chosen_model, chosen_recognizer
 from tfasr.bin._result_files import ResultFiles, feature_origins
 from tfasr.config import DecodeConfig

@@ -10,7 +10,7 @@ from tfasr.decoding.pieces import Piece
 from tfasr.formats.transcripts.channel_results import merged
 from tfasr.formats.transcripts.results import Transcript, joined
 from tfasr.inference._channels import Channels, CrosstalkTest, split_channels
-from tfasr.inference._many import OnRead
+from tfasr.inference.many import OnRead
 from tfasr.inference.network import Network
 from tfasr.inference.running_search import AnySearcher, results_of
 from tfasr.inference.searcher import Detail

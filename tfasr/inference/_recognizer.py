@@ -25,7 +25,6 @@ from tfasr.inference._encoded_audio import (
     whole_result,
 )
 from tfasr.inference._listener import CausalListener, Listener
-from tfasr.inference._many import OnRead, map_recordings
 from tfasr.inference._recordings import Recordings, source_of, speaker_means
 from tfasr.inference._stream import Stream
 from tfasr.inference._turns import Turn, TurnTakingEngine
@@ -34,6 +33,7 @@ from tfasr.inference.grammar_searcher import GrammarSearcher
 from tfasr.inference.hotwords import Hotwords, read_hotwords
 from tfasr.inference.litert_engine import LiteRtEngine
 from tfasr.inference.loading import load_network
+from tfasr.inference.many import OnRead, map_recordings
 from tfasr.inference.running_search import AnySearcher
 from tfasr.inference.searcher import TEXT_ONLY, Detail
 from tfasr.inference.searchers import Searchers
@@ -204,13 +204,19 @@ class Recognizer:
         config: DecodeConfig | None = None,
         language: str | None = None,
         nbest: int = 1,
+        progress: Callable[[float], object] = lambda seconds: None,
     ) -> Transcript:
-        """As `transcribe`, with the words' times and confidences, the language and alternatives."""
+        """As `transcribe`, with the words' times and confidences, the language and alternatives.
+
+        `progress` is told how many seconds are done. An error that it raises ends the call.
+        """
         detail = Detail.checked(with_words=True, nbest=nbest)
         choices = self._choices.changed(
             config=config, hotwords=hotwords, grammar=grammar, language=language
         )
-        encoded = self._encoded(audio, choices, sample_rate, names_language=bool(language))
+        encoded = self._encoded(
+            audio, choices, sample_rate, on_progress=progress, names_language=bool(language)
+        )
         result = whole_result(encoded, self._searcher(choices, encoded._language), detail)
         return self._labelled(result, encoded._language)
 

@@ -1,24 +1,26 @@
 """Runs a teacher on the recordings that have no result yet."""
 
+import functools
 import logging
 import math
-import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from tfasr._errors import InputError
+from tfasr._progress import Progress, showing
 from tfasr._storage import PathLike, Unreachable
 from tfasr.audio.opening import measured_seconds, rereadable
+from tfasr.audio.sources import AudioSource
 from tfasr.decoding.languages import checked_language
 from tfasr.formats.transcripts.training_cuts import training_cuts
 from tfasr.inference import Aligner, Recognizer
+from tfasr.inference.many import OnRead, map_recordings
+from tfasr.litert.processor import available_cores
 from tfasr.model_store.files import StoredModel
 from tfasr.model_store.locating import locate_model
 from tfasr.teacher._recordings import Recording
 from tfasr.teacher._results import Result, ResultStore
 
 _LOG = logging.getLogger(__name__)
-_SECONDS_BETWEEN_LINES = 30
 
 
 class Teacher:
@@ -52,34 +54,47 @@ class Teacher:
         waiting = [recording for recording in by_path.values() if not self._is_done(recording)]
         if any(recording.rough_text for recording in waiting):
             self._aligner = Aligner(self._model, max_seconds=math.inf)
-        if waiting:
-            _LOG.info("The teacher has %d of %d recordings to do.", len(waiting), len(by_path))
-        last_line = time.monotonic()
-        with ThreadPoolExecutor(self._recognizer.runs_at_once) as pool:
-            for done, _ in enumerate(pool.map(self._run, waiting), 1):
-                if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
-                    last_line = time.monotonic()
-                    _LOG.info("The teacher has done %d of %d recordings.", done, len(waiting))
+        if not waiting:
+            return
+        _LOG.info("The teacher has %d of %d recordings to do.", len(waiting), len(by_path))
+        lengths: dict[str, float] = {}
+        with showing(len(waiting), lengths.get) as progress:
+            run = functools.partial(self._run, progress, lengths)
+            at_once = self._recognizer.runs_at_once
+            for key in map_recordings(run, waiting, short=at_once, long=available_cores()):
+                progress.finish(key)
 
     def _is_done(self, recording: Recording) -> bool:
         result = self.results.read(recording)
         return result is not None and not result.error
 
-    def _run(self, recording: Recording) -> None:
+    def _run(
+        self, progress: Progress, lengths: dict[str, float], recording: Recording, on_read: OnRead
+    ) -> str:
+        """Stores one result, and notes the recording's length for `progress`. Returns its id."""
+        key = recording.utterance.id
+
+        def advance(seconds: float) -> None:
+            on_read(lengths[key])  # A long recording waits here for its turn.
+            progress.update(key, seconds)
+
         try:
-            result = self._aligned(recording) if recording.rough_text else self._found(recording)
+            audio = rereadable(recording.utterance.audio)
+            lengths[key] = measured_seconds(audio) or 0.0
+            advance(0.0)
+            if recording.rough_text:
+                result = self._aligned(audio, recording.rough_text)
+            else:
+                found = self._recognizer.recognize(audio, progress=advance)
+                result = Result(lengths[key], found.words, found.channels, found.language)
         except Unreachable:
             raise
         except InputError as error:
             result = Result(error=str(error))
         self.results.write(recording, result)
+        return key
 
-    def _found(self, recording: Recording) -> Result:
-        audio = rereadable(recording.utterance.audio)
-        found = self._recognizer.recognize(audio)
-        return Result(measured_seconds(audio) or 0.0, found.words, found.channels, found.language)
-
-    def _aligned(self, recording: Recording) -> Result:
+    def _aligned(self, audio: AudioSource, text: str) -> Result:
         assert self._aligner
-        alignment = self._aligner.align(recording.utterance.audio, recording.rough_text)
+        alignment = self._aligner.align(audio, text)
         return Result(alignment.seconds, matches=list(training_cuts(alignment)))

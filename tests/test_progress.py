@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from tfasr import _progress
 from tfasr.audio.opening import measured_seconds, rereadable
 from tfasr.audio.sources import AudioSource
-from tfasr.bin import _progress
 
 
 @pytest.fixture

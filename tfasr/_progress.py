@@ -1,4 +1,4 @@
-"""Shows how far `tfasr_transcribe` has come: by a bar on a terminal, and otherwise in the log."""
+"""Shows how far the work on some recordings has come: by a bar on a terminal, or in the log."""
 
 import logging
 import math
