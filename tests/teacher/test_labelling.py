@@ -1,7 +1,9 @@
 """The teacher is a stored bundle that knows the words of the tone corpus."""
 
 import dataclasses
+import itertools
 import json
+import re
 import shutil
 
 import numpy as np
@@ -59,9 +61,9 @@ def runs(monkeypatch):
     """The names of the files that the teacher has recognised."""
     names, recognize = [], Recognizer.recognize
 
-    def noting(self, audio):
+    def noting(self, audio, **options):
         names.append(audio.location.rpartition("/")[2])
-        return recognize(self, audio)
+        return recognize(self, audio, **options)
 
     monkeypatch.setattr(Recognizer, "recognize", noting)
     return names
@@ -95,6 +97,19 @@ def test_each_recording_is_recognised_once_wherever_it_moves(tmp_path, runs):
     for path in (tmp_path / "data/teacher_results").glob("*/*.json"):
         path.write_text(path.read_text()[:50])
     assert texts_of(prepare(moved, tmp_path / "data").train) == new + second + first
+
+
+def test_long_recordings_take_turns_and_show_their_progress(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("tfasr._progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("tfasr._progress._SECONDS_BEFORE_MEASURING", 0)
+    monkeypatch.setattr("tfasr.teacher._running.available_cores", lambda: 1)
+    for seed in range(3):
+        record(tmp_path / f"raw/{seed}.wav", 5, seed)
+    with caplog.at_level("INFO"):
+        prepare(tmp_path / "raw", tmp_path / "data")
+    places = re.findall(r"At (\d) (0:00:\d\d) of 0:00:\d\d", caplog.text)
+    assert len(list(itertools.groupby(key for key, _ in places))) == 3
+    assert max(time for _, time in places) > "0:00:10" and "min left" in caplog.text
 
 
 def test_jobs_share_the_recordings_and_the_last_one_completes_the_data(tmp_path, runs):
@@ -171,6 +186,30 @@ def test_a_copy_of_a_test_recording_is_refused(tmp_path):
     shutil.copy(tmp_path / "raw/test/a.wav", tmp_path / "raw/train/c.wav")
     with pytest.raises(InputError, match=r"c\.wav is a copy of a in the test set"):
         prepare(tmp_path / "raw", tmp_path / "data")
+
+
+@pytest.mark.parametrize("folder", ["test", "dev", "train"])
+def test_a_clip_that_was_cut_from_a_recording_takes_its_speech_out_of_training(tmp_path, folder):
+    """From the folder `train`, the clip is drawn for dev. Another reading of its words stays."""
+    said = ["ab cd bad ab cd bad", "bad bad cd ab ab cd bad", "cd cd cd ab bad cd"]
+    samples, clip = spoken(said), tmp_path / f"raw/{folder}/clip.mp3"
+    for path in (tmp_path / "raw/train", clip.parent):
+        path.mkdir(parents=True, exist_ok=True)
+    soundfile.write(tmp_path / "raw/train/a.wav", samples, RATE)
+    soundfile.write(tmp_path / "raw/train/b.wav", spoken(said[1:2], seed=1), RATE)
+    start = len(spoken(said[:1])) - RATE // 3
+    soundfile.write(clip, 0.5 * samples[start : start + len(spoken(said[1:2])) - RATE], RATE)
+    clip.with_suffix(".txt").write_text(said[1])
+    if folder == "train":
+        shutil.copy(clip.with_suffix(".txt"), clip.with_name("second.txt"))
+        start = RATE // 10
+        soundfile.write(clip.with_name("second.wav"), spoken(said[1:2], seed=1)[start:], RATE)
+    dataset = prepare(tmp_path / "raw", tmp_path / "data", dev_fraction=0.5 * (folder == "train"))
+    [held_out] = dataset.split("test" if folder == "test" else "dev").rows
+    labelled = {row.id for row in dataset.train.rows if row.labelled_by_model}
+    source = {"clip": "a-00002", "second": "b"}[held_out.id]
+    assert labelled == {"a-00001", "a-00002", "a-00003", "b"} - {source}
+    assert f"also in the dev or test set, as {held_out.id}." in summary_of(dataset)
 
 
 def test_recordings_without_speech_are_an_error_that_says_why(tmp_path):

@@ -15,6 +15,7 @@ from tfasr._storage import PathLike, is_remote
 from tfasr._storage.streams import check_command
 from tfasr.audio.opening import forget_recordings, native_rate
 from tfasr.config import FrontendConfig, JobConfig, PrepareConfig
+from tfasr.data._cut_clips import without_held_out_speech
 from tfasr.data._dev_set import draw_dev_sets
 from tfasr.data._leaks import check_no_overlap
 from tfasr.data._loading import Loader
@@ -112,6 +113,7 @@ def _write(
     loader = Loader(Frontend(frontend), words, style, config)
     train = {u.id: loader.entry(u, "train", names[u.corpus]) for u in splits["train"]}
     splits, drawn_ids, records = draw_dev_sets(corpora, splits, train, output, config, job)
+    splits["train"], overlap_lines = without_held_out_speech(splits, config.channel)
     entries = {"train": [train[utterance.id] for utterance in splits["train"]]}
     for split in (split for split in splits if split != "train"):
         entries[split] = [loader.entry(u, split, u.part) for u in splits[split]]
@@ -145,7 +147,7 @@ def _write(
         drawn_ids=drawn_ids,
         accept=check,
         remarks=remarks,
-        summary=summary,
+        summary=summary + overlap_lines,
     )
 
 
