@@ -15,8 +15,10 @@ import fsspec
 import numpy as np
 import pytest
 
+from tests.support import archives
 from tests.support.commands import free_ports, require, run, run_process
 from tests.support.paths import STORED_1
+from tests.support.tone_corpus import RATE
 from tests.support.trainers import TRAINERS
 from tfasr import InputError
 from tfasr import _storage as storage
@@ -153,6 +155,25 @@ def test_an_epoch_fetches_about_the_size_of_the_data_and_an_empty_shard_is_named
     run_python(f"import tfasr._storage as s; s.write(s.join('{shard}'), b'')\n", s3)
     flags = "--data=s3://speech/reads", "--save_dir=s3://speech/empty"
     assert shard in run_process(*TRAINERS["ctc"], *flags, env=s3, status=1).stderr
+
+
+@pytest.mark.parametrize("form", ["webdataset", "parquet", "nemo", "shar"])
+def test_archives_are_read_from_s3(s3, form, tmp_path):
+    clips = archives.samples("train", 4)
+    archives.FORMS[form](tmp_path, "train", [clips[:2], clips[2:]])
+    wanted = [(clip.id, clip.text, round(clip.seconds * RATE)) for clip in clips]
+    code = f"""
+from pathlib import Path
+from tfasr import _storage as storage
+from tfasr.formats import read_audio
+from tfasr.formats.corpora import read_corpus
+root, url = Path({str(tmp_path)!r}), "s3://speech/{form}"
+for path in filter(Path.is_file, root.rglob("*")):
+    storage.write(storage.join(url, str(path.relative_to(root))), path.read_bytes())
+train = read_corpus(url).splits["train"]
+assert [(u.id, u.text, len(read_audio(u.audio, sample_rate={RATE}))) for u in train] == {wanted}
+"""
+    run_python(code, s3)
 
 
 def test_wrong_keys_give_an_error_that_names_the_path(s3, corpus):
