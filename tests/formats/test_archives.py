@@ -1,5 +1,6 @@
 """Parquet, WebDataset, NeMo's tarred sets and Lhotse's Shar, on a disk and at a URL."""
 
+import gzip
 import json
 import pickle
 import sys
@@ -214,6 +215,22 @@ def test_nemo_rows_may_share_a_member_and_lack_their_tar_s_number(tmp_path):
     write_manifest(tmp_path / "tarred_audio_manifest.json", rows)
     parts = [audio(utterance.audio) for utterance in train(tmp_path)]
     np.testing.assert_array_equal(np.concatenate(parts), audio(ONE.flac)[: 3 * RATE // 4])
+
+
+@pytest.mark.parametrize(
+    ("duration", "cause"), [("n/a", "must be a number of seconds"), (None, "is missing")]
+)
+def test_a_cuts_duration_may_be_text_and_one_that_is_no_number_is_named(duration, cause, tmp_path):
+    FORMS["shar"](tmp_path, "train", [[ONE]])
+    path = tmp_path / "train/cuts.000000.jsonl.gz"
+    cut = json.loads(gzip.decompress(path.read_bytes()))
+    cut["supervisions"][0]["duration"] = str(ONE.seconds)
+    path.write_bytes(gzip.compress(json.dumps(cut).encode()))
+    check_same(train(tmp_path), [ONE])
+    cut["supervisions"][0]["duration"] = duration
+    path.write_bytes(gzip.compress(json.dumps(cut).encode()))
+    with pytest.raises(InputError, match=f'jsonl.gz:1: .*"duration" {cause}'):
+        train(tmp_path)
 
 
 def test_an_archive_beside_its_unpacked_corpus_is_left_alone_unless_it_is_named(tmp_path):

@@ -113,16 +113,29 @@ def _utterances(where: str, cut: _Object, locate: _Locate, options: ReadOptions)
         supervisions = [{**cut, "start": 0}]  # A cut has an id, a duration and a channel too.
     utterances = []
     for part in supervisions:
-        audio = _source(recording, cut["start"] + part["start"], part, locate)
+        # A supervision that begins before its cut has a negative start.
+        start = _seconds(where, cut, "start") + float(part["start"])
+        audio = _source(recording, start, start + _seconds(where, part, "duration"), part, locate)
         key, speaker = as_id(part["id"]), as_id(str(part.get("speaker") or ""))
         text = Row(where, {"text": part.get("text")}, Columns()).string("text") or ""
         utterances.append(Utterance(key, speaker or key, text, audio))
     return utterances
 
 
-def _source(recording: _Object, start: float, supervision: _Object, locate: _Locate) -> AudioSource:
-    if recording.get("transforms") or not 0 <= start < start + supervision["duration"] < math.inf:
-        raise ValueError("transforms or times")
+def _seconds(where: str, entry: _Object, name: str) -> float:
+    seconds = Row(where, {name: entry.get(name)}, Columns()).seconds(name)
+    if seconds is None:
+        raise InputError(f'{where}: the field "{name}" is missing.')
+    return seconds
+
+
+def _source(
+    recording: _Object, start: float, end: float, supervision: _Object, locate: _Locate
+) -> AudioSource:
+    if recording.get("transforms"):
+        raise ValueError("its recording has transforms")
+    if not 0 <= start < end < math.inf:
+        raise ValueError(f"it lasts from {start} to {end} s")
     wanted = supervision.get("channel", 0)
     channel = wanted[0] if isinstance(wanted, list) else wanted
     source = next(s for s in recording["sources"] if channel in s["channels"])
@@ -130,7 +143,7 @@ def _source(recording: _Object, start: float, supervision: _Object, locate: _Loc
     return dataclasses.replace(
         locate(source),
         start_seconds=start,
-        end_seconds=start + supervision["duration"],
+        end_seconds=end,
         channel=None if is_mixed else source["channels"].index(channel),
         recording=(as_id(recording["id"]), str(channel + 1)),
     )
