@@ -7,10 +7,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import soundfile
 
 from tests.support import tiny_transformers
 from tests.support.commands import run
 from tests.support.files import read_manifest, write_manifest
+from tests.support.paths import STORED
 from tests.support.tone_corpus import RATE, speak
 from tfasr.data import progress
 from tfasr.data.description import Row
@@ -140,6 +142,28 @@ def test_an_adapted_transducer_is_not_loaded_in_keras_nor_narrowed_by_the_transc
     assert results["weights"] == "float32" and not results["kept_initial_model"]
     assert "gets no language model" in log and not read_decoder(tmp_path / "model").lm
     assert "tfasr_export" in log and not (tmp_path / "saved_model").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_true_dev", [False, True])
+def test_only_true_transcripts_can_reject_what_parakeet_learnt_from_a_teacher(
+    has_true_dev, parakeet, tmp_path
+):
+    for number, folder in enumerate(["train", "train", "train", "dev"]):
+        path = tmp_path / f"raw/{folder}/{number}.wav"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(path, speak("ab cd bad ab", number, RATE), RATE)
+    if has_true_dev:
+        path.with_suffix(".txt").write_text("ab cd bad ab")
+    flags = f"--workdir={tmp_path}/work", f"--corpus={tmp_path}/raw", f"--init_model={parakeet}"
+    flags += f"--teacher={STORED}/4/bundle", "--epochs=1", "--new_units=no"
+    with mock.patch.object(_recognition, "is_worse", return_value=True):
+        log = run("recipe", *flags).stderr
+    results = results_in(tmp_path / "work")
+    assert results["kept_initial_model"] == has_true_dev
+    assert ("no true transcript has shown" in log) != has_true_dev
+    is_initial = StoredModel(tmp_path / "work/model").digest == StoredModel(parakeet).digest
+    assert is_initial == has_true_dev
 
 
 @pytest.mark.slow

@@ -248,10 +248,9 @@ def test_stored_results_still_open():
     assert [text for text, _, _ in results[0].matches] == ["bad ab cd"]
 
 
-@pytest.mark.parametrize("others", [{"init_model": TEACHER}, {"task": "enhance"}])
-def test_a_recipe_refuses_a_teacher_where_it_has_no_known_use(tmp_path, others):
+def test_a_recipe_refuses_a_teacher_for_enhancement(tmp_path):
     with pytest.raises(InputError, match="--teacher does not go with"):
-        run_recipe(tmp_path, config={"teacher": TEACHER}, **others)
+        run_recipe(tmp_path, config={"teacher": TEACHER}, task="enhance")
 
 
 @pytest.mark.slow

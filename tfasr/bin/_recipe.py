@@ -2,7 +2,7 @@
 
 Usage: tfasr_recipe --workdir=DIR [--corpus=DIR] [--lexicon=FILE] [--lm=FILE | --lm_text=FILE]
        tfasr_recipe --workdir=DIR --corpus=DIR --init_model=DIR [--epochs=0] [--lm_text=FILE]
-       tfasr_recipe --workdir=DIR --corpus=RECORDINGS --teacher=MODEL [--causal]
+       tfasr_recipe --workdir=DIR --corpus=RECORDINGS --teacher=MODEL [--causal | --init_model=DIR]
        tfasr_recipe --workdir=DIR [--corpus=DIR] --task=hmm|enhance [--noise=DIR]
 
 With --init_model, the report shows before and after, and a result that is worse on the dev set is

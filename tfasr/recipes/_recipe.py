@@ -80,7 +80,7 @@ def run_recipe(
     config = _checked(config or {}, task, noise)
     if init_model and isinstance(config, Mapping) and config.get("preset"):
         raise InputError(PRESET_WITH_A_MODEL)
-    check_teacher_suits(config, task, init_model)
+    check_teacher_suits(config, task)
     init_model = init_model and locate_model(init_model, trainable=True)
     settings = Settings(
         Path(workdir), task, config, demo=corpus is None, init_model=init_model, arguments=arguments

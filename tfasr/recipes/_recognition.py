@@ -22,6 +22,7 @@ from tfasr.recipes._comparison import is_worse
 from tfasr.recipes._dev_sample import dev_sample
 from tfasr.recipes._evaluation import Evaluator
 from tfasr.recipes._language_model import lm_and_its_text, recipe_lm
+from tfasr.recipes._model_labels import NOT_JUDGED, dev_favours
 from tfasr.recipes._network_outputs import remove_other_outputs
 from tfasr.recipes._recognition_results import Outcome, write_outcome
 from tfasr.recipes._rescoring import trained_neural_lm
@@ -150,7 +151,9 @@ def _outcome(
     if initial and dev_before and on_dev:
         name, rate = main_rate(on_dev)
         _LOG.info("Dev %s %.2f%% before, and %.2f%% after.", name, main_rate(dev_before)[1], rate)
-        if is_worse(dev_before, on_dev):
+        if is_worse(dev_before, on_dev) and dev_favours(initial, evaluator.dataset):
+            _LOG.warning(NOT_JUDGED)
+        elif is_worse(dev_before, on_dev):
             copy_model(initial, model)
             test = evaluator.on_test(model, with_simpler=True)
             return Outcome(test, dev_before, test, dev_before, dev_rejected=on_dev)
