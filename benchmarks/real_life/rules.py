@@ -17,7 +17,6 @@ import numpy as np
 from benchmarks.harness import header, row
 from benchmarks.real_life import scenarios
 from benchmarks.real_life.material import Material
-from tfasr.audio import planning
 from tfasr.families.parakeet import repairs
 from tfasr.families.parakeet.window_runs import WindowRuns
 from tfasr.inference import Recognizer
@@ -45,10 +44,7 @@ network.engine.encode = lambda signals, mean: [encoded(signal.tobytes()) for sig
 LONG_FILES = scenarios.dictation, scenarios.calls
 WITHOUT = {
     "Short pauses": (plan_with(pause_seconds=math.inf), LONG_FILES),
-    "Context at a cut": (
-        mock.patch.object(planning, "_CONTEXT_RANGE", (0.004, 0.005)),
-        (*LONG_FILES, scenarios.lectures),
-    ),
+    "Context at a cut": (plan_with(context_share=0.003), (*LONG_FILES, scenarios.lectures)),
     "Second runs of gaps": (mock.patch.object(repairs, "_MOST_ROUNDS", 0), LONG_FILES),
     "Second runs of unsure sentences": (
         method_as(repairs._Repairs, "_better_sentence", lambda *_: None),
