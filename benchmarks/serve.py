@@ -47,7 +47,8 @@ def transcribed(model: str, files: list[bytes]) -> tuple[list[str], float, float
         "def timed(*arguments, **options):\n"
         "    start, cpu = time.perf_counter(), time.process_time()\n"
         "    yield from recognize_all(*arguments, **options)\n"
-        "    print(time.perf_counter() - start, time.process_time() - cpu, file=sys.stderr)\n"
+        "    times = time.perf_counter() - start, time.process_time() - cpu\n"
+        "    print('times', *times, file=sys.stderr)\n"
         "inference.Recognizer.recognize_all = timed\n"
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -57,7 +58,8 @@ def transcribed(model: str, files: list[bytes]) -> tuple[list[str], float, float
         words[2] = code + words[2]
         result = subprocess.run(words, capture_output=True, text=True, check=True)
     texts = [line.partition(" ")[2] for line in result.stdout.splitlines()]
-    seconds, cpu_seconds = map(float, result.stderr.split()[-2:])
+    times = next(line for line in result.stderr.splitlines() if line.startswith("times "))
+    seconds, cpu_seconds = map(float, times.split()[1:])
     return texts, seconds, cpu_seconds
 
 
