@@ -44,7 +44,8 @@ network.engine.encode = lambda signals, mean: [encoded(signal.tobytes()) for sig
 LONG_FILES = scenarios.dictation, scenarios.calls
 WITHOUT = {
     "Short pauses": (plan_with(pause_seconds=math.inf), LONG_FILES),
-    "Context at a cut": (plan_with(context_share=0.003), (*LONG_FILES, scenarios.lectures)),
+    # A cut needs one frame of context.
+    "Context at a cut": (plan_with(context_share=0.004), (*LONG_FILES, scenarios.lectures)),
     "Second runs of gaps": (mock.patch.object(repairs, "_MOST_ROUNDS", 0), LONG_FILES),
     "Second runs of unsure sentences": (
         method_as(repairs._Repairs, "_better_sentence", lambda *_: None),

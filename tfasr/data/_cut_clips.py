@@ -7,13 +7,13 @@ Its words show where a clip may lie. The waveforms then tell the same audio from
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy
 
 from tfasr._errors import InputError, some_of
-from tfasr.audio.sources import AudioSource
+from tfasr.audio.sources import AudioSource, Member
 from tfasr.formats import read_audio
 from tfasr.formats.corpora import Utterance
 from tfasr.formats.words import caseless, spoken
@@ -26,6 +26,9 @@ _LEAST_OVERLAP_SHARE = 1 / 3
 # Copies as MP3, Opus or mu-law reach 0.6 or more, and one speaker's repetitions seldom 0.4.
 _LEAST_CORRELATION = 0.5
 _TOLERATED_OVERLAP_SECONDS = 0.25  # An utterance has so much of the pause beside its words.
+
+_Recording = tuple[str, Member | None]
+_Spans = dict[_Recording, list[tuple[float, float]]]
 
 
 def without_held_out_speech(
@@ -40,7 +43,7 @@ def without_held_out_speech(
     if not labelled:
         return list(train), []
     clips = [*splits.get("dev", ()), *splits.get("test", ())]
-    spans: dict[Hashable, list[tuple[float, float]]] = defaultdict(list)
+    spans: _Spans = defaultdict(list)
     found = []
     for clip, candidates in zip(clips, _with_similar_words(clips, labelled), strict=True):
         for candidate in candidates:
@@ -115,11 +118,11 @@ def _best_lag(clip: np.ndarray, other: np.ndarray) -> tuple[int, float]:
     return lag, float(products.max() / norms) if norms else 0.0
 
 
-def _recording(audio: AudioSource) -> Hashable:
+def _recording(audio: AudioSource) -> _Recording:
     return audio.location, audio.member
 
 
-def _overlaps(audio: AudioSource, spans: Mapping[Hashable, list[tuple[float, float]]]) -> bool:
+def _overlaps(audio: AudioSource, spans: _Spans) -> bool:
     return any(
         min(end, audio.end_seconds) - max(start, audio.start_seconds) > _TOLERATED_OVERLAP_SECONDS
         for start, end in spans.get(_recording(audio), ())
