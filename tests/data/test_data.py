@@ -63,6 +63,14 @@ def test_speakers_are_held_out_and_normalised_by_their_own_means(tmp_path):
     assert np.abs(np.sum(batch.features[0], axis=0)).max() > 1
 
 
+def test_a_word_that_the_lexicon_lacks_is_named_once_and_without_its_punctuation(tmp_path):
+    corpus = write_tone_corpus(tmp_path / "corpus", sizes=(6, 1, 1))
+    (entry,) = read_manifest(corpus / "test.jsonl")
+    write_manifest(corpus / "test.jsonl", [{**entry, "text": "Zzz, ab, zzz yyy."}])
+    prepare_corpus(corpus, tmp_path, config=PrepareConfig(punctuation="keep"))
+    assert "kept: the lexicon lacks zzz, yyy.\n" in (tmp_path / "summary.txt").read_text()
+
+
 def test_unusable_training_utterances_are_listed_and_test_utterances_are_never_skipped(tmp_path):
     corpus = write_tone_corpus(tmp_path / "corpus", sizes=(6, 1, 1))
     soundfile.write(corpus / "short.wav", np.zeros(10), RATE)

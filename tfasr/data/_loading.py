@@ -18,6 +18,7 @@ from tfasr.formats import read_audio
 from tfasr.formats.corpora import Utterance
 from tfasr.formats.kaldi.tables import as_matrix, read_location
 from tfasr.formats.lexicon import Lexicon
+from tfasr.formats.words import bare
 from tfasr.frontend.frontend import Frontend
 
 _EVALUATION_LENGTH_FACTOR = 10
@@ -71,7 +72,8 @@ class Loader:
         if split == "train" and not len(frames):
             raise Unusable(f"{utterance.audio} is shorter than one frame.")
         text = self._style.apply(utterance.text)
-        missing = self._lexicon and not utterance.phones and self._lexicon.missing_words(text)
+        lacking = self._lexicon and not utterance.phones and self._lexicon.missing_words(text)
+        missing = dict.fromkeys(map(bare, lacking or ()))
         record = Record(
             utterance.id,
             utterance.speaker,
