@@ -12,6 +12,7 @@ import pytest
 from tests.support.paths import STORED
 from tests.support.tiny_transformers import WAVEFORM
 from tfasr import InputError
+from tfasr.families.stages import stack_layout
 from tfasr.inference import Recognizer, _stacked_signals, loading
 from tfasr.inference.many import map_recordings
 from tfasr.model_store import packed_cache
@@ -69,6 +70,14 @@ def test_no_bit_depends_on_the_batch_the_threads_or_the_packing(seed, request, b
             np.testing.assert_array_equal(found, wanted)
         assert max(batch_sizes) > 2
     assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize("longest", range(61, 65))
+def test_a_distance_keeps_its_column_modulo_four_in_any_company(longest):
+    """The test above needs this only on Zen 1, so it cannot show the fault elsewhere."""
+    for length in range(1, 9):
+        alone, stacked = (stack_layout(lengths, 64) for lengths in ([length], [length, longest]))
+        assert alone["distances"][0] % 4 == stacked["distances"][0] % 4
 
 
 def test_short_recordings_and_concurrent_calls_share_runs(cache, batch_sizes):

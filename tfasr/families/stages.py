@@ -17,6 +17,9 @@ from tfasr.litert.weights import Weights
 
 LEAST_KEYS = 64
 _KEY_MULTIPLE = 32  # The width of a matrix product's kernel, so that such padding costs little.
+# The number of queries decides in which column a distance's score lies. On Zen 1, XNNPACK adds a
+# product's terms in an order that depends on the column, and is the same in every fourth.
+_QUERY_MULTIPLE = 4
 _HIDDEN_KEY_COST = -1e30
 
 
@@ -56,7 +59,7 @@ def stack_layout(lengths: Sequence[int], num_keys: int) -> Arrays:
         own_queries: `[rows]`, where each row lies in the flat `[signals, queries]`.
         distances: `[queries + keys]`, from `queries` down to `1 - keys`.
     """
-    counts, num_queries = np.array(lengths)[:, None], max(lengths)
+    counts, num_queries = np.array(lengths)[:, None], max(lengths) + -max(lengths) % _QUERY_MULTIPLE
     first_rows, frames = np.cumsum(counts, axis=0) - counts, np.arange(num_keys)
     rows, is_own = first_rows + np.minimum(frames, counts - 1), frames < counts
     return {
