@@ -32,7 +32,7 @@ def validating(folder: Path, size: int):
     """One long utterance among short ones."""
     (corpus := folder / f"corpus{size}").mkdir()
     write_manifest(corpus / "train.jsonl", [3] * 8)
-    write_manifest(corpus / "dev.jsonl", [3] * 15 + [size])
+    write_manifest(corpus / "dev.jsonl", [3] * 15 + [size], seed=1)
     tfasr.data.prepare_corpus(corpus, corpus / "data")
     config = TrainConfig(epochs=1)
     return lambda: tfasr.training.train_ctc(corpus / "data", corpus / "run", config=config)

@@ -32,11 +32,15 @@ def synthetic(seconds: float, seed: int = 0) -> tuple[np.ndarray, str]:
         parts.append(part)
 
 
-def write_manifest(path: Path, durations: list[float]) -> None:
-    """Writes synthetic utterances of about these lengths beside `path`, and lists them in it."""
-    lines = []
+def write_manifest(path: Path, durations: list[float], seed: int = 0) -> None:
+    """Writes synthetic utterances of about these lengths beside `path`, and lists them in it.
+
+    Preparation refuses audio that is in two sets, so give each set its own seed of faint noise.
+    """
+    random, lines = np.random.default_rng(seed), []
     for number, seconds in enumerate(durations):
         samples, text = synthetic(seconds, number)
+        samples = samples + random.normal(scale=1e-4, size=len(samples))
         soundfile.write(audio := path.with_name(f"{path.stem}{number}.wav"), samples, RATE)
         lines.append(json.dumps({"key": audio.name, "text": text}) + "\n")
     path.write_text("".join(lines))
