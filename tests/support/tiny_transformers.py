@@ -67,8 +67,8 @@ NEMOTRON_CASES = [
 
 def saved(tmp_path_factory):
     """A copy of all the models. PyTorch makes them once for all workers, in another process."""
-    if not importlib.util.find_spec("transformers"):
-        pytest.skip("transformers is not installed")
+    if not all(map(importlib.util.find_spec, ("transformers", "torch"))):
+        pytest.skip("transformers or PyTorch is not installed")
     base = tmp_path_factory.getbasetemp()
     originals = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "transformers"
     with FileLock(f"{originals}.lock"):
