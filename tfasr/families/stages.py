@@ -45,7 +45,7 @@ def padded_keys(num_samples: int, block_hop: int) -> int:
     on their number, and int8 would turn that small difference into another rounding.
     """
     most_frames = num_samples // block_hop + 1
-    return max(most_frames + -most_frames % _KEY_MULTIPLE, LEAST_KEYS)
+    return max(_rounded_up(most_frames, _KEY_MULTIPLE), LEAST_KEYS)
 
 
 def stack_layout(lengths: Sequence[int], num_keys: int) -> Arrays:
@@ -59,7 +59,7 @@ def stack_layout(lengths: Sequence[int], num_keys: int) -> Arrays:
         own_queries: `[rows]`, where each row lies in the flat `[signals, queries]`.
         distances: `[queries + keys]`, from `queries` down to `1 - keys`.
     """
-    counts, num_queries = np.array(lengths)[:, None], max(lengths) + -max(lengths) % _QUERY_MULTIPLE
+    counts, num_queries = np.array(lengths)[:, None], _rounded_up(max(lengths), _QUERY_MULTIPLE)
     first_rows, frames = np.cumsum(counts, axis=0) - counts, np.arange(num_keys)
     rows, is_own = first_rows + np.minimum(frames, counts - 1), frames < counts
     return {
@@ -95,3 +95,7 @@ def run_stages(runner: Runner, signals: Sequence[np.ndarray], block_hop: int) ->
         own = {name: rows[end - length : end] for name, rows in stacked.items()}
         results.append(own | runner.run("above", rows=own["rows"]))
     return results
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
